@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PARTS := schemas pricing sources streams sinks
+PARTS := schemas runtime pricing sources streams sinks analysis
 TREE ?= build/tree
 SEED ?= 1
 
@@ -22,7 +22,7 @@ bench: .venv/installed-dev ## Measure speed and memory: LOG=calls.jsonl for your
 	$(BIN)/python -m benchmarks $(if $(LOG),--log "$(LOG)") $(ONLY)
 
 docs: .venv/installed ## Generate the reference of rules and settings
-	$(BIN)/python -m wastewatch.reference docs
+	$(BIN)/python -m wastewatch.cli.reference docs
 
 lint: .venv/installed-dev tree ## Check style, types and import rules
 	$(BIN)/ruff check .

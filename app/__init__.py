@@ -9,6 +9,8 @@ with watch.execution("ticket-42"):
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from wastewatch import old_imports
+
 if TYPE_CHECKING:
     from wastewatch.schemas.detection import Detection
     from wastewatch.schemas.errors import SettingsError, WastewatchError
@@ -29,6 +31,8 @@ _HOMES = {
     "WastewatchError": "schemas.errors",
     "Watch": "sources.emitter.watch",
 }
+
+old_imports.install()
 
 
 def __dir__() -> list[str]:

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from wastewatch.schemas.settings import load
+from wastewatch.analysis.spend.settings import SpendSettings
+from wastewatch.runtime.settings import load
+from wastewatch.sinks.clickhouse.settings import SinkSettings, StorageSettings
 from wastewatch.sinks.notify.settings import NotifierSettings
-from wastewatch.sinks.settings import SinkSettings, StorageSettings
-from wastewatch.sinks.spend.settings import SpendSettings
 from wastewatch.sources.emitter.settings import EmitterSettings
 from wastewatch.sources.settings import CaptureSettings
 from wastewatch.streams.settings import WorkerSettings

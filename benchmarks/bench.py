@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.apache_kafka import ApacheKafka, can_run
+from wastewatch.runtime.kafka.admin import delete_topics, ensure_topics
 from wastewatch.schemas.event import Event
-from wastewatch.schemas.kafka import delete_topics, ensure_topics
 from wastewatch.settings import Settings
 from wastewatch.sources.files import read_file
 

@@ -26,9 +26,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import wastewatch
-from wastewatch.memory_cluster import memory_cluster
-from wastewatch.schemas.kafka_settings import KafkaSettings
-from wastewatch.schemas.settings import load
+from wastewatch.pipeline.memory_cluster import memory_cluster
+from wastewatch.runtime.kafka.settings import KafkaSettings
+from wastewatch.runtime.settings import load
 
 CALLS = 50
 GAP_SECONDS = 0.005

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from confluent_kafka import Producer
 
+from wastewatch.runtime.kafka.offsets import GroupOffsets
 from wastewatch.schemas.codec import encode_event
 from wastewatch.schemas.event import Event
-from wastewatch.schemas.kafka import GroupOffsets
 from wastewatch.schemas.topics import execution_key
 from wastewatch.settings import Settings
 

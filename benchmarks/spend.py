@@ -18,9 +18,9 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from wastewatch.analysis.spend.report import build_report
 from wastewatch.settings import Settings
-from wastewatch.sinks.database import Database, open_database
-from wastewatch.sinks.spend.report import build_report
+from wastewatch.sinks.clickhouse.database import Database, open_database
 
 MAX_RATIO = 5
 MAX_IMPORT_BYTES = 10**9

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from wastewatch.schemas.settings import Section
+from wastewatch.runtime.settings import Section
 
 Dollars = Annotated[Decimal, Field(ge=0, le=1_000_000)]
 

@@ -1,1 +1,1 @@
-"""The contract between the parts: records, their encodings, topics and shared text handling."""
+"""The contract between the parts: records, their encodings, topic names, and what both ends compute alike."""

@@ -1,15 +1,11 @@
 """Events and detections as Kafka messages."""
 
-import io
-import json
 import re
-from importlib import resources
 from typing import Any, NamedTuple
 
-import fastavro
 import msgspec
-from fastavro.schema import fingerprint, to_parsing_canonical_form
 
+from wastewatch.schemas import avro
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import MAX_EVENT_BYTES, MAX_ID_BYTES, Event
@@ -17,14 +13,7 @@ from wastewatch.schemas.hashing import digest
 from wastewatch.schemas.timestamps import parse_timestamp
 from wastewatch.schemas.topics import execution_key
 
-
-def avro_schema(name: str) -> Any:
-    return fastavro.parse_schema(json.loads(resources.files(__package__).joinpath(f"{name}.avsc").read_bytes()))
-
-
-_SCHEMA = avro_schema("event")
-_AVRO_MARK = b"\xc3\x01"
-_HEADER = _AVRO_MARK + bytes.fromhex(fingerprint(to_parsing_canonical_form(_SCHEMA), "CRC-64-AVRO"))
+_events = avro.VersionedCodec(avro.schema_history("event"))
 _JSON_OBJECT = re.compile(rb"\s*\{")
 _detection_decoder = msgspec.json.Decoder(Detection)
 
@@ -60,11 +49,9 @@ def checked(fields: Event | dict[str, Any]) -> Event:
 
 def encode_event(event: Event) -> bytes:
     """Avro single-object encoding. Raises InvalidEventError past the size limit."""
-    buffer = io.BytesIO()
-    buffer.write(_HEADER)
-    fastavro.schemaless_writer(buffer, _SCHEMA, msgspec.to_builtins(event))
-    _check_size(buffer.tell())
-    return buffer.getvalue()
+    value = _events.encode(msgspec.to_builtins(event))
+    _check_size(len(value))
+    return value
 
 
 def decode_event(value: bytes | None, origin: Origin) -> Event:
@@ -72,7 +59,7 @@ def decode_event(value: bytes | None, origin: Origin) -> Event:
     if not value:
         raise InvalidEventError("the message is empty")
     _check_size(len(value))
-    event = checked(_read_avro(value) if value.startswith(_AVRO_MARK) else _read_json(value))
+    event = checked(_events.decode(value) if value.startswith(avro.MARK) else _read_json(value))
     # The record time tells apart equal offsets of a topic that was deleted and made again.
     event.id = event.id or f"{origin.topic[-80:]}-{origin.partition}-{origin.offset}-{origin.timestamp_ms}"
     event.timestamp = event.timestamp or max(origin.timestamp_ms, 0) / 1000
@@ -98,19 +85,6 @@ def decode_detection(value: bytes | None) -> Detection:
 def _check_size(size: int) -> None:
     if size > MAX_EVENT_BYTES:
         raise InvalidEventError(f"the event has {size:,} bytes; the limit is {MAX_EVENT_BYTES:,}")
-
-
-def _read_avro(value: bytes) -> Any:
-    if not value.startswith(_HEADER):
-        raise InvalidEventError(
-            f"unknown Avro schema {value[2:10].hex()}; if a newer wastewatch wrote it, upgrade and send it again"
-        )
-    buffer = io.BytesIO(value)
-    buffer.seek(len(_HEADER))
-    try:
-        return fastavro.schemaless_reader(buffer, _SCHEMA)
-    except Exception as error:  # fastavro has no error type of its own for broken bytes.
-        raise InvalidEventError(f"broken Avro ({type(error).__name__})") from None
 
 
 def _read_json(value: bytes) -> dict[str, Any]:

@@ -15,3 +15,7 @@ class SettingsError(WastewatchError):
 
 class InvalidEventError(WastewatchError, ValueError):
     """A line, span or message cannot become an event. The message never quotes prompt text."""
+
+
+class UnknownSchemaError(InvalidEventError):
+    """A message is in an Avro schema that this release does not have. A newer one may read it."""

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import PROMPT_CHARS
-from wastewatch.schemas.settings import Section
 
 
 class CaptureSettings(Section):

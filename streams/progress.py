@@ -6,8 +6,8 @@ from decimal import Decimal
 import msgspec
 from pydantic import Field
 
+from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import MAX_TOOL_CALLS, Event, ToolResult
-from wastewatch.schemas.settings import Section
 from wastewatch.streams.ledger import ZERO, Burn, share
 from wastewatch.streams.window import packed, remember
 

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, NamedTuple,
 import msgspec
 from pydantic import AfterValidator, Field, StringConstraints
 
+from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import Event
 from wastewatch.schemas.keywords import find_keywords
-from wastewatch.schemas.settings import Section
 from wastewatch.streams.ledger import ZERO, Burn, Ledger, share
 from wastewatch.streams.progress import Progress
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
 from wastewatch.pricing.settings import PricingSettings
-from wastewatch.schemas.kafka_settings import KafkaSettings
-from wastewatch.schemas.settings import Section, merged, nearest
+from wastewatch.runtime.kafka.settings import KafkaSettings
+from wastewatch.runtime.settings import Section, merged, nearest
 from wastewatch.streams.progress import ProgressThresholds
 from wastewatch.streams.rules import RULES
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from wastewatch.cli.terminal import new_table, out, plain
-from wastewatch.sinks.dead_letters import DeadLetter
+from wastewatch.runtime.kafka.dead_letters import DeadLetter
 
 _SHOWN = 50
 

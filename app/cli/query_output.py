@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from wastewatch.cli.terminal import err, new_table, out, plain
 from wastewatch.schemas.codec import json_encoder
-from wastewatch.sinks.database import Database
+from wastewatch.sinks.clickhouse.database import Database
 
 TABLE_ROWS = 1000
 _ENOUGH_FOR_A_TABLE = f" SETTINGS max_result_rows = {TABLE_ROWS + 1}, result_overflow_mode = 'break'"

@@ -9,11 +9,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from wastewatch.analysis.spend.report import Report
+from wastewatch.analysis.spend.signals import Driver, Signal
 from wastewatch.cli.spend_chart import spend_chart
 from wastewatch.cli.terminal import SEVERITY_STYLES, new_table, out, plain
 from wastewatch.schemas.money import dollars
-from wastewatch.sinks.spend.report import Report
-from wastewatch.sinks.spend.signals import Driver, Signal
 
 _TOP_MODELS = 15
 _TOP_TAG_KEYS = 8

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from wastewatch.cli.terminal import SEVERITY_STYLES, new_table, out, plain, print_json
-from wastewatch.results import Result
+from wastewatch.jobs.results import Result
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
 from wastewatch.schemas.money import dollars
 

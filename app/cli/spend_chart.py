@@ -7,9 +7,9 @@ from decimal import Decimal
 from rich.table import Table
 from rich.text import Text
 
+from wastewatch.analysis.spend.report import DaySpend
 from wastewatch.cli.terminal import new_table, out
 from wastewatch.schemas.money import dollars
-from wastewatch.sinks.spend.report import DaySpend
 
 _MAX_BARS = 45
 _BAR_WIDTH = 48

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wastewatch.schemas.errors import SettingsError
-from wastewatch.sinks.spend.period import Period
+from wastewatch.sinks.clickhouse.period import Period
 
 Project = Annotated[str, typer.Option("--project", metavar="NAME", help="The project.")]
 Since = Annotated[str | None, typer.Option("--since", metavar="DAY", help="The first UTC day, like 2026-01-31.")]

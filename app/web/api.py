@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from aiohttp import web
 
+from wastewatch.analysis.totals import read_detections
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.event import Event
-from wastewatch.sinks.totals import read_detections
 from wastewatch.sources.call_log import Rejected, read_lines
 from wastewatch.web.access import authorize
 from wastewatch.web.parts import PARTS

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.schemas.codec import encode_event
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
-from wastewatch.schemas.kafka_settings import KafkaSettings
 from wastewatch.schemas.topics import execution_key
 from wastewatch.sources.call_log import Rejected
 from wastewatch.web.bodies import MAX_REQUESTS

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from wastewatch.schemas.status import Count
+from wastewatch.runtime.status import Count
 from wastewatch.web.monitor import Sample
 
 COUNTERS = {

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import msgspec
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
+from wastewatch.analysis.dashboard import sql
+from wastewatch.runtime.status import Status
 from wastewatch.schemas.errors import WastewatchError
-from wastewatch.schemas.status import Status
 from wastewatch.settings import Settings
-from wastewatch.sinks.database import Database
+from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.web.progress import CHECKED_SERVICES, Groups, Partition
-from wastewatch.web.queries import sql
 
 SAMPLE_SECONDS = 3
 FORGET_SECONDS = 300

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from wastewatch.settings import Settings
-from wastewatch.sinks.database import Database
+from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.web.bodies import Intake
 from wastewatch.web.ingestion import Ingestion
 from wastewatch.web.monitor import Monitor

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from wastewatch.schemas.kafka import GroupOffsets, Position
-from wastewatch.schemas.kafka_settings import KafkaSettings
+from wastewatch.runtime.kafka.offsets import GroupOffsets, Position
+from wastewatch.runtime.kafka.settings import KafkaSettings
 
 Partition = tuple[str, int]
 CHECKED_SERVICES = ("worker", "sink")

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from wastewatch.pacing import PORTION_BYTES, Pacer
+from wastewatch.jobs.pacing import PORTION_BYTES, Pacer
+from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.schemas.errors import WastewatchError
-from wastewatch.schemas.kafka_settings import KafkaSettings
 from wastewatch.web.refusal import RefusalError
 
 Record = tuple[bytes, bytes]

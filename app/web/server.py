@@ -9,10 +9,10 @@ from contextlib import closing
 
 from aiohttp import web
 
+from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.schemas.errors import WastewatchError
-from wastewatch.schemas.kafka import ensure_topics
 from wastewatch.settings import Settings
-from wastewatch.sinks.database import Database
+from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.web import api, operations, traces
 from wastewatch.web.bodies import Intake
 from wastewatch.web.dashboard import pages, sign_in, upload

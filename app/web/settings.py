@@ -7,8 +7,8 @@ from urllib.parse import quote, unquote
 
 from pydantic import Field, field_validator, model_validator
 
+from wastewatch.runtime.settings import Section
 from wastewatch.schemas.errors import SettingsError
-from wastewatch.schemas.settings import Section
 
 Access = Literal["write", "read", "read-write", "metrics"]
 

@@ -14,16 +14,16 @@ from contextlib import ExitStack, closing
 import msgspec
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
+from wastewatch.runtime.kafka.consuming import Complaints, GroupReader, next_offsets
+from wastewatch.runtime.kafka.settings import KafkaSettings
+from wastewatch.runtime.kafka.side_topics import Appender, ensure_side_topic, partitions_of, read_to_end
+from wastewatch.runtime.status import Count, StatusReporter
 from wastewatch.schemas.codec import decode_detection
 from wastewatch.schemas.errors import InvalidEventError, WastewatchError
-from wastewatch.schemas.kafka_settings import KafkaSettings
-from wastewatch.schemas.status import Count, StatusReporter
-from wastewatch.sinks.consuming import Complaints, GroupReader, next_offsets
 from wastewatch.sinks.notify.courier import GIVE_UP_SECONDS, Courier, Outcome
 from wastewatch.sinks.notify.planner import Planner
 from wastewatch.sinks.notify.records import Changes, Notification
 from wastewatch.sinks.notify.settings import NotifierSettings
-from wastewatch.sinks.side_topics import Appender, ensure_side_topic, partitions_of, read_to_end
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 
+from wastewatch.runtime.kafka.settings import KafkaSettings
+from wastewatch.runtime.settings import Section, explain
 from wastewatch.schemas.hashing import digest
-from wastewatch.schemas.kafka_settings import KafkaSettings
-from wastewatch.schemas.settings import Section, explain
 
 Format = Literal["json", "slack", "pagerduty"]
 PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from wastewatch.schemas.money import dollars
+from wastewatch.schemas.signal_wording import WORDING, advise
 from wastewatch.sinks.notify.records import Finding, Notification
-from wastewatch.sinks.spend.advice import WORDING, advise
 
 _SHOWN = 4
 _INVISIBLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")

@@ -5,8 +5,8 @@ from typing import Self
 
 from pydantic import Field, HttpUrl, SecretStr, field_validator, model_validator
 
-from wastewatch.schemas.kafka_settings import KafkaSettings
-from wastewatch.schemas.settings import Section
+from wastewatch.runtime.kafka.settings import KafkaSettings
+from wastewatch.runtime.settings import Section
 from wastewatch.sources.settings import CaptureSettings
 
 

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
+from wastewatch.runtime.settings import load, nearest
 from wastewatch.schemas.codec import checked
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import InvalidEventError, SettingsError
 from wastewatch.schemas.event import CALL_KINDS, Event, Kind, Usage
-from wastewatch.schemas.settings import load, nearest
 from wastewatch.sources.emitter.emitter import Emitter
 from wastewatch.sources.emitter.entries import Mark, Transcript, snapshot
 from wastewatch.sources.emitter.execution import Execution

@@ -5,9 +5,9 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import AfterValidator, Field
 
+from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import ARGUMENT_CHARS, MAX_TOOL_CALLS
 from wastewatch.schemas.hashing import digest
-from wastewatch.schemas.settings import Section
 from wastewatch.streams import window
 from wastewatch.streams.ledger import Burn
 from wastewatch.streams.progress import Progress

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from wastewatch.schemas.settings import Section
+from wastewatch.runtime.settings import Section
 from wastewatch.streams.ledger import share
 from wastewatch.streams.rule import Call, Finding, Memory, Rule
 

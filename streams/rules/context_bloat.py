@@ -3,7 +3,7 @@ from decimal import Decimal
 
 from pydantic import Field
 
-from wastewatch.schemas.settings import Section
+from wastewatch.runtime.settings import Section
 from wastewatch.streams import window
 from wastewatch.streams.ledger import ZERO, share
 from wastewatch.streams.rule import Call, Finding, Memory, Rule

@@ -3,8 +3,8 @@ from decimal import Decimal
 
 from pydantic import Field
 
+from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import CALL_KINDS
-from wastewatch.schemas.settings import Section
 from wastewatch.streams.ledger import ZERO, share
 from wastewatch.streams.rule import Call, Finding, Memory, Rule
 

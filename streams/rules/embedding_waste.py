@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 import msgspec
 
+from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import MAX_INPUTS
-from wastewatch.schemas.settings import Section
 from wastewatch.streams import window
 from wastewatch.streams.ledger import share
 from wastewatch.streams.rule import Call, Finding, Memory, Rule

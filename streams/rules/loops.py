@@ -3,8 +3,8 @@ from typing import Any
 
 from pydantic import Field
 
+from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import CALL_KINDS
-from wastewatch.schemas.settings import Section
 from wastewatch.streams.rule import Call, Finding, Memory, Rule
 from wastewatch.streams.rules._repeats import Group, count_repeat
 

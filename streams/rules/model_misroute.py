@@ -3,8 +3,8 @@ from typing import Any
 
 from pydantic import Field
 
+from wastewatch.runtime.settings import Section
 from wastewatch.schemas.keywords import CLASSIFICATION
-from wastewatch.schemas.settings import Section
 from wastewatch.streams.ledger import ZERO
 from wastewatch.streams.rule import Call, Finding, Memory, Rule, Words
 

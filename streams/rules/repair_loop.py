@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
+from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import MAX_TURNS, TURN_CHARS, Turn
 from wastewatch.schemas.keywords import CORRECTION, find_keywords
-from wastewatch.schemas.settings import Section
 from wastewatch.streams.ledger import Burn
 from wastewatch.streams.rule import Call, Finding, Memory, Rule, Words
 from wastewatch.streams.similarity import mean_similarity

@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
+from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import CALL_KINDS
-from wastewatch.schemas.settings import Section
 from wastewatch.streams.rule import Call, Finding, Rule
 from wastewatch.streams.rules._repeats import Sightings, after_the_first
 

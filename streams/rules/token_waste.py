@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from pydantic import Field
 
+from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import PROMPT_CHARS, Prompt
 from wastewatch.schemas.hashing import digest
-from wastewatch.schemas.settings import Section
 from wastewatch.streams.ledger import ZERO, Burn, share
 from wastewatch.streams.rule import Call, Finding, Memory, Rule
 from wastewatch.streams.rules._repeats import Group, count_repeat

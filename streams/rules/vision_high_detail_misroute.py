@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
+from wastewatch.runtime.settings import Section
 from wastewatch.schemas.keywords import CLASSIFICATION
-from wastewatch.schemas.settings import Section
 from wastewatch.streams.rule import Call, Finding, Memory, Rule, Words
 
 

@@ -4,8 +4,8 @@ from decimal import Decimal
 import msgspec
 from pydantic import Field
 
+from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import MAX_IMAGES, Image
-from wastewatch.schemas.settings import Section
 from wastewatch.streams import window
 from wastewatch.streams.rule import Call, Finding, Memory, Rule
 

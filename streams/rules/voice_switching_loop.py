@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from wastewatch.schemas.settings import Section
+from wastewatch.runtime.settings import Section
 from wastewatch.streams.rule import Call, Finding, Rule
 from wastewatch.streams.rules._repeats import Sightings
 

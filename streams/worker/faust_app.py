@@ -5,8 +5,8 @@ from typing import Any
 
 import faust
 
+from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.schemas.errors import SettingsError
-from wastewatch.schemas.kafka_settings import KafkaSettings
 from wastewatch.streams.worker.store import WINDOW_SECONDS
 
 

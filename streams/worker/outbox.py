@@ -6,12 +6,12 @@ from typing import Any
 
 from confluent_kafka import KafkaError, Producer
 
+from wastewatch.runtime.kafka.admin import MAX_DEAD_LETTER_BYTES
+from wastewatch.runtime.kafka.settings import KafkaSettings
+from wastewatch.runtime.status import Count
 from wastewatch.schemas.codec import Origin, encode_detection
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import WastewatchError
-from wastewatch.schemas.kafka import MAX_DEAD_LETTER_BYTES
-from wastewatch.schemas.kafka_settings import KafkaSettings
-from wastewatch.schemas.status import Count
 
 _DEAD_PART_BYTES = MAX_DEAD_LETTER_BYTES // 2 - 10_000
 _POLL_SECONDS = 0.005

@@ -8,10 +8,11 @@ from itertools import islice, takewhile
 
 from aiokafka.partitioner import murmur2
 
+from wastewatch.runtime.kafka.expiry import expiry_notice
+from wastewatch.runtime.kafka.offsets import Position
+from wastewatch.runtime.status import Count
 from wastewatch.schemas.codec import Origin, decode_event, encode_event
 from wastewatch.schemas.errors import InvalidEventError, WastewatchError
-from wastewatch.schemas.kafka import Position, expiry_notice
-from wastewatch.schemas.status import Count
 from wastewatch.streams.engine import Engine
 from wastewatch.streams.state import State
 from wastewatch.streams.worker.outbox import Outbox

@@ -11,10 +11,11 @@ from typing import Any, cast
 
 from faust.types import TP
 
+from wastewatch.runtime.kafka.admin import ensure_topics
+from wastewatch.runtime.kafka.offsets import GroupOffsets, Position
+from wastewatch.runtime.status import Count, StatusReporter
 from wastewatch.schemas.codec import Origin
 from wastewatch.schemas.errors import WastewatchError
-from wastewatch.schemas.kafka import GroupOffsets, Position, ensure_topics
-from wastewatch.schemas.status import Count, StatusReporter
 from wastewatch.streams.engine import Engine
 from wastewatch.streams.settings import WorkerSettings
 from wastewatch.streams.worker.faust_app import build_app, calls_topic, state_table

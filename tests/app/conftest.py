@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from wastewatch.sample_traffic import sample_lines
+from wastewatch.jobs.sample_traffic import sample_lines
 
 
 @pytest.fixture

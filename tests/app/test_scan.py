@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tests.streams.stories import Story
 from tests.support.processes import COMMAND, wastewatch
-from wastewatch import scanning
+from wastewatch.jobs import scanning
 from wastewatch.streams.settings import EngineSettings
 
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from wastewatch.reference import PAGES, regenerated
+from wastewatch.cli.reference import PAGES, regenerated
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.settings import load_settings
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from tests.faults.traffic import home_partition
 from tests.support.topics import read_topic
-from wastewatch.scanning import scan
+from wastewatch.analysis.totals import read_detections, read_executions
+from wastewatch.jobs.scanning import scan
 from wastewatch.schemas.codec import Origin, decode_detection, decode_event, encode_detection
-from wastewatch.sinks.totals import read_detections, read_executions
 from wastewatch.streams.engine import Engine
 from wastewatch.streams.state import State
 

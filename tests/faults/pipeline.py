@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tests.faults.traps import COMMIT_FIRST
 from tests.support.processes import Service, wait_for
+from wastewatch.runtime.kafka.offsets import GroupOffsets
 from wastewatch.schemas.errors import WastewatchError
-from wastewatch.schemas.kafka import GroupOffsets
 
 PATIENCE_SECONDS = 300
 _ROOT = Path(__file__).parents[2]

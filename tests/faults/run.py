@@ -12,9 +12,9 @@ from tests.faults.executions import Execution
 from tests.faults.pipeline import PATIENCE_SECONDS, Pipeline
 from tests.faults.traffic import BAD_INPUT, Traffic
 from tests.support.processes import wait_for
-from wastewatch.schemas.kafka import ensure_topics
+from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.settings import Settings
-from wastewatch.sinks.database import open_database
+from wastewatch.sinks.clickhouse.database import open_database
 
 _FRESH = "SELECT 1 FROM detections WHERE execution_id = 'fresh'"
 

@@ -101,10 +101,10 @@ def trap_the_worker(folder):
 
 
 def trap_the_sink(folder):
-    from wastewatch.sinks.consuming import GroupReader, next_offsets
-    from wastewatch.sinks.database import Database
-    from wastewatch.sinks.service import _Sink
-    from wastewatch.sinks.writer import Writer
+    from wastewatch.runtime.kafka.consuming import GroupReader, next_offsets
+    from wastewatch.sinks.clickhouse.database import Database
+    from wastewatch.sinks.clickhouse.service import _Sink
+    from wastewatch.sinks.clickhouse.writer import Writer
 
     read, calls_inserted, claims_inserted, inserted, committed = SINK_STEPS
     commit_first = (folder / COMMIT_FIRST).exists()

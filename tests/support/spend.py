@@ -8,14 +8,14 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support.storage import SERVER
-from wastewatch.importing import import_export
+from wastewatch.analysis.spend.report import build_report
+from wastewatch.jobs.importing import import_export
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.event import Event, Usage
 from wastewatch.settings import Settings
-from wastewatch.sinks.database import open_database
-from wastewatch.sinks.spend.period import Period
-from wastewatch.sinks.spend.report import build_report
-from wastewatch.sinks.writer import Writer
+from wastewatch.sinks.clickhouse.database import open_database
+from wastewatch.sinks.clickhouse.period import Period
+from wastewatch.sinks.clickhouse.writer import Writer
 
 M = 1_000_000
 ANTHROPIC = "date,model,input_tokens,output_tokens,cache_read_input_tokens,cache_creation_input_tokens"

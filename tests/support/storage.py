@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from wastewatch.schemas.settings import load
-from wastewatch.sinks.database import open_database
-from wastewatch.sinks.settings import StorageSettings
+from wastewatch.runtime.settings import load
+from wastewatch.sinks.clickhouse.database import open_database
+from wastewatch.sinks.clickhouse.settings import StorageSettings
 
 SERVER = os.environ.get("TEST_CLICKHOUSE_URL")
 

@@ -23,8 +23,8 @@ def dead(
     Resend after an upgrade of the worker and the sink. Each goes once, with the id and time that it would have had.
     """
     from wastewatch.cli.dead_letter_list import as_record, print_dead_letters
+    from wastewatch.runtime.kafka import dead_letters
     from wastewatch.settings import load_settings
-    from wastewatch.sinks import dead_letters
 
     if values and (resend or not as_json):
         raise typer.BadParameter("goes with --json, and not with --resend", param_hint="--values")

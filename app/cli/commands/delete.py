@@ -20,8 +20,8 @@ def delete(
     This cannot be undone. Kafka keeps its own copies until they expire, and new events are stored as before.
     """
     from wastewatch.settings import load_settings
-    from wastewatch.sinks.database import open_database
-    from wastewatch.sinks.deletion import count_project, delete_project
+    from wastewatch.sinks.clickhouse.database import open_database
+    from wastewatch.sinks.clickhouse.deletion import count_project, delete_project
 
     name = plain(project)
     with open_database(load_settings(config)) as database:

@@ -9,7 +9,7 @@ from wastewatch.cli.options import TRY, AsJson, Config, Port
 from wastewatch.cli.terminal import err, start_logging, stop_on_signal
 
 if TYPE_CHECKING:
-    from wastewatch.demo import Stage
+    from wastewatch.jobs.demo import Stage
 
 
 def demo(
@@ -25,8 +25,8 @@ def demo(
     database of its own, removes them afterwards, and notifies nobody.
     """
     from wastewatch.cli.result_view import show
-    from wastewatch.demo import run_once, throwaway
-    from wastewatch.sample_traffic import sample_lines
+    from wastewatch.jobs.demo import run_once, throwaway
+    from wastewatch.jobs.sample_traffic import sample_lines
     from wastewatch.settings import load_settings
     from wastewatch.sources.call_log import read_record
 
@@ -47,8 +47,8 @@ def demo(
 
 
 def _serve(stage: "Stage") -> None:
-    from wastewatch.sinks.service import run_sink
-    from wastewatch.supervisor import Parts, run_worker_process
+    from wastewatch.pipeline.supervisor import Parts, run_worker_process
+    from wastewatch.sinks.clickhouse.service import run_sink
     from wastewatch.web.server import run_server
 
     settings, database, config = stage

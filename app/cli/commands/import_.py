@@ -13,7 +13,7 @@ from wastewatch.cli.terminal import out, plain, print_error, print_json
 from wastewatch.schemas.money import dollars
 
 if TYPE_CHECKING:
-    from wastewatch.sinks.spend.imports import Imported
+    from wastewatch.sinks.clickhouse.imports import Imported
 
 
 def register(app: typer.Typer) -> None:
@@ -34,9 +34,9 @@ def import_(
 
     Files may overlap, in any order: nothing is counted twice. A file that cannot be read changes nothing.
     """
-    from wastewatch.importing import import_export
+    from wastewatch.jobs.importing import import_export
     from wastewatch.settings import load_settings
-    from wastewatch.sinks.database import open_database
+    from wastewatch.sinks.clickhouse.database import open_database
     from wastewatch.sources.exports.table import ExportError
 
     settings = load_settings(config)

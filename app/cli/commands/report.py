@@ -33,11 +33,11 @@ def report(
 
     It covers imports and live calls, and all stored days unless given a period.
     """
+    from wastewatch.analysis.spend.report import build_report, list_projects
+    from wastewatch.analysis.spend.report_csv import report_csv
     from wastewatch.cli.report_view import print_report
     from wastewatch.settings import load_settings
-    from wastewatch.sinks.database import open_database
-    from wastewatch.sinks.spend.report import build_report, list_projects
-    from wastewatch.sinks.spend.report_csv import report_csv
+    from wastewatch.sinks.clickhouse.database import open_database
 
     if as_json and as_csv:
         raise SettingsError("give --json or --csv, not both")

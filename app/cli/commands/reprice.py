@@ -27,11 +27,11 @@ def reprice(
 
     Each row gets the price of its own day. Detections keep the dollars that they were published with.
     """
+    from wastewatch.analysis.spend.report import list_projects
     from wastewatch.pricing.pricer import Pricer
     from wastewatch.settings import load_settings
-    from wastewatch.sinks.database import open_database
-    from wastewatch.sinks.spend import reprice as repricing
-    from wastewatch.sinks.spend.report import list_projects
+    from wastewatch.sinks.clickhouse import reprice as repricing
+    from wastewatch.sinks.clickhouse.database import open_database
 
     period = read_period(since, until, days)
     settings = load_settings(config)

@@ -15,8 +15,8 @@ def rules(
     """List the rules, or show one with its thresholds and what to do about it."""
     from rich.markdown import Markdown
 
-    from wastewatch.reference import rule_page
-    from wastewatch.schemas.settings import nearest
+    from wastewatch.cli.reference import rule_page
+    from wastewatch.runtime.settings import nearest
     from wastewatch.settings import load_settings
     from wastewatch.streams.rules import RULES
 

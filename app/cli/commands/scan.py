@@ -25,8 +25,8 @@ def scan(
 
     It finds what the pipeline would, so use it with --config to try thresholds on past traffic.
     """
-    from wastewatch import scanning
     from wastewatch.cli.result_view import show
+    from wastewatch.jobs import scanning
     from wastewatch.settings import load_settings
 
     check_files(files)

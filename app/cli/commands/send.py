@@ -10,7 +10,7 @@ def send(files: Files, config: Config = None) -> None:
 
     It returns once Kafka has acknowledged every event. Sending a file again counts nothing twice.
     """
-    from wastewatch import sending
+    from wastewatch.jobs import sending
     from wastewatch.settings import load_settings
 
     check_files(files)

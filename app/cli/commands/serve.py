@@ -15,7 +15,7 @@ def serve(
 ) -> None:
     """Run the web server alone: the HTTP API, the dashboard, health and metrics."""
     from wastewatch.settings import load_settings
-    from wastewatch.sinks.database import open_database
+    from wastewatch.sinks.clickhouse.database import open_database
     from wastewatch.web.server import run_server
 
     settings = load_settings(config, host=host, port=port)

@@ -12,9 +12,9 @@ def sink(config: Config = None) -> None:
     Reads Kafka (WASTEWATCH_KAFKA) until Ctrl-C or SIGTERM. Writes to WASTEWATCH_CLICKHOUSE_URL, or else to
     the embedded database. Run several against one server to share the load.
     """
+    from wastewatch.pipeline.storing import run_storing
     from wastewatch.settings import load_settings
-    from wastewatch.sinks.database import open_database
-    from wastewatch.storing import run_storing
+    from wastewatch.sinks.clickhouse.database import open_database
 
     settings = load_settings(config)
     settings.broker()

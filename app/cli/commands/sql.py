@@ -22,7 +22,7 @@ def sql(
     """
     from wastewatch.cli.query_output import Result, print_result, run_statement, statements_in
     from wastewatch.settings import load_settings
-    from wastewatch.sinks.database import open_database
+    from wastewatch.sinks.clickhouse.database import open_database
 
     try:
         statements = statements_in((sys.stdin.buffer.read() if query == "-" else query.encode()).decode("utf-8-sig"))

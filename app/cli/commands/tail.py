@@ -36,7 +36,7 @@ def tail(
     from wastewatch.cli.detection_lines import detection_lines
     from wastewatch.schemas.detection import SEVERITY_RANK
     from wastewatch.settings import load_settings
-    from wastewatch.sinks.following import follow_detections, published_detections
+    from wastewatch.sinks.notify.following import follow_detections, published_detections
 
     wanted_rules = _known_rules(rules) if rules else None
     settings = load_settings(config)
@@ -64,8 +64,8 @@ def tail(
 
 def _known_rules(options: list[str]) -> set[str]:
     """A mistyped name would otherwise look like a quiet day."""
-    from wastewatch.schemas.settings import nearest
-    from wastewatch.sinks.spend.advice import WORDING
+    from wastewatch.runtime.settings import nearest
+    from wastewatch.schemas.signal_wording import WORDING
     from wastewatch.streams.rules import RULES
 
     names = {name.strip().lower() for option in options for name in option.split(",")}

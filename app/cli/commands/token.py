@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from wastewatch.cli.options import OPERATE, AsJson
 from wastewatch.cli.terminal import err, print_json
+from wastewatch.runtime.settings import explain
 from wastewatch.schemas.errors import SettingsError
-from wastewatch.schemas.settings import explain
 from wastewatch.web.settings import Access, Token
 from wastewatch.web.tokens import hashed, new_secret
 

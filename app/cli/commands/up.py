@@ -14,10 +14,10 @@ def up(port: Port = None, config: Config = None) -> None:
     With nothing set it uses an in-memory Kafka and an embedded ClickHouse, which the other commands find.
     """
     stop = stop_on_signal()
+    from wastewatch.pipeline.storing import run_storing
+    from wastewatch.pipeline.supervisor import Parts, run_worker_process, with_kafka
     from wastewatch.settings import load_settings
-    from wastewatch.sinks.database import open_database
-    from wastewatch.storing import run_storing
-    from wastewatch.supervisor import Parts, run_worker_process, with_kafka
+    from wastewatch.sinks.clickhouse.database import open_database
     from wastewatch.web.server import run_server
 
     start_logging()

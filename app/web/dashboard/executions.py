@@ -3,14 +3,14 @@
 import math
 from typing import Any
 
+from wastewatch.analysis.dashboard import sql
+from wastewatch.analysis.totals import read_detections, read_executions
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
 from wastewatch.schemas.money import dollars
-from wastewatch.sinks.totals import read_detections, read_executions
 from wastewatch.web.dashboard.charts import Column, stack
 from wastewatch.web.dashboard.formats import axis_dollars, compact
 from wastewatch.web.dashboard.paging import Paging
 from wastewatch.web.dashboard.visit import Row, View, Visit
-from wastewatch.web.queries import sql
 from wastewatch.web.refusal import RefusalError
 
 ORDERS = {"wasted": "Most wasted", "cost": "Costliest", "latest": "Latest"}

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from wastewatch.analysis.spend.report import build_report
 from wastewatch.schemas.money import dollars
-from wastewatch.sinks.spend.report import build_report
 from wastewatch.web.dashboard.charts import DAY, Column, Scale, stack
 from wastewatch.web.dashboard.formats import axis_dollars
 from wastewatch.web.dashboard.visit import View, Visit

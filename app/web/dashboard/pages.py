@@ -6,7 +6,8 @@ from importlib import resources
 
 from aiohttp import web
 
-from wastewatch.sinks.spend.report import list_projects
+from wastewatch.analysis.dashboard import sql
+from wastewatch.analysis.spend.report import list_projects
 from wastewatch.web.dashboard.executions import execution, executions
 from wastewatch.web.dashboard.overview import overview
 from wastewatch.web.dashboard.problems import problem, problems
@@ -15,7 +16,6 @@ from wastewatch.web.dashboard.sessions import may, signed_in
 from wastewatch.web.dashboard.sign_in import to_sign_in
 from wastewatch.web.dashboard.visit import View, Visit, project_url
 from wastewatch.web.parts import PARTS
-from wastewatch.web.queries import sql
 
 _VIEWS: dict[str, Callable[[Visit], View]] = {
     "": overview,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import date
 from typing import NamedTuple
 
-from wastewatch.sinks.spend.period import Period
+from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.web.dashboard.formats import day
 from wastewatch.web.refusal import RefusalError
 

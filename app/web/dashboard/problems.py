@@ -1,8 +1,8 @@
 """The list of problems, and the page of one. A problem is a signature."""
 
-from wastewatch.sinks.spend.advice import WORDING
-from wastewatch.sinks.spend.report import build_report
-from wastewatch.sinks.totals import read_detections
+from wastewatch.analysis.spend.report import build_report
+from wastewatch.analysis.totals import read_detections
+from wastewatch.schemas.signal_wording import WORDING
 from wastewatch.streams.rules import RULES
 from wastewatch.web.dashboard import tuning
 from wastewatch.web.dashboard.charts import Chart, Column, Scale, stack

@@ -4,7 +4,7 @@ import json
 import re
 import textwrap
 
-from wastewatch.schemas.settings import Section
+from wastewatch.runtime.settings import Section
 from wastewatch.streams.rules import RULES
 from wastewatch.streams.settings import RuleSettings
 

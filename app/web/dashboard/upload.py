@@ -5,8 +5,8 @@ from typing import BinaryIO, cast
 
 from aiohttp import web
 
-from wastewatch.importing import import_export
-from wastewatch.sinks.spend.imports import Imported
+from wastewatch.jobs.importing import import_export
+from wastewatch.sinks.clickhouse.imports import Imported
 from wastewatch.sources.exports.table import ExportError
 from wastewatch.sources.exports.times import DateOrder
 from wastewatch.web.bodies import MAX_BODY_BYTES, read_form

@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from wastewatch.analysis.dashboard import sql
 from wastewatch.settings import Settings
-from wastewatch.sinks.database import Database
+from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.web.dashboard.periods import Choice, choose
-from wastewatch.web.queries import sql
 
 Row = dict[str, Any]
 View = tuple[str, dict[str, Any]]

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
+from wastewatch.runtime.kafka.admin import ensure_topics, unreachable
+from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.schemas.codec import decode_detection, encode_event
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import InvalidEventError, WastewatchError
 from wastewatch.schemas.event import Event
-from wastewatch.schemas.kafka import ensure_topics, unreachable
-from wastewatch.schemas.kafka_settings import KafkaSettings
 from wastewatch.schemas.topics import execution_key
 from wastewatch.sources.emitter.context import blocking_in_c
 from wastewatch.sources.emitter.destinations.contract import BLOCK_SECONDS, Parcel, Receipt

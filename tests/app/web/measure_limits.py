@@ -16,7 +16,7 @@ from pathlib import Path
 
 from tests.app.web.serving import NDJSON, Server, call_line, multipart, ndjson
 from tests.support.processes import COMMAND, Service
-from wastewatch.schemas.kafka import delete_topics
+from wastewatch.runtime.kafka.admin import delete_topics
 from wastewatch.settings import load_settings
 from wastewatch.web.bodies import MAX_BODY_BYTES
 

@@ -10,9 +10,9 @@ from tests.app.web.serving import TOKENS, bearer, call_line, in_thread
 from tests.support.processes import wait_for
 from tests.support.topics import read_topic, send_events
 from wastewatch.cli.main import build_app
+from wastewatch.runtime.kafka.offsets import Position
+from wastewatch.runtime.status import Count, StatusReporter
 from wastewatch.schemas.event import Event
-from wastewatch.schemas.kafka import Position
-from wastewatch.schemas.status import Count, StatusReporter
 from wastewatch.web.metrics import COUNTERS, SampleCollector
 from wastewatch.web.monitor import Sample
 from wastewatch.web.progress import Progress

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from tests.app.web.serving import call_line, serving
 from tests.support.processes import wait_for
-from wastewatch.memory_cluster import memory_cluster
+from wastewatch.pipeline.memory_cluster import memory_cluster
 from wastewatch.settings import load_settings
 
 

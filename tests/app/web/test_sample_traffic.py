@@ -1,5 +1,5 @@
-from wastewatch.sample_traffic import sample_lines
-from wastewatch.scanning import scan
+from wastewatch.jobs.sample_traffic import sample_lines
+from wastewatch.jobs.scanning import scan
 from wastewatch.settings import load_settings
 from wastewatch.sources.call_log import read_record
 

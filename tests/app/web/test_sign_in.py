@@ -9,7 +9,7 @@ from tests.app.web.serving import bearer, multipart
 from tests.app.web.shared_site import links, loop, words
 from tests.support.spend import claude
 from tests.support.stored import detection, writer_for
-from wastewatch.importing import import_export
+from wastewatch.jobs.importing import import_export
 
 PAGES = [
     "",

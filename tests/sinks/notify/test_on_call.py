@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 from tests.support.processes import Service, wait_for
 from tests.support.receiver import Receiver
-from wastewatch.schemas.kafka import GroupOffsets
+from wastewatch.runtime.kafka.offsets import GroupOffsets
 
 QUIET_SECONDS = 8
 PRIVATE = "the-private-invoice.py"

@@ -16,10 +16,10 @@ from tests.support.processes import wait_for
 from tests.support.storage import database  # noqa: F401
 from tests.support.stored import running
 from tests.support.topics import read_topic
-from wastewatch.memory_cluster import memory_cluster
+from wastewatch.pipeline.memory_cluster import memory_cluster
 from wastewatch.schemas.codec import Origin, decode_event
 from wastewatch.settings import load_settings
-from wastewatch.sinks.service import run_sink
+from wastewatch.sinks.clickhouse.service import run_sink
 
 
 def events_on(settings):

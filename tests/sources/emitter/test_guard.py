@@ -11,10 +11,10 @@ from tests.support.apache_kafka import free_port
 from tests.support.processes import wait_for
 from tests.support.storage import database  # noqa: F401
 from tests.support.topics import read_topic
-from wastewatch.memory_cluster import memory_cluster
+from wastewatch.pipeline.memory_cluster import memory_cluster
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.settings import load_settings
-from wastewatch.sinks.writer import Writer
+from wastewatch.sinks.clickhouse.writer import Writer
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ import pytest
 from tests.faults.traffic import home_partition
 from tests.streams.worker.workers import retry_counts, storm
 from tests.support.topics import read_topic
+from wastewatch.runtime.kafka.offsets import Position
+from wastewatch.runtime.status import Count
 from wastewatch.schemas.codec import Origin, encode_event
 from wastewatch.schemas.errors import WastewatchError
-from wastewatch.schemas.kafka import Position
-from wastewatch.schemas.status import Count
 from wastewatch.streams.engine import Engine
 from wastewatch.streams.worker import store
 from wastewatch.streams.worker.faust_app import build_app, state_table

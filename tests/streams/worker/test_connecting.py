@@ -17,8 +17,8 @@ from tests.streams.worker.workers import retry_counts, start_worker, storm, wait
 from tests.support import apache_kafka
 from tests.support.processes import wait_for, wastewatch
 from tests.support.topics import send_events
-from wastewatch.schemas.kafka import ensure_topics
-from wastewatch.schemas.kafka_settings import KafkaSettings
+from wastewatch.runtime.kafka.admin import ensure_topics
+from wastewatch.runtime.kafka.settings import KafkaSettings
 
 PASSWORD = "correct-horse"
 

@@ -7,7 +7,7 @@ from tests.faults.checker import Checker
 from tests.faults.pipeline import Pipeline
 from tests.faults.traffic import Traffic
 from tests.support.storage import database  # noqa: F401
-from wastewatch.sinks.totals import read_executions
+from wastewatch.analysis.totals import read_executions
 
 
 def problems(comparisons):

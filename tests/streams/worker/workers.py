@@ -7,8 +7,8 @@ from contextlib import closing
 from tests.faults.executions import Execution
 from tests.support.processes import Service, wait_for
 from tests.support.topics import read_topic
+from wastewatch.runtime.kafka.offsets import GroupOffsets
 from wastewatch.schemas.codec import decode_detection
-from wastewatch.schemas.kafka import GroupOffsets
 
 
 def start_worker(log, *patches, env=None):

@@ -1,0 +1,171 @@
+"""Everything that the report and the dashboard say about one project's spend in one period."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date
+from decimal import Decimal
+from typing import Any, TypeVar
+
+import msgspec
+
+from wastewatch.analysis.spend.breakdown import ExecutionSpend, TagSpend, break_down
+from wastewatch.analysis.spend.settings import SpendSettings
+from wastewatch.analysis.spend.signals import Signal, UsageRow, evaluate
+from wastewatch.analysis.spend.statements import sql
+from wastewatch.sinks.clickhouse.database import Database
+from wastewatch.sinks.clickhouse.period import Period
+
+K = TypeVar("K")
+MAX_SIGNATURES = 20
+_ALL_TIME = Period()
+
+
+class Totals(msgspec.Struct, kw_only=True):
+    cost_usd: Decimal
+    """Of the usage that has a price."""
+    calls: int | None
+    """None if an export does not count its requests."""
+    input_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    output_tokens: int
+    cache_hit_rate: float | None
+    unpriced_calls: int | None
+    unpriced_tokens: int
+    reported_cost_usd: Decimal | None
+    """The providers' own figures, of the usage that has one."""
+
+
+class DaySpend(Totals, kw_only=True):
+    day: date
+
+
+class ModelSpend(Totals, kw_only=True):
+    provider: str
+    model: str
+    has_unpriced: bool
+
+
+class RowSpend(Totals, kw_only=True):
+    day: date
+    provider: str
+    model: str
+    source: str
+
+
+class Coverage(msgspec.Struct):
+    """One provider's days that have both an export and live calls. Totals take the export."""
+
+    provider: str
+    days: int
+    export_cost_usd: Decimal
+    live_cost_usd: Decimal
+    token_share: float | None
+    """The live calls' tokens as a share of the export's."""
+
+
+class SignatureWaste(msgspec.Struct):
+    signature: str
+    rule: str
+    executions: int
+    wasted_usd: Decimal
+    estimated_burn: Decimal
+
+
+class Report(Totals, kw_only=True):
+    project: str
+    since: date | None
+    until: date | None
+    """The period that was asked for; where it is open, the first or last day with usage."""
+    wasted_usd: Decimal
+    """What detections on executions claimed. The signals' estimates are not part of it."""
+    unpriced_models: list[str]
+    signals: list[Signal]
+    days: list[DaySpend]
+    """Only days with usage."""
+    models: list[ModelSpend]
+    tags: list[TagSpend]
+    coverage: list[Coverage]
+    signatures: list[SignatureWaste]
+    executions: list[ExecutionSpend]
+    rows: list[RowSpend]
+
+
+def build_report(
+    database: Database, settings: SpendSettings, project: str, period: Period = _ALL_TIME, *, tag_values: int = 100
+) -> Report:
+    """Blocks for two passes over the project's calls. Lists the costliest `tag_values` values of each tag."""
+    evaluation = evaluate(database, settings, project, period)
+    breakdown = break_down(database, settings, project, period, evaluation, tag_values)
+    signatures = database.query(sql("signatures"), {"project": project, "top": MAX_SIGNATURES, **period.parameters()})
+    rows = [row for row in evaluation.rows if row.counted]
+    models = [
+        ModelSpend(provider=provider, model=model, has_unpriced=any(r.has_unpriced for r in some), **_totals(some))
+        for (provider, model), some in _grouped(rows, lambda row: (row.provider, row.model))
+    ]
+    return Report(
+        project=project,
+        since=period.since or (rows[0].day if rows else None),
+        until=period.until or (rows[-1].day if rows else None),
+        wasted_usd=signatures[0]["all_wasted_usd"] if signatures else Decimal(0),
+        unpriced_models=sorted({model.model for model in models if model.has_unpriced}),
+        signals=evaluation.signals,
+        days=[DaySpend(day=day, **_totals(some)) for day, some in _grouped(rows, lambda row: row.day)],
+        models=sorted(models, key=lambda model: (-model.cost_usd, model.provider, model.model)),
+        tags=breakdown.tags,
+        coverage=_coverage(evaluation.rows),
+        signatures=msgspec.convert(signatures, list[SignatureWaste]),
+        executions=breakdown.executions,
+        rows=[RowSpend(day=r.day, provider=r.provider, model=r.model, source=r.source, **_totals([r])) for r in rows],
+        **_totals(rows),
+    )
+
+
+def list_projects(database: Database) -> list[str]:
+    return [row["project"] for row in database.query(sql("projects"))]
+
+
+def _totals(rows: Sequence[UsageRow]) -> dict[str, Any]:
+    input_tokens, read = sum(row.input_tokens for row in rows), sum(row.cache_read_tokens for row in rows)
+    reported = [row.reported_cost_usd for row in rows if row.reported_cost_usd is not None]
+    return {
+        "cost_usd": _cost(rows),
+        "calls": _sum_if_known([row.calls for row in rows]),
+        "input_tokens": input_tokens,
+        "cache_read_tokens": read,
+        "cache_write_tokens": sum(row.cache_write_tokens for row in rows),
+        "output_tokens": sum(row.output_tokens for row in rows),
+        "cache_hit_rate": read / input_tokens if input_tokens else None,
+        "unpriced_calls": _sum_if_known([row.unpriced_calls for row in rows if row.has_unpriced]),
+        "unpriced_tokens": sum(row.unpriced_tokens for row in rows),
+        "reported_cost_usd": sum(reported) if reported else None,
+    }
+
+
+def _coverage(rows: Sequence[UsageRow]) -> list[Coverage]:
+    both = {(row.provider, row.day) for row in rows if not row.counted}
+    coverage = []
+    for provider, some in _grouped((row for row in rows if (row.provider, row.day) in both), lambda row: row.provider):
+        export, live = [row for row in some if row.counted], [row for row in some if not row.counted]
+        share = _tokens(live) / _tokens(export) if _tokens(export) else None
+        coverage.append(Coverage(provider, len({row.day for row in some}), _cost(export), _cost(live), share))
+    return coverage
+
+
+def _grouped(rows: Iterable[UsageRow], key: Callable[[UsageRow], K]) -> Iterable[tuple[K, list[UsageRow]]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups.items()
+
+
+def _cost(rows: Iterable[UsageRow]) -> Decimal:
+    return sum((row.cost_usd for row in rows), Decimal(0))
+
+
+def _tokens(rows: Iterable[UsageRow]) -> int:
+    return sum(row.input_tokens + row.output_tokens for row in rows)
+
+
+def _sum_if_known(counts: Sequence[int | None]) -> int | None:
+    return None if None in counts else sum(count or 0 for count in counts)

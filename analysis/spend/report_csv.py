@@ -1,0 +1,47 @@
+"""One table of a report as CSV that is safe to open in a spreadsheet."""
+
+import codecs
+import csv
+import io
+import re
+from decimal import Decimal
+
+from wastewatch.analysis.spend.report import Report
+
+_TOTALS = (
+    *("cost_usd", "reported_cost_usd", "calls", "input_tokens", "cache_read_tokens", "cache_write_tokens"),
+    *("output_tokens", "cache_hit_rate", "unpriced_tokens"),
+)
+_TABLES = {
+    None: ("rows", ("day", "provider", "model", "source", *_TOTALS)),
+    "day": ("days", ("day", *_TOTALS)),
+    "model": ("models", ("provider", "model", *_TOTALS)),
+    "tag": ("tags", ("key", "value", "cost_usd")),
+    "signal": ("signals", ("signal", "fired", "value", "threshold", "wasted_usd", "note", "advice")),
+    "signature": ("signatures", ("signature", "rule", "executions", "wasted_usd", "estimated_burn")),
+    "execution": ("executions", ("execution_id", "calls", "cost_usd", "wasted_usd")),
+}
+# A spreadsheet set to another separator starts a new cell after a semicolon, tab or line break.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+
+
+def report_csv(report: Report, by: str | None = None) -> bytes:
+    """UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe in front. Unknown values are empty."""
+    field, columns = _TABLES[by]
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows([_cell(getattr(row, column)) for column in columns] for row in getattr(report, field))
+    # Excel reads other letters rightly only after a byte-order mark, which scripts are better off without.
+    return (b"" if text.getvalue().isascii() else codecs.BOM_UTF8) + text.getvalue().encode()
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, str):
+        return _FORMULA.sub(r"\1'", _CONTROL.sub("\ufffd", value))
+    if isinstance(value, Decimal | float):
+        return f"{value:.12f}".rstrip("0").rstrip(".")
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)

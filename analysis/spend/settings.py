@@ -1,0 +1,44 @@
+"""Thresholds and schedule of the spend signals. A threshold's name is also its parameter in the signal's view."""
+
+from pydantic import Field
+
+from wastewatch.runtime.kafka.settings import KafkaSettings
+from wastewatch.runtime.settings import Section
+
+
+class LowCacheUtilization(Section):
+    caching_rows: float = Field(0.2, ge=0, le=1, description="Least share of rows that report cache reads or writes.")
+    hit_rate: float = Field(0.1, ge=0, le=1, description="Fires when cache reads are a smaller share of all input.")
+    target_hit_rate: float = Field(0.25, ge=0, le=1, description="The hit rate whose saving is the estimated waste.")
+
+
+class HighOutputRatio(Section):
+    ratio: float = Field(3.0, gt=0, le=1e6, description="Fires when the mean over rows of output ÷ input is higher.")
+
+
+class PremiumConcentration(Section):
+    share: float = Field(0.7, ge=0, le=1, description="Fires when one quality-tier model has more of the spend.")
+
+
+class SpendSpike(Section):
+    growth: float = Field(0.4, gt=0, le=1e6, description="Least rise over the week before; 0.4 is 40% more.")
+
+
+class ShortInteractionCost(Section):
+    input_tokens: int = Field(500, ge=1, le=10_000_000, description="A request with less input is short.")
+    share: float = Field(0.15, ge=0, le=1, description="Fires when short quality-tier requests have more of the spend.")
+
+
+class Signals(Section):
+    publish: bool = Field(True, description="Whether the sink publishes signals on the detections topic.")
+    interval_seconds: float = Field(900, gt=0, le=86_400, description="The pause between the sink's evaluations.")
+    period_days: int = Field(30, ge=1, le=3650, description="How many UTC days the sink looks at, today included.")
+    low_cache_utilization: LowCacheUtilization = Field(default_factory=LowCacheUtilization)
+    high_output_ratio: HighOutputRatio = Field(default_factory=HighOutputRatio)
+    premium_concentration: PremiumConcentration = Field(default_factory=PremiumConcentration)
+    spend_spike: SpendSpike = Field(default_factory=SpendSpike)
+    short_interaction_cost: ShortInteractionCost = Field(default_factory=ShortInteractionCost)
+
+
+class SpendSettings(KafkaSettings):
+    signals: Signals = Field(default_factory=Signals, description="The spend signals' schedule and thresholds.")

@@ -1,0 +1,116 @@
+"""Asking the five signal views about one project and period."""
+
+from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
+from typing import NamedTuple
+
+import msgspec
+
+from wastewatch.analysis.spend.settings import SpendSettings
+from wastewatch.analysis.spend.statements import sql
+from wastewatch.schemas.detection import Severity
+from wastewatch.schemas.signal_wording import WORDING, advise, describe
+from wastewatch.sinks.clickhouse.database import Database
+from wastewatch.sinks.clickhouse.period import Period
+
+MAX_DRIVERS = 5
+
+
+class UsageRow(msgspec.Struct, kw_only=True):
+    """One day, provider, model and source (`live` or `export`)."""
+
+    day: date
+    provider: str
+    model: str
+    source: str
+    counted: bool
+    """False for live calls on a day that has the provider's export."""
+    calls: int | None
+    input_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    output_tokens: int
+    cost_usd: Decimal
+    reported_cost_usd: Decimal | None
+    has_unpriced: bool
+    unpriced_calls: int | None
+    unpriced_tokens: int
+    lighter_model: str
+
+
+class Driver(msgspec.Struct):
+    name: str
+    usd: float
+
+
+class Signal(msgspec.Struct, kw_only=True):
+    signal: str
+    fired: bool | None
+    """None when the data cannot tell."""
+    value: float | None
+    threshold: float
+    wasted_usd: float
+    """An estimate; 0 unless it fired. Estimates overlap, so never add them."""
+    severity: Severity | None
+    note: str
+    advice: str
+    lighter_model: str | None = None
+    """Named only if it has a price and is cheaper."""
+    models: list[Driver] = []
+    days: list[Driver] = []
+    tags: list[Driver] = []
+    """`key=value`, with its spend on the models that drive the signal, or with its rise for a spike."""
+
+
+class Evaluation(NamedTuple):
+    rows: list[UsageRow]
+    signals: list[Signal]
+
+
+class _Verdict(msgspec.Struct):
+    fired: bool | None
+    value: float | None
+    threshold: float
+    severity: Severity
+    wasted_usd: float
+    models: dict[str, float]
+    days: dict[str, float]
+
+
+def evaluate(database: Database, settings: SpendSettings, project: str, period: Period) -> Evaluation:
+    """One pass over the project's calls. The signals come without their tags."""
+    thresholds = {f"{signal}_{name}": value for signal in WORDING for name, value in getattr(settings.signals, signal)}
+    found = database.query(sql("signals"), {"project": project, **period.parameters(), **thresholds})
+    rows = [msgspec.json.decode(each["fields"], type=UsageRow) for each in found if each["name"] == "row"]
+    rows.sort(key=lambda row: (row.day, row.provider, row.model, row.source))
+    lighter = {row.model: row.lighter_model for row in rows if row.lighter_model}
+    verdicts = {each["name"]: each["fields"] for each in found}
+    signals = [_signal(name, msgspec.json.decode(verdicts[name], type=_Verdict), lighter) for name in WORDING]
+    return Evaluation(rows, signals)
+
+
+def _signal(name: str, verdict: _Verdict, lighter: Mapping[str, str]) -> Signal:
+    signal = Signal(
+        signal=name,
+        fired=verdict.fired,
+        value=verdict.value,
+        threshold=verdict.threshold,
+        wasted_usd=round(verdict.wasted_usd, 9),
+        severity=verdict.severity if verdict.fired else None,
+        note=describe(name, verdict.value, verdict.threshold, verdict.fired, verdict.severity),
+        advice="",
+    )
+    if verdict.fired:
+        # With no saving to rank by, the models are still what the signal is about.
+        signal.models = _largest(verdict.models) or [Driver(model, 0) for model in sorted(verdict.models)[:MAX_DRIVERS]]
+        signal.days = _largest(verdict.days)
+        if WORDING[name].action == "route_to_lighter_model" and signal.wasted_usd:
+            signal.lighter_model = lighter.get(signal.models[0].name)
+        signal.advice = advise(name, signal.lighter_model)
+    return signal
+
+
+def _largest(amounts: Mapping[str, float]) -> list[Driver]:
+    drivers = [Driver(name, rounded) for name, usd in amounts.items() if (rounded := round(usd, 9)) > 0]
+    return sorted(drivers, key=lambda driver: (-driver.usd, driver.name))[:MAX_DRIVERS]

@@ -1,0 +1,1 @@
+"""Jobs that run once and end: scanning, sending, importing and the demo."""

@@ -1,0 +1,84 @@
+"""The whole pipeline once, on topics and a database that are thrown away afterwards."""
+
+import secrets
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from pydantic import SecretStr
+
+from wastewatch.analysis.totals import read_detections, read_executions
+from wastewatch.jobs.results import Result
+from wastewatch.jobs.sending import send
+from wastewatch.pipeline.supervisor import Parts, run_worker_process, with_kafka
+from wastewatch.runtime.kafka.admin import delete_topics, ensure_topics
+from wastewatch.runtime.kafka.offsets import GroupOffsets
+from wastewatch.schemas.errors import WastewatchError
+from wastewatch.schemas.event import Event
+from wastewatch.settings import Settings
+from wastewatch.sinks.clickhouse.database import Database, open_database
+from wastewatch.sinks.clickhouse.service import run_sink
+from wastewatch.sources.call_log import Rejected
+
+_STALLED_SECONDS = 120
+
+
+class Stage(NamedTuple):
+    settings: Settings
+    database: Database
+    config: Path | None
+
+
+@contextmanager
+def throwaway(settings: Settings, config: Path | None) -> Iterator[Stage]:
+    """Uses the servers that the settings name, but never their topics or database, so nobody is paged."""
+    name = f"demo_{secrets.token_hex(4)}"
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="wastewatch-demo-"))
+        changes: dict[str, object] = {"data_dir": Path(folder), "topic_prefix": f"{settings.topic_prefix}.{name}"}
+        if settings.clickhouse_url:
+            url = urlsplit(settings.clickhouse_url.get_secret_value())._replace(path=f"/wastewatch_{name}")
+            changes["clickhouse_url"] = SecretStr(url.geturl())
+        settings = stack.enter_context(with_kafka(settings.model_copy(update=changes)))
+        if not ensure_topics(settings).in_memory:
+            stack.callback(delete_topics, settings)
+        database = stack.enter_context(open_database(settings))
+        if settings.clickhouse_url:
+            stack.callback(_drop, database, f"wastewatch_{name}")
+        yield Stage(settings, database, config)
+
+
+def run_once(stage: Stage, items: Iterable[Event | Rejected]) -> Result:
+    """Sends the events, waits until they and their detections are stored, and reads the result from ClickHouse."""
+    settings, database, config = stage
+    with Parts() as storing:
+        storing.start(lambda stop: run_sink(settings, stop, database))
+        # The worker publishes its last changes when it stops, so the sink has to outlast it.
+        with Parts() as judging:
+            judging.start(lambda stop: run_worker_process(settings, config, stop, quiet=True))
+            sent = send(items, settings)
+            _drain(settings, "worker", settings.topics.calls, judging)
+        _drain(settings, "sink", settings.topics.calls, storing)
+        _drain(settings, "sink", settings.topics.detections, storing)
+    return Result(read_executions(database), read_detections(database), sent.rejected)
+
+
+def _drain(settings: Settings, service: str, topic: str, parts: Parts) -> None:
+    with closing(GroupOffsets(settings, service)) as offsets:
+        last, deadline = 0, 0.0
+        while lag := offsets.lag(topic):
+            parts.check()
+            if lag != last:
+                last, deadline = lag, time.monotonic() + _STALLED_SECONDS
+            elif time.monotonic() > deadline:
+                raise WastewatchError(f"the {service} has read nothing for {_STALLED_SECONDS} s")
+            time.sleep(0.1)
+
+
+def _drop(database: Database, name: str) -> None:
+    with suppress(WastewatchError):
+        database.command("DROP DATABASE {name:Identifier}", {"name": name})

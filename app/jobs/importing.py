@@ -1,0 +1,39 @@
+"""Loading one usage export into a project, for the `import` command and the dashboard."""
+
+import shutil
+import tempfile
+from contextlib import ExitStack
+from typing import BinaryIO
+
+import msgspec
+
+from wastewatch.pricing.pricer import Pricer
+from wastewatch.pricing.settings import PricingSettings
+from wastewatch.schemas.errors import SettingsError
+from wastewatch.schemas.event import Project
+from wastewatch.sinks.clickhouse.database import Database
+from wastewatch.sinks.clickhouse.imports import Imported, store_export
+from wastewatch.sources.exports.reader import Export
+from wastewatch.sources.exports.times import DateOrder
+
+
+def import_export(
+    database: Database,
+    settings: PricingSettings,
+    stream: BinaryIO,
+    name: str,
+    project: str,
+    dates: DateOrder | None = None,
+) -> Imported:
+    """Blocks. A file that cannot be read changes nothing, and raises ExportError with `name`, the row and the cause."""
+    try:
+        msgspec.convert(project, Project)
+    except (msgspec.ValidationError, UnicodeError):
+        raise SettingsError("a project's name has 1 to 100 characters and no slash") from None
+    with ExitStack() as files:
+        if not stream.seekable():
+            source, stream = stream, files.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(source, stream)
+        export = Export(stream, name, dates)
+        imported = store_export(database, Pricer(settings), project, export)
+    return msgspec.structs.replace(imported, file=name, layout=export.layout.title)

@@ -1,0 +1,95 @@
+"""The rules and totals over a stream of events, with no broker and no database."""
+
+import sqlite3
+from collections.abc import Iterable
+from contextlib import closing
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from wastewatch.jobs.results import Result
+from wastewatch.pricing.pricer import Price
+from wastewatch.schemas.detection import Detection
+from wastewatch.schemas.event import Event
+from wastewatch.sources.call_log import Rejected
+from wastewatch.streams.engine import Engine
+from wastewatch.streams.settings import EngineSettings
+from wastewatch.streams.state import State, restore, save
+from wastewatch.streams.window import packed
+
+_STATES_IN_MEMORY = 200
+_TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
+
+Key = tuple[str, str]
+
+
+def scan(items: Iterable[Event | Rejected], settings: EngineSettings) -> Result:
+    """Memory grows with the result only: ids and resting states wait in a temporary file."""
+    engine = Engine(settings)
+    rows: dict[Key, dict[str, Any]] = {}
+    detections: dict[str, Detection] = {}
+    rejected = []
+
+    def keep(published: list[Detection]) -> None:
+        for detection in published:
+            detections[detection.id] = msgspec.structs.replace(detection, claims=[])
+
+    with closing(_Scratch()) as scratch:
+        for event in items:
+            if isinstance(event, Rejected):
+                rejected.append(event)
+                continue
+            key = (event.project, event.execution_id)
+            row = rows.get(key) or rows.setdefault(key, _new_row(*key))
+            price = engine.pricer.price(event) if event.is_call else None
+            if scratch.is_new(key, event.id) and event.is_call:
+                _add_call(row, event, price)
+            keep(engine.apply_priced(scratch.state(key), event, price))
+        for key in rows:
+            keep(engine.flush(scratch.state(key)))
+    for found in detections.values():
+        rows[found.project, found.execution_id or ""]["wasted_usd"] += found.wasted_usd
+    return Result(list(rows.values()), list(detections.values()), rejected)
+
+
+def _new_row(project: str, execution_id: str) -> dict[str, Any]:
+    counts = dict.fromkeys(("calls", *_TOKENS), 0)
+    money = dict.fromkeys(("cost_usd", "wasted_usd"), Decimal(0))
+    return {"project": project, "execution_id": execution_id, **counts, **money, "unpriced_calls": 0}
+
+
+def _add_call(row: dict[str, Any], event: Event, price: Price | None) -> None:
+    row["calls"] += 1
+    if event.usage:
+        for column in _TOKENS:
+            row[column] += getattr(event.usage, column) or 0
+    if price is None:
+        row["unpriced_calls"] += 1
+    else:
+        row["cost_usd"] += price.total
+
+
+class _Scratch:
+    def __init__(self) -> None:
+        self._recent: dict[Key, State] = {}
+        self._file = sqlite3.connect("")
+        self._file.execute("CREATE TABLE ids (execution BLOB, id TEXT, PRIMARY KEY (execution, id)) WITHOUT ROWID")
+        self._file.execute("CREATE TABLE states (project TEXT, id TEXT, state BLOB, PRIMARY KEY (project, id))")
+
+    def is_new(self, key: Key, event_id: str) -> bool:
+        return self._file.execute("INSERT OR IGNORE INTO ids VALUES (?, ?)", (packed(*key), event_id)).rowcount == 1
+
+    def state(self, key: Key) -> State:
+        state = self._recent.pop(key, None)
+        if state is None:
+            stored = self._file.execute("SELECT state FROM states WHERE project = ? AND id = ?", key).fetchone()
+            state = restore(stored[0]) if stored else State()
+        self._recent[key] = state
+        if len(self._recent) > _STATES_IN_MEMORY:
+            oldest = next(iter(self._recent))
+            self._file.execute("REPLACE INTO states VALUES (?, ?, ?)", (*oldest, save(self._recent.pop(oldest))))
+        return state
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,1 @@
+"""Running the long-lived parts together, as `up` and `sink` do."""

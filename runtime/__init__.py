@@ -1,0 +1,1 @@
+"""What every process needs: settings, Kafka clients, status reports, and finding a local `up`."""

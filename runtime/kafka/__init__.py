@@ -1,0 +1,1 @@
+"""Kafka: its settings, the topics' administration, and reading and writing them."""

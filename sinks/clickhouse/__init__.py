@@ -1,0 +1,1 @@
+"""ClickHouse: the connection, migrations, writing and retention."""

@@ -1,0 +1,163 @@
+"""Running statements on clickhouse-connect clients, one for each thread that needs one."""
+
+import logging
+import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+from urllib.parse import unquote, urlsplit
+
+from wastewatch.schemas.errors import WastewatchError
+from wastewatch.sinks.clickhouse.settings import DEFAULT_DATABASE, StorageSettings
+
+if TYPE_CHECKING:
+    from clickhouse_connect.driver import Client
+
+Method = Literal["query", "command", "insert", "raw"]
+
+SESSION = {
+    "session_timezone": "UTC",
+    "date_time_input_format": "best_effort",
+    "output_format_json_quote_64bit_integers": 0,
+    # An insert is acknowledged only when it is on disk, whatever the server's profile prefers.
+    "async_insert": 0,
+}
+_CONNECT_SECONDS = 10
+_NOISE = re.compile(r"^.*?DB::\w*Exception: |\s*\(version \d.*|\s*\(for url .*|Stack trace.*", re.DOTALL)
+
+# They log failures that they also raise.
+for _library in ("clickhouse_connect", "urllib3.connectionpool"):
+    logging.getLogger(_library).setLevel(logging.CRITICAL)
+
+
+class DatabaseError(WastewatchError):
+    """ClickHouse refused a statement, or could not be reached."""
+
+    def __init__(self, message: str, code: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        """ClickHouse's error code; None if it did not answer."""
+
+
+class Connection(Protocol):
+    def call(self, method: Method, *arguments: Any) -> Any:
+        """Blocks, is safe in any thread, and raises DatabaseError."""
+
+    def close(self) -> None: ...
+
+
+class ClientPool:
+    """A Connection. `where` names the database and its setting in errors."""
+
+    def __init__(self, new_client: Callable[[], "Client"], where: str) -> None:
+        self._new_client = new_client
+        self._where = where
+        self._idle: list[Client] = []
+        self._closed = False
+
+    def call(self, method: Method, *arguments: Any) -> Any:
+        from clickhouse_connect.driver.exceptions import Error
+        from urllib3.exceptions import HTTPError
+
+        try:
+            client = self._take()
+            try:
+                return _METHODS[method](client, *arguments)
+            finally:
+                self._idle.append(client)
+                if self._closed:
+                    self.close()
+        except (Error, HTTPError, OSError) as error:
+            code = getattr(error, "code", None)
+            message = f"ClickHouse: {_reason(error)}" if code else f"cannot reach {self._where}: {_reason(error)}"
+            raise DatabaseError(message, code) from None
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            self._idle.pop().close()
+
+    def _take(self) -> "Client":
+        if self._closed:
+            raise DatabaseError("the database has been closed")
+        with suppress(IndexError):
+            return self._idle.pop()
+        return self._new_client()
+
+
+def connect_to_server(settings: StorageSettings) -> ClientPool:
+    """Creates the database if it is missing. Raises DatabaseError, which never holds the password."""
+    from clickhouse_connect import get_client
+
+    assert settings.clickhouse_url
+    url = urlsplit(settings.clickhouse_url.get_secret_value())
+    name = url.path.strip("/") or DEFAULT_DATABASE
+    password = settings.clickhouse_password
+    host = url.hostname or ""
+    options: dict[str, Any] = {
+        "interface": url.scheme,
+        "host": f"[{host}]" if ":" in host else host,
+        "port": url.port,
+        "username": unquote(url.username or "default"),
+        "password": password.get_secret_value() if password else unquote(url.password or ""),
+        "ca_cert": str(settings.clickhouse_ca_file) if settings.clickhouse_ca_file else None,
+        "connect_timeout": _CONNECT_SECONDS,
+        "autogenerate_session_id": False,
+        "tz_mode": "aware",
+        "settings": SESSION,
+    }
+    where = f"ClickHouse at {url.netloc.rpartition('@')[2]} (check WASTEWATCH_CLICKHOUSE_URL)"
+
+    def pool(database: str | None, seconds: float) -> ClientPool:
+        whole = math.ceil(seconds)  # The client cuts off fractions, and fails on 0.
+        return ClientPool(lambda: get_client(database=database, send_receive_timeout=whole, **options), where)
+
+    # A server that accepts connections and never answers should not hold up the start for minutes.
+    probe = pool(None, min(_CONNECT_SECONDS, settings.clickhouse_timeout_seconds))
+    try:
+        create_database(probe, name)
+    except DatabaseError as error:
+        raise DatabaseError(f"cannot use {where}: {error}" if error.code else str(error), error.code) from None
+    finally:
+        probe.close()
+    return pool(name, settings.clickhouse_timeout_seconds)
+
+
+def create_database(connection: Connection, name: str) -> None:
+    """Looks first, so that a user who may only read can still connect."""
+    _, found = connection.call("query", "SELECT 1 FROM system.databases WHERE name = {name:String}", {"name": name})
+    if not found:
+        connection.call("command", "CREATE DATABASE IF NOT EXISTS {name:Identifier}", {"name": name})
+
+
+def _reason(error: BaseException) -> str:
+    while not getattr(error, "code", None) and (cause := error.__cause__ or error.__context__):
+        error = cause
+    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    return " ".join(_NOISE.sub("", text).split())[:1000] or type(error).__name__
+
+
+def _bound(sql: str, parameters: dict[str, Any]) -> dict[str, Any] | None:
+    # Given parameters and no placeholder, the client would treat every % in the text as one.
+    return {name: value for name, value in parameters.items() if re.search(rf"\{{\s*{name}\s*:", sql)} or None
+
+
+def _query(client: "Client", sql: str, parameters: dict[str, Any]) -> tuple[Any, Any]:
+    result = client.query(sql, _bound(sql, parameters))
+    return result.column_names, result.result_rows
+
+
+def _command(client: "Client", sql: str, parameters: dict[str, Any]) -> None:
+    client.command(sql, _bound(sql, parameters))
+
+
+def _insert(client: "Client", table: str, columns: list[str], block: bytes) -> None:
+    client.raw_insert(table, columns, block, fmt="JSONCompactColumns")
+
+
+def _raw(client: "Client", sql: str) -> bytes:
+    return client.raw_query(sql)
+
+
+_METHODS: dict[Method, Callable[..., Any]] = {"query": _query, "command": _command, "insert": _insert, "raw": _raw}

@@ -1,0 +1,106 @@
+"""Working out the cost of stored calls and imports again, with today's registry and settings."""
+
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import msgspec
+
+from wastewatch.pricing.pricer import Pricer
+from wastewatch.schemas.event import Event, Usage
+from wastewatch.schemas.export import ExportRow
+from wastewatch.schemas.money import PLACES
+from wastewatch.sinks.clickhouse.database import Database
+from wastewatch.sinks.clickhouse.period import Period
+from wastewatch.sinks.clickhouse.rows import PRICE_COLUMNS, Row, price_values
+from wastewatch.sinks.clickhouse.statements import sql
+from wastewatch.sinks.clickhouse.usage_prices import usage_price_values
+
+Stored = dict[str, Any]
+PAGE_ROWS = 50_000
+
+
+class Repriced(msgspec.Struct):
+    checked: int = 0
+    changed: int = 0
+    unpriced: int = 0
+    """Of the rows checked, those that have no price now."""
+    cost_change_usd: Decimal = Decimal(0)
+
+
+class _Table(NamedTuple):
+    name: str
+    statement: str
+    start: Stored
+    prices: Callable[[Stored, Pricer], Row]
+
+
+def reprice(
+    database: Database, pricer: Pricer, project: str, period: Period, *, only_unpriced: bool = False
+) -> dict[str, Repriced]:
+    """Returns the outcome for `calls` and `imports`. Safe to interrupt and repeat, and beside a running sink."""
+    scope = {"project": project, "only_unpriced": only_unpriced, "rows": PAGE_ROWS, **period.parameters()}
+    return {name: _reprice_table(database, pricer, table, scope) for name, table in _TABLES.items()}
+
+
+def _reprice_table(database: Database, pricer: Pricer, table: _Table, scope: Stored) -> Repriced:
+    outcome = Repriced()
+    for page in _pages(database, table, scope):
+        changed = []
+        for row in page:
+            prices = dict(zip(PRICE_COLUMNS, table.prices(row, pricer), strict=True))
+            outcome.unpriced += prices["cost_usd"] is None
+            if any(_differs(row[column], value) for column, value in prices.items()):
+                outcome.cost_change_usd += (prices["cost_usd"] or 0) - (row["cost_usd"] or 0)
+                # An imported row keeps its fullness: of two that are equal in it, the later counts.
+                changed.append(row | prices | ({"version": row["version"] + 1} if "version" in row else {}))
+        database.insert(table.name, list(page[0]), (tuple(row.values()) for row in changed))
+        outcome.checked += len(page)
+        outcome.changed += len(changed)
+    return outcome
+
+
+def _pages(database: Database, table: _Table, scope: Stored) -> Iterator[list[Stored]]:
+    after = table.start
+    while page := database.query(sql(table.statement), scope | after):
+        yield page
+        after = {key: page[-1][key] for key in table.start}
+
+
+def _differs(stored: Any, new: Any) -> bool:
+    """A rate can have more places than its column keeps."""
+    if isinstance(stored, Decimal) and new is not None:
+        return bool(abs(stored - new) >= Decimal(1).scaleb(-PLACES))
+    return bool(stored != new)
+
+
+def _usage(row: Stored) -> Usage:
+    return Usage(**{field: row[field] for field in Usage.__struct_fields__ if field in row})
+
+
+def _call_prices(row: Stored, pricer: Pricer) -> Row:
+    names = ("execution_id", "kind", "provider", "model", "status", "error", "service_tier", "speed")
+    usage = _usage(row) if row["has_usage"] else None
+    event = Event(timestamp=row["timestamp"].timestamp(), usage=usage, **{name: row[name] for name in names})
+    return price_values(event, pricer)
+
+
+def _import_prices(row: Stored, pricer: Pricer) -> Row:
+    names = ("id", "provider", "layout", "bucket_seconds", "model", "tags", "service_tier", "speed")
+    export_row = ExportRow(
+        grouped_by=(),
+        timestamp=int(row["timestamp"].timestamp()),
+        request_tokens=row["request_tokens"],
+        requests=row["requests"],
+        usage=_usage(row) if row["has_usage"] else Usage(),
+        **{name: row[name] for name in names},
+    )
+    return usage_price_values(export_row, pricer)
+
+
+_TABLES = {
+    "calls": _Table("stored_events", "reprice_calls", {"execution_id": "", "id": ""}, _call_prices),
+    "imports": _Table(
+        "stored_usage", "reprice_usage", {"layout": "", "id": "", "bucket_seconds": 0, "grouped_by": ""}, _import_prices
+    ),
+}

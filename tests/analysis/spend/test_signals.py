@@ -1,0 +1,126 @@
+"""The views, asked as an analyst would ask them. Haiku costs $1 in and $5 out per million, and Opus five times that."""
+
+import pytest
+
+from tests.support.spend import HAIKU, OPUS, M, claude, day, table
+from wastewatch.analysis.spend.signals import Driver, evaluate
+from wastewatch.settings import Settings
+from wastewatch.sinks.clickhouse.period import Period
+
+
+def ask(account, signal):
+    thresholds = ", ".join(f"{name} = {value}" for name, value in getattr(account.settings.signals, signal))
+    (row,) = account.database.query(
+        f"SELECT * FROM {signal}(project = '{account.project}', "
+        f"since = '2026-01-01', until = '2027-01-01', {thresholds})"
+    )
+    return row
+
+
+def verdict(account, signal):
+    row = ask(account, signal)
+    return row["fired"], pytest.approx(row["wasted_usd"])
+
+
+@pytest.mark.parametrize(
+    ("plain_days", "read", "expected"),
+    [(4, 50_000, (True, 1.2 * 0.9)), (5, 50_000, (False, 0)), (0, 100_000, (False, 0)), (4, 0, (False, 0))],
+    ids=["one row in five caches", "one in six", "a hit rate of just 10%", "no caching"],
+)
+def test_low_cache_utilization(account, plain_days, read, expected):
+    account.load(claude(*[(n + 1, HAIKU, M) for n in range(plain_days)], (0, HAIKU, M - read, 0, read)))
+    assert verdict(account, "low_cache_utilization") == expected
+
+
+def test_a_day_above_the_target_hit_rate_lessens_the_cache_waste(account):
+    account.load(claude((0, HAIKU, 0, 0, 500_000), (1, HAIKU, 9_500_000)))
+    assert verdict(account, "low_cache_utilization") == (True, 2 * 0.9)
+
+
+@pytest.mark.parametrize(("output", "expected"), [(5000, (False, 0)), (5200, (True, 2200 * 5 / M))])
+def test_the_output_ratio_is_a_mean_over_rows_that_have_input(account, output, expected):
+    account.load(claude((0, HAIKU, 1000, output), (1, HAIKU, M, M), (2, HAIKU, 0, 5)))
+    assert verdict(account, "high_output_ratio") == expected
+
+
+@pytest.mark.parametrize(
+    ("opus", "haiku", "expected"), [(14, 30, (False, 0)), (18, 10, (True, 16)), (0, 9, (False, 0))]
+)
+def test_premium_concentration(account, opus, haiku, expected):
+    account.load(claude((0, OPUS, opus * M), (0, HAIKU, haiku * M)))
+    assert verdict(account, "premium_concentration") == expected
+
+
+def test_one_model_is_one_under_any_route(account):
+    account.store(account.call(0, OPUS, M), account.call(0, f"anthropic/{OPUS}", M, provider="openrouter"))
+    assert ask(account, "premium_concentration")["value"] == 1
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "expected"),
+    [
+        (0, 1_400_000, (True, "warning", 2.8)),
+        (0, 1_399_999, (False, "warning", 0)),
+        (1, 1_400_000, (True, "info", 3.8)),
+        (7, 1_400_000, (None, "info", 0)),
+    ],
+    ids=["40% more", "just under", "the data starts inside the earlier week", "one week only"],
+)
+def test_spend_spike(account, first, later, expected):
+    account.load(claude(*[(n, HAIKU, M if n < 7 else later) for n in range(first, 14)]))
+    row = ask(account, "spend_spike")
+    assert (row["fired"], row["severity"], pytest.approx(row["wasted_usd"])) == expected
+
+
+def test_live_calls_are_short_one_by_one(account):
+    account.store(account.call(0, OPUS, 499), account.call(0, OPUS, 500), account.call(0, HAIKU, 100))
+    row = ask(account, "short_interaction_cost")
+    assert (row["fired"], row["value"], row["wasted_usd"]) == pytest.approx((True, 2495 / 5095, 499 * 4 / M))
+
+
+@pytest.mark.parametrize(("requests", "fired"), [(2001, True), (2000, False)])
+def test_an_export_that_counts_requests_is_judged_by_their_average(account, requests, fired):
+    header = "timestamp,model,n_context_tokens_total,n_generated_tokens_total,n_requests"
+    account.load(table(header, (day(0), "gpt-4o", M, 0, requests)))
+    assert ask(account, "short_interaction_cost")["fired"] is fired
+
+
+@pytest.mark.parametrize(("tokens", "fired"), [(200, True), (300, False)])
+def test_an_export_that_does_not_is_judged_by_the_day(account, tokens, fired):
+    header = "date,model,input_token_count,output_token_count"
+    account.load(table(header, *[(f"{day(0)} {hour}:00", "gemini-2.5-pro", tokens, 5) for hour in (10, 11)]))
+    assert ask(account, "short_interaction_cost")["fired"] is fired
+
+
+def test_with_no_data_no_signal_can_tell(account):
+    signals = evaluate(account.database, account.settings, account.project, Period()).signals
+    assert [(signal.fired, signal.wasted_usd) for signal in signals] == [(None, 0)] * 5
+
+
+def test_a_lighter_model_that_is_dearer_is_not_recommended(account):
+    account.settings = Settings(quality_tier={HAIKU: OPUS})
+    account.load(claude((0, HAIKU, M)))
+    premium = evaluate(account.database, account.settings, account.project, Period()).signals[2]
+    assert (premium.fired, premium.wasted_usd, premium.lighter_model) == (True, 0, None)
+    assert premium.models == [Driver(HAIKU, 0)]
+
+
+def test_thresholds_are_settings(account):
+    account.load(claude((0, HAIKU, M, 2 * M, M), (0, OPUS, 900), (7, HAIKU, M, 2 * M, 2 * M)))
+    thresholds = {
+        "low_cache_utilization": {"hit_rate": 0.9},
+        "high_output_ratio": {"ratio": 0.5},
+        "premium_concentration": {"share": 0},
+        "spend_spike": {"growth": 0.001},
+        "short_interaction_cost": {"input_tokens": 1000, "share": 0},
+    }
+    for settings, fired in (Settings(), False), (Settings(signals=thresholds), True):
+        signals = evaluate(account.database, settings, account.project, Period()).signals
+        assert [signal.fired for signal in signals] == [fired] * 5
+
+
+def test_a_hit_rate_of_zero_is_not_quoted_as_fine_where_nobody_caches(account):
+    account.load(claude((0, HAIKU, M)))
+    signal = evaluate(account.database, account.settings, account.project, Period()).signals[0]
+    assert (signal.fired, signal.value) == (False, 0)
+    assert signal.note == "Little or no prompt caching is in use, so its hit rate is not judged."

@@ -1,0 +1,38 @@
+import pytest
+from confluent_kafka.admin import AdminClient, ConfigResource
+
+from tests.support.apache_kafka import free_port
+from tests.support.topics import read_topic, send_events
+from wastewatch.pipeline.memory_cluster import memory_cluster
+from wastewatch.runtime.kafka.admin import ensure_topics
+from wastewatch.runtime.kafka.offsets import GroupOffsets
+from wastewatch.schemas.errors import SettingsError, WastewatchError
+from wastewatch.schemas.event import Event
+from wastewatch.settings import load_settings
+
+
+def test_the_calls_topic_is_made_with_broker_time_and_a_week_of_retention(apache_only, kafka):
+    admin = AdminClient(kafka.client_config())
+    (described,) = admin.describe_configs([ConfigResource("topic", kafka.topics.calls)]).values()
+    config = {name: entry.value for name, entry in described.result().items()}
+    assert (config["message.timestamp.type"], config["retention.ms"]) == ("LogAppendTime", "604800000")
+    assert ensure_topics(kafka) == (4, False)
+
+
+def test_unread_events_are_lag(kafka):
+    send_events(kafka, [Event(execution_id=f"e{n}") for n in range(9)])
+    assert GroupOffsets(kafka, "sink").lag(kafka.topics.calls) == len(read_topic(kafka, kafka.topics.calls)) == 9
+
+
+def test_an_unreachable_broker_names_the_setting():
+    with pytest.raises(WastewatchError, match=r"WASTEWATCH_KAFKA.*refused"):
+        ensure_topics(load_settings(kafka=f"127.0.0.1:{free_port()}", kafka_timeout_seconds=1))
+
+
+def test_other_commands_find_the_in_memory_cluster_only_while_it_runs():
+    settings = load_settings()
+    with memory_cluster(settings) as address:
+        assert settings.broker() == address
+        assert ensure_topics(settings).in_memory
+    with pytest.raises(SettingsError, match="WASTEWATCH_KAFKA"):
+        settings.broker()

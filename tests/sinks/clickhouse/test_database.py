@@ -1,0 +1,127 @@
+import os
+import socket
+import stat
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from datetime import date
+from decimal import Decimal
+
+import pytest
+
+from tests.support.processes import Service
+from tests.support.receiver import Receiver
+from tests.support.storage import database  # noqa: F401
+from wastewatch.runtime.settings import load
+from wastewatch.schemas.errors import SettingsError, WastewatchError
+from wastewatch.sinks.clickhouse import migrate
+from wastewatch.sinks.clickhouse.database import open_database
+from wastewatch.sinks.clickhouse.settings import StorageSettings
+
+# ruff: noqa: F811
+
+HOLDER = """
+import time
+from wastewatch.runtime.settings import load
+from wastewatch.sinks.clickhouse.database import open_database
+from wastewatch.sinks.clickhouse.settings import StorageSettings
+with open_database(load(StorageSettings)) as database:
+    database.command("CREATE TABLE kept ENGINE = MergeTree ORDER BY n AS SELECT 42 AS n")
+    print("holding", flush=True)
+    time.sleep(200)
+"""
+
+
+def test_a_guest_works_through_the_holder_and_takes_over_when_it_is_killed(tmp_path, monkeypatch):
+    monkeypatch.setenv("WASTEWATCH_DATA_DIR", str(tmp_path / ("a long name é " * 12)))
+    settings = load(StorageSettings)
+    with Service(tmp_path / "log", HOLDER, command=[sys.executable, "-c"]) as holder:
+        holder.wait_for_output("holding")
+        assert stat.S_IMODE((settings.data_dir / "database").stat().st_mode) == 0o700
+        with open_database(settings) as guest:
+            guest.command("CREATE TABLE staging (day Date, usd Decimal(38, 12), note String) ENGINE = Memory")
+            rows = ((date(2026, 1, 2), Decimal("1E-9"), "x" * 100) for _ in range(200_000))
+            guest.insert("staging", ["day", "usd", "note"], rows)
+            assert guest.query("SELECT sum(usd) AS usd FROM staging") == [{"usd": Decimal("0.0002")}]
+            with pytest.raises(WastewatchError, match="UNKNOWN_TABLE"):
+                guest.query("SELECT * FROM missing")
+
+            holder.kill()
+            assert guest.query("SELECT n FROM kept") == [{"n": 42}]
+            with open_database(settings) as next_guest:
+                assert next_guest.query("SELECT n FROM kept") == [{"n": 42}]
+
+
+def test_commands_that_start_and_end_at_once_each_run_exactly_once():
+    settings = load(StorageSettings)
+
+    def command(number):
+        with open_database(settings) as opened:
+            opened.command("CREATE TABLE IF NOT EXISTS seen (n UInt8) ENGINE = MergeTree ORDER BY n")
+            for _ in range(number):
+                opened.insert("seen", ["n"], [(number,)])
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(command, [1, 2, 3, 4]))
+    with open_database(settings) as opened:
+        assert opened.query("SELECT sum(n) AS total FROM seen") == [{"total": 1 + 4 + 9 + 16}]
+
+
+def test_migrations_run_once_when_several_processes_start_together(database, tmp_path):
+    for file in migrate.MIGRATIONS.iterdir():
+        (tmp_path / file.name).write_bytes(file.read_bytes())
+    (tmp_path / "9000_count.sql").write_text(
+        "-- A comment;\nCREATE TABLE IF NOT EXISTS runs (n UInt8) ENGINE = Memory;\n"
+        "INSERT INTO runs SELECT sleep(0.3);\n"
+    )
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(lambda _: migrate.migrate(database._connection, folder=tmp_path), range(3)))
+    assert len(database.query("SELECT * FROM runs")) == 1
+
+    refusal = pytest.raises(WastewatchError, match=r"newer release .*migration 9000.*upgrade wastewatch")
+    with refusal, open_database(load(StorageSettings)):
+        pass
+
+
+def test_a_migration_that_was_cut_short_is_finished_by_the_next_start(database, monkeypatch):
+    database.command("TRUNCATE TABLE migrations")
+    database.command("DROP VIEW executions")
+    database.command("CREATE TABLE migration_lock (unused UInt8) ENGINE = Null")
+    monkeypatch.setattr(migrate, "ABANDONED_SECONDS", 0)
+    with open_database(load(StorageSettings)) as opened:
+        assert opened.query("SELECT * FROM executions") == []
+
+
+@pytest.mark.parametrize(
+    ("server", "cause"), [("closed", "Connection refused"), ("silent", "timed out"), ("not ClickHouse", "404")]
+)
+def test_an_unusable_server_is_one_line_with_the_setting_and_no_password(server, cause, caplog):
+    with ExitStack() as stack:
+        listener = stack.enter_context(socket.socket())
+        listener.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        if server == "silent":
+            listener.listen()
+        if server == "not ClickHouse":
+            address = stack.enter_context(Receiver(status=404)).url.split("/")[2]
+        settings = StorageSettings(clickhouse_url=f"http://me:hunter2@{address}", clickhouse_timeout_seconds=0.3)
+        with pytest.raises(WastewatchError) as caught, open_database(settings):
+            pass
+    assert f"{address} (check WASTEWATCH_CLICKHOUSE_URL)" in str(caught.value)
+    assert "hunter2" not in str(caught.value)
+    assert "\n" not in str(caught.value)
+    assert cause in str(caught.value).partition("_URL)")[2]
+    assert caplog.messages == []
+
+
+@pytest.mark.parametrize("url", ["localhost:8123", "tcp://me:hunter2@db:9000", "http://me:hunter2/x@db", "http://"])
+def test_a_malformed_url_is_refused_without_being_repeated(url):
+    with pytest.raises(SettingsError, match="should look like") as caught:
+        load(StorageSettings, clickhouse_url=url)
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("folder", ["what?", f"{os.devnull}/data"])
+def test_an_unusable_data_folder_names_its_setting(folder):
+    with pytest.raises(WastewatchError, match="WASTEWATCH_DATA_DIR"), open_database(StorageSettings(data_dir=folder)):
+        pass

@@ -1,0 +1,47 @@
+import time
+from datetime import date
+from decimal import Decimal
+
+from tests.support.processes import wait_for
+from tests.support.storage import database  # noqa: F401
+from tests.support.stored import call, detection, running, writer_for
+from wastewatch.schemas.detection import Claim
+from wastewatch.sinks.clickhouse.deletion import count_project, delete_before, delete_project, run_retention
+from wastewatch.sinks.clickhouse.settings import StorageSettings
+
+# ruff: noqa: F811
+
+
+def fill(database, project):
+    writer_for(database).write_events([call(project=project)])
+    writer_for(database).write_detections([detection(project=project, claims=[Claim("1", Decimal(1))])])
+    database.command(
+        "CREATE TABLE IF NOT EXISTS added_later (project String, day Date) ENGINE = MergeTree ORDER BY day"
+    )
+    database.insert("added_later", ["project", "day"], [(project, date(2026, 3, 2))])
+
+
+ALL = {"added_later": 1, "stored_claims": 1, "stored_detections": 1, "stored_events": 1}
+
+
+def test_deleting_a_project_empties_every_table_and_spares_the_others(database):
+    doomed = "it's' OR 1 = 1 --"
+    fill(database, doomed)
+    fill(database, "kept")
+    assert count_project(database, doomed) == ALL
+    delete_project(database, doomed)
+    assert (count_project(database, doomed), count_project(database, "kept")) == ({}, ALL)
+
+
+def test_retention_deletes_whole_earlier_days_from_every_table(database):
+    fill(database, "default")
+    assert delete_before(database, date(2026, 3, 2)) == 0
+    assert delete_before(database, date(2026, 3, 3)) == 4
+    assert count_project(database, "default") == {}
+
+
+def test_the_sink_applies_retention_when_it_starts(database):
+    day = 86_400
+    writer_for(database).write_events([call(str(age), timestamp=time.time() - age * day) for age in (29, 32)])
+    with running(run_retention, StorageSettings(retention_days=30), database):
+        wait_for(lambda: database.query("SELECT id FROM calls") == [{"id": "29"}])
