@@ -29,6 +29,7 @@ MODULES = {
     "sinks.expiry": "runtime.kafka.expiry",
     "sinks.following": "sinks.notify.following",
     "sinks.migrate": "sinks.clickhouse.migrate",
+    "sinks.notify.courier": "sinks.notify.sender",
     "sinks.rows": "sinks.clickhouse.rows",
     "sinks.service": "sinks.clickhouse.service",
     "sinks.settings": "sinks.clickhouse.settings",
@@ -49,16 +50,28 @@ MODULES = {
     "sinks.totals": "analysis.totals",
     "sinks.writer": "sinks.clickhouse.writer",
     "storing": "pipeline.storing",
+    "streams.worker.outbox": "streams.worker.producer",
     "supervisor": "pipeline.supervisor",
     "web.queries": "analysis.dashboard",
 }
 
 NAMES: dict[str, dict[str, str]] = {
+    "cli.commands.scan": {"Severity": "cli.options:SeverityChoice"},
+    "cli.commands.tail": {"Severity": "cli.options:SeverityChoice"},
+    "cli.query_output": {"Result": "QueryResult"},
+    "pipeline.supervisor": {"Parts": "ThreadGroup"},
     "runtime.kafka.admin": {
         "GroupOffsets": "runtime.kafka.offsets:GroupOffsets",
         "Position": "runtime.kafka.offsets:Position",
         "expiry_notice": "runtime.kafka.expiry:expiry_notice",
     },
     "schemas.codec": {"avro_schema": "schemas.avro:avro_schema"},
+    "sinks.notify.records": {"Finding": "ReportedDetection", "Incident": "QuietPeriod"},
+    "sinks.notify.sender": {"Courier": "WebhookSender"},
+    "sinks.notify.wording": {"Wording": "NotificationText"},
+    "streams.worker.producer": {"Outbox": "WorkerProducer"},
+    "web.monitor": {"Sample": "HealthSample"},
+    "web.parts": {"Parts": "ServerParts"},
+    "web.progress": {"Progress": "GroupProgress"},
 }
 """By the module's present path: `Old` or `Class.old`, and then `New` or `other.module:New`."""

@@ -1,5 +1,6 @@
 """Options and help panels that several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -18,3 +19,9 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing el
 Port = Annotated[
     int | None, typer.Option("--port", min=0, max=65535, help="The server's port: 8484 unless set; 0 takes a free one.")
 ]
+
+
+class SeverityChoice(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    CRITICAL = "critical"

@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"(Nullable\(|LowCardinality\()*(U?Int\d|Float|Decimal)")
 _NARROWEST_COLUMN = 14
 
 
-class Result(NamedTuple):
+class QueryResult(NamedTuple):
     names: list[str]
     types: list[str]
     rows: list[list[Any]]
@@ -32,7 +32,7 @@ def statements_in(script: str) -> list[str]:
     return [script[part.start() : part.end()].strip() for part in re.finditer("[^;]+", code) if part[0].strip()]
 
 
-def run_statement(database: Database, statement: str, *, all_rows: bool = True) -> Result | bytes:
+def run_statement(database: Database, statement: str, *, all_rows: bool = True) -> QueryResult | bytes:
     """Rows, or else ClickHouse's own output: for a statement that gives none or that names its FORMAT.
 
     Without `all_rows`, it stops soon after it has more than a table shows, so that any result fits in memory.
@@ -44,10 +44,10 @@ def run_statement(database: Database, statement: str, *, all_rows: bool = True) 
     if not output:
         return output
     answer = msgspec.json.Decoder(float_hook=Decimal).decode(output)
-    return Result([c["name"] for c in answer["meta"]], [c["type"] for c in answer["meta"]], answer["data"])
+    return QueryResult([c["name"] for c in answer["meta"]], [c["type"] for c in answer["meta"]], answer["data"])
 
 
-def print_result(result: Result) -> None:
+def print_result(result: QueryResult) -> None:
     """A table, or one block for each row where the columns would not fit."""
     names = [plain(name) for name in result.names]
     rows = [[_cell(value) for value in row] for row in result.rows[:TABLE_ROWS]]

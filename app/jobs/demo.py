@@ -14,7 +14,7 @@ from pydantic import SecretStr
 from wastewatch.analysis.totals import read_detections, read_executions
 from wastewatch.jobs.results import Result
 from wastewatch.jobs.sending import send
-from wastewatch.pipeline.supervisor import Parts, run_worker_process, with_kafka
+from wastewatch.pipeline.supervisor import ThreadGroup, run_worker_process, with_kafka
 from wastewatch.runtime.kafka.admin import delete_topics, ensure_topics
 from wastewatch.runtime.kafka.offsets import GroupOffsets
 from wastewatch.schemas.errors import WastewatchError
@@ -55,10 +55,10 @@ def throwaway(settings: Settings, config: Path | None) -> Iterator[Stage]:
 def run_once(stage: Stage, items: Iterable[Event | Rejected]) -> Result:
     """Sends the events, waits until they and their detections are stored, and reads the result from ClickHouse."""
     settings, database, config = stage
-    with Parts() as storing:
+    with ThreadGroup() as storing:
         storing.start(lambda stop: run_sink(settings, stop, database))
         # The worker publishes its last changes when it stops, so the sink has to outlast it.
-        with Parts() as judging:
+        with ThreadGroup() as judging:
             judging.start(lambda stop: run_worker_process(settings, config, stop, quiet=True))
             sent = send(items, settings)
             _drain(settings, "worker", settings.topics.calls, judging)
@@ -67,7 +67,7 @@ def run_once(stage: Stage, items: Iterable[Event | Rejected]) -> Result:
     return Result(read_executions(database), read_detections(database), sent.rejected)
 
 
-def _drain(settings: Settings, service: str, topic: str, parts: Parts) -> None:
+def _drain(settings: Settings, service: str, topic: str, parts: ThreadGroup) -> None:
     with closing(GroupOffsets(settings, service)) as offsets:
         last, deadline = 0, 0.0
         while lag := offsets.lag(topic):

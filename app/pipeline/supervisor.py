@@ -70,7 +70,7 @@ def _end(child: "subprocess.Popen[bytes]") -> int:
     return child.wait()
 
 
-class Parts:
+class ThreadGroup:
     """Threads that stop together. Leaving the block stops them, and raises the first one's error."""
 
     def __init__(self, stop: threading.Event | None = None) -> None:
@@ -78,7 +78,7 @@ class Parts:
         self._threads: list[threading.Thread] = []
         self._errors: list[Exception] = []
 
-    def __enter__(self) -> "Parts":
+    def __enter__(self) -> "ThreadGroup":
         return self
 
     def __exit__(self, *_: object) -> None:

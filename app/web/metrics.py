@@ -6,7 +6,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from wastewatch.runtime.status import Count
-from wastewatch.web.monitor import Sample
+from wastewatch.web.monitor import HealthSample
 
 COUNTERS = {
     Count.EVENTS: "Events handled.",
@@ -25,7 +25,7 @@ COUNTERS = {
 
 
 class SampleCollector(Collector):
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: HealthSample) -> None:
         self._sample = sample
 
     def collect(self) -> Iterator[Metric]:

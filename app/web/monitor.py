@@ -24,7 +24,7 @@ _REPORTS_REREAD = 500
 log = logging.getLogger(__name__)
 
 
-class Sample(NamedTuple):
+class HealthSample(NamedTuple):
     problems: dict[str, str | None]
     """By check: `kafka`, `database`, `worker`, `sink`. None is healthy. Fit to show to anyone."""
     lag: dict[str, dict[Partition, int]]
@@ -33,7 +33,7 @@ class Sample(NamedTuple):
 
 
 class Monitor:
-    """`sample` is the latest look, taken once before the constructor returns. Close it."""
+    """`sample` is the latest, taken once before the constructor returns. Close it."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings = settings
@@ -43,7 +43,7 @@ class Monitor:
         self._reports: dict[tuple[str, str], Status] = {}
         self._failing: set[str] = set()
         self._closed = threading.Event()
-        self.sample = self._look()
+        self.sample = self._take_sample()
         self._thread = threading.Thread(target=self._watch, name="web-monitor")
         self._thread.start()
 
@@ -55,18 +55,18 @@ class Monitor:
 
     def _watch(self) -> None:
         while not self._closed.wait(min(SAMPLE_SECONDS, self._settings.health_stall_seconds / 2)):
-            self.sample = self._look()
+            self.sample = self._take_sample()
 
-    def _look(self) -> Sample:
+    def _take_sample(self) -> HealthSample:
         problems = {"kafka": self._try("kafka", self._ask_kafka), "database": self._try("database", self._ask_database)}
         progress = self._groups.progress
         if problems["kafka"]:
-            return Sample(problems | dict.fromkeys(CHECKED_SERVICES, "unknown"), {}, self._recent_reports())
+            return HealthSample(problems | dict.fromkeys(CHECKED_SERVICES, "unknown"), {}, self._recent_reports())
         problems |= {service: progress[service].problem() for service in CHECKED_SERVICES}
         lag = {name: {key: at.lag for key, at in group.positions.items()} for name, group in progress.items()}
         if not any(at.committed for at in progress["notify"].positions.values()):
             del lag["notify"]  # It runs only where notifications are set up.
-        return Sample(problems, lag, self._recent_reports())
+        return HealthSample(problems, lag, self._recent_reports())
 
     def _try(self, name: str, ask: Callable[[], object]) -> str | None:
         """The reason goes to the log alone, once, because it can name hosts."""

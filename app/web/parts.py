@@ -15,7 +15,7 @@ from wastewatch.web.monitor import Monitor
 
 
 @dataclass(frozen=True)
-class Parts:
+class ServerParts:
     settings: Settings
     database: Database
     intake: Intake
@@ -30,4 +30,4 @@ class Parts:
         return await asyncio.get_running_loop().run_in_executor(self.page_threads, page)
 
 
-PARTS = web.AppKey("parts", Parts)
+PARTS = web.AppKey("parts", ServerParts)

@@ -9,7 +9,7 @@ Partition = tuple[str, int]
 CHECKED_SERVICES = ("worker", "sink")
 
 
-class Progress:
+class GroupProgress:
     """Follows one consumer group's partitions from sample to sample."""
 
     def __init__(self, stall_seconds: float) -> None:
@@ -42,7 +42,7 @@ class Groups:
     def __init__(self, settings: KafkaSettings, services: Iterable[str], stall_seconds: float) -> None:
         calls, detections = settings.topics.calls, settings.topics.detections
         self._topics = {"worker": [calls], "sink": [calls, detections], "notify": [detections]}
-        self.progress = {service: Progress(stall_seconds) for service in services}
+        self.progress = {service: GroupProgress(stall_seconds) for service in services}
         self._offsets = {service: GroupOffsets(settings, service) for service in self.progress}
 
     def sample(self, clock: Callable[[], float]) -> None:

@@ -19,7 +19,7 @@ from wastewatch.web.dashboard import pages, sign_in, upload
 from wastewatch.web.guarding import guard
 from wastewatch.web.ingestion import Ingestion
 from wastewatch.web.monitor import Monitor
-from wastewatch.web.parts import PARTS, Parts
+from wastewatch.web.parts import PARTS, ServerParts
 
 MAX_URL_BYTES = 65_536
 _DRAIN_SECONDS = 15
@@ -42,7 +42,7 @@ def run_server(
             ThreadPoolExecutor(_PAGE_THREADS, "web-pages") as page_threads,
         ):
             app = web.Application(middlewares=[guard])
-            app[PARTS] = Parts(settings, database, Intake(), ingestion, monitor, page_threads)
+            app[PARTS] = ServerParts(settings, database, Intake(), ingestion, monitor, page_threads)
             for module in (api, traces, operations, pages, sign_in, upload):
                 app.add_routes(module.routes)
             asyncio.run(_serve(app, listener, stop, ready))

@@ -10,7 +10,7 @@ from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.timestamps import to_datetime
 from wastewatch.sinks.notify.records import Notification
 from wastewatch.sinks.notify.settings import Route
-from wastewatch.sinks.notify.wording import Wording, inert, put_in_words
+from wastewatch.sinks.notify.wording import NotificationText, inert, put_in_words
 
 _SLACK_TEXT_CHARS = 3000
 _PAGERDUTY_SUMMARY_CHARS = 1024
@@ -40,7 +40,7 @@ def request_headers(notification: Notification, route: Route, body: bytes, now: 
     return headers
 
 
-def _json(notification: Notification, words: Wording) -> dict[str, Any]:
+def _json(notification: Notification, words: NotificationText) -> dict[str, Any]:
     return {
         "id": notification.id,
         "type": notification.kind,
@@ -60,7 +60,7 @@ def _json(notification: Notification, words: Wording) -> dict[str, Any]:
     }
 
 
-def _slack(words: Wording) -> dict[str, Any]:
+def _slack(words: NotificationText) -> dict[str, Any]:
     """Users' text goes only where Slack reads no markup."""
 
     def plain(text: str, most: int = _SLACK_TEXT_CHARS) -> dict[str, Any]:
@@ -79,7 +79,7 @@ def _slack(words: Wording) -> dict[str, Any]:
     return {"text": html.escape(words.title, quote=False), "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
 
 
-def _pagerduty(notification: Notification, words: Wording, route: Route) -> dict[str, Any]:
+def _pagerduty(notification: Notification, words: NotificationText, route: Route) -> dict[str, Any]:
     assert route.routing_key
     details = {"what": words.happening, "cost": words.cost, "advice": words.advice, "tags": words.tags}
     return {

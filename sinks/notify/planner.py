@@ -13,11 +13,11 @@ from typing import TypeVar
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
 from wastewatch.schemas.event import MAX_NAME_CHARS, MAX_TAGS
 from wastewatch.schemas.hashing import digest
-from wastewatch.sinks.notify.records import Case, Changes, Finding, Incident, Notification
+from wastewatch.sinks.notify.records import Case, Changes, Notification, QuietPeriod, ReportedDetection
 from wastewatch.sinks.notify.settings import NotifySettings
 
 REMEMBER_SECONDS = 3 * 86_400
-_MAX_FINDINGS = 50
+_MAX_DETECTIONS = 50
 _MAX_SIGNATURES = 50
 _MAX_EXAMPLES = 3
 _MAX_TEXT_CHARS = 600
@@ -34,19 +34,19 @@ class Planner:
         self._routes = [(route.destination, route) for route in settings.all_routes()]
         self._cases: dict[str, Case] = {}
         self._waiting: dict[str, Case] = {}
-        self._incidents: defaultdict[tuple[str, str], dict[str, Incident]] = defaultdict(dict)
+        self._periods: defaultdict[tuple[str, str], dict[str, QuietPeriod]] = defaultdict(dict)
         self.outbox: dict[str, Notification] = {}
 
     def restore(self, changes: Changes) -> None:
         for key, case in changes.cases.items():
             _put(self._cases, key, case)
             _put(self._waiting, key, case if case and case.due_at is not None else None)
-        for key, incident in changes.incidents.items():
-            if incident:
-                self._incidents[incident.destination, incident.project][key] = incident
+        for key, period in changes.incidents.items():
+            if period:
+                self._periods[period.destination, period.project][key] = period
             else:
-                for incidents in self._incidents.values():
-                    incidents.pop(key, None)
+                for periods in self._periods.values():
+                    periods.pop(key, None)
         for key, notification in changes.outbox.items():
             _put(self.outbox, key, notification)
 
@@ -66,12 +66,12 @@ class Planner:
         for key, case in list(self._waiting.items()):
             if case.due_at is not None and case.due_at <= now:
                 yield self._applied(self._settle(key, case, now))
-        for group, incidents in list(self._incidents.items()):
-            for key, incident in list(incidents.items()):
-                if incident.ends_at <= now:
-                    yield self._applied(self._close(key, incident, now))
-            if not incidents:
-                del self._incidents[group]
+        for group, periods in list(self._periods.items()):
+            for key, period in list(periods.items()):
+                if period.ends_at <= now:
+                    yield self._applied(self._close(key, period, now))
+            if not periods:
+                del self._periods[group]
         # Cases are kept in the order of their last change.
         while self._cases and next(iter(self._cases.values())).changed_at < now - REMEMBER_SECONDS:
             del self._cases[next(iter(self._cases))]
@@ -89,26 +89,26 @@ class Planner:
         case = self._cases.get(key) or Case(
             destination=destination, project=detection.project[:100], execution_id=execution_id, changed_at=now
         )
-        finding = _finding(detection)
-        known = case.findings.get(finding.id)
-        if known and _progress(known) >= _progress(finding):
+        reported = _reported(detection)
+        known = case.findings.get(reported.id)
+        if known and _progress(known) >= _progress(reported):
             return
-        raises_severity = not case.findings or SEVERITY_RANK[finding.severity] > SEVERITY_RANK[case.severity]
-        if not known and len(case.findings) >= _MAX_FINDINGS and not raises_severity:
+        raises_severity = not case.findings or SEVERITY_RANK[reported.severity] > SEVERITY_RANK[case.severity]
+        if not known and len(case.findings) >= _MAX_DETECTIONS and not raises_severity:
             return
         changes = Changes(cases={key: case})
-        incidents = self._incidents[destination, case.project]
-        if summary := incidents.get(case.counted_in):
-            summary.wasted_usd += finding.wasted_usd - (known.wasted_usd if known else 0)
+        periods = self._periods[destination, case.project]
+        if summary := periods.get(case.counted_in):
+            summary.wasted_usd += reported.wasted_usd - (known.wasted_usd if known else 0)
             summary.critical += raises_severity
-            if all(other.signature != finding.signature for other in case.findings.values()):
-                _count_signature(summary, finding.signature, 1)
+            if all(other.signature != reported.signature for other in case.findings.values()):
+                _count_signature(summary, reported.signature, 1)
             changes.incidents[case.counted_in] = summary
         elif case.told and (own := self._matching(case)):
             # Other executions may trip the rules of the same loop in another order.
-            _count_signature(incidents[own], finding.signature, 0)
-            changes.incidents[own] = incidents[own]
-        case.findings[finding.id] = finding
+            _count_signature(periods[own], reported.signature, 0)
+            changes.incidents[own] = periods[own]
+        case.findings[reported.id] = reported
         case.tags = {name[:64]: text[:MAX_NAME_CHARS] for name, text in list(detection.tags.items())[:MAX_TAGS]}
         case.changed_at = now
         if case.due_at is None and SEVERITY_RANK[case.severity] >= max(least, SEVERITY_RANK[case.settled] + 1):
@@ -117,11 +117,11 @@ class Planner:
 
     def _matching(self, case: Case) -> str | None:
         """Of the quiet periods that share a signature with the case, the one that has said the most."""
-        signatures = {finding.signature for finding in case.findings.values()}
+        signatures = {reported.signature for reported in case.findings.values()}
         matches = {
-            key: (-SEVERITY_RANK[incident.told], incident.ends_at, key)
-            for key, incident in self._incidents[case.destination, case.project].items()
-            if not signatures.isdisjoint(incident.signatures)
+            key: (-SEVERITY_RANK[period.told], period.ends_at, key)
+            for key, period in self._periods[case.destination, case.project].items()
+            if not signatures.isdisjoint(period.signatures)
         }
         return min(matches, key=matches.__getitem__, default=None)
 
@@ -132,28 +132,28 @@ class Planner:
         if case.execution_id is None:
             changes.outbox[notification.id] = notification
             return changes
-        incidents = self._incidents[case.destination, case.project]
+        periods = self._periods[case.destination, case.project]
         name = self._matching(case)
-        if not name and len(incidents) >= self._settings.notify_burst:
-            name = next((name for name, other in incidents.items() if other.overflow), None)
+        if not name and len(periods) >= self._settings.notify_burst:
+            name = next((name for name, other in periods.items() if other.overflow), None)
         if name:
-            incident = incidents[name]
+            period = periods[name]
         else:
-            name, crowded = notification.id, len(incidents) >= self._settings.notify_burst
-            incident = self._new_incident(case, now, overflow=crowded)
-        changes.incidents[name] = incident
-        if SEVERITY_RANK[case.severity] > SEVERITY_RANK[incident.told]:
-            incident.told, case.told = case.severity, True
-            for finding in case.findings.values():
-                _count_signature(incident, finding.signature, 0)
+            name, crowded = notification.id, len(periods) >= self._settings.notify_burst
+            period = self._new_period(case, now, overflow=crowded)
+        changes.incidents[name] = period
+        if SEVERITY_RANK[case.severity] > SEVERITY_RANK[period.told]:
+            period.told, case.told = case.severity, True
+            for reported in case.findings.values():
+                _count_signature(period, reported.signature, 0)
             changes.outbox[notification.id] = notification
-        elif case.counted_in not in incidents:
+        elif case.counted_in not in periods:
             case.counted_in = name
-            _hold(incident, case)
+            _hold(period, case)
         return changes
 
-    def _new_incident(self, source: Case | Incident, now: float, *, overflow: bool) -> Incident:
-        return Incident(
+    def _new_period(self, source: Case | QuietPeriod, now: float, *, overflow: bool) -> QuietPeriod:
+        return QuietPeriod(
             destination=source.destination,
             project=source.project,
             ends_at=now + self._settings.notify_quiet_seconds,
@@ -162,13 +162,13 @@ class Planner:
             overflow=overflow,
         )
 
-    def _close(self, key: str, incident: Incident, now: float) -> Changes:
+    def _close(self, key: str, period: QuietPeriod, now: float) -> Changes:
         changes = Changes(incidents={key: None})
-        if incident.executions:
-            summary = _summary(incident, key, now)
+        if period.executions:
+            summary = _summary(period, key, now)
             changes.outbox[summary.id] = summary
             # The problem goes on, and so does the quiet.
-            following = changes.incidents[summary.id] = self._new_incident(incident, now, overflow=incident.overflow)
+            following = changes.incidents[summary.id] = self._new_period(period, now, overflow=period.overflow)
             following.told = summary.severity
             following.signatures = dict.fromkeys(summary.signatures, 0)
         return changes
@@ -180,17 +180,17 @@ def _put(table: dict[str, T], key: str, value: T | None) -> None:
         table[key] = value
 
 
-def _progress(finding: Finding) -> tuple[int, int]:
-    return finding.revision, SEVERITY_RANK[finding.severity]
+def _progress(reported: ReportedDetection) -> tuple[int, int]:
+    return reported.revision, SEVERITY_RANK[reported.severity]
 
 
-def _finding(detection: Detection) -> Finding:
+def _reported(detection: Detection) -> ReportedDetection:
     """Bounded, so that any detection fits in a message to Kafka and to a receiver."""
     burn, wasted = (
         Decimal(0) if usd.is_nan() else round(min(max(usd, Decimal(0)), _MAX_USD), 12)
         for usd in (detection.estimated_burn, detection.wasted_usd)
     )
-    return Finding(
+    return ReportedDetection(
         id=detection.id[:128],
         revision=min(max(detection.revision, 0), 2**63 - 1),
         rule=detection.rule[:128],
@@ -203,21 +203,21 @@ def _finding(detection: Detection) -> Finding:
     )
 
 
-def _count_signature(incident: Incident, signature: str, executions: int) -> None:
-    if signature in incident.signatures or len(incident.signatures) < _MAX_SIGNATURES:
-        incident.signatures[signature] = incident.signatures.get(signature, 0) + executions
+def _count_signature(period: QuietPeriod, signature: str, executions: int) -> None:
+    if signature in period.signatures or len(period.signatures) < _MAX_SIGNATURES:
+        period.signatures[signature] = period.signatures.get(signature, 0) + executions
 
 
-def _hold(incident: Incident, case: Case) -> None:
+def _hold(period: QuietPeriod, case: Case) -> None:
     findings = case.worst_first()
-    incident.executions += 1
-    incident.critical += case.severity == "critical"
-    incident.wasted_usd += case.wasted_usd
-    incident.examples = [*incident.examples, case.execution_id or ""][:_MAX_EXAMPLES]
-    if not incident.leading or findings[0].wasted_usd > incident.leading.wasted_usd:
-        incident.leading = findings[0]
-    for signature in dict.fromkeys(finding.signature for finding in findings):
-        _count_signature(incident, signature, 1)
+    period.executions += 1
+    period.critical += case.severity == "critical"
+    period.wasted_usd += case.wasted_usd
+    period.examples = [*period.examples, case.execution_id or ""][:_MAX_EXAMPLES]
+    if not period.leading or findings[0].wasted_usd > period.leading.wasted_usd:
+        period.leading = findings[0]
+    for signature in dict.fromkeys(reported.signature for reported in findings):
+        _count_signature(period, signature, 1)
 
 
 def _about(case: Case, key: str, now: float) -> Notification:
@@ -235,23 +235,23 @@ def _about(case: Case, key: str, now: float) -> Notification:
         findings=findings,
         executions=int(case.execution_id is not None),
         critical_executions=int(case.execution_id is not None and case.severity == "critical"),
-        signatures={finding.signature: int(case.execution_id is not None) for finding in findings},
+        signatures={reported.signature: int(case.execution_id is not None) for reported in findings},
     )
 
 
-def _summary(incident: Incident, key: str, now: float) -> Notification:
-    ranked = sorted(incident.signatures.items(), key=lambda item: -item[1])
+def _summary(period: QuietPeriod, key: str, now: float) -> Notification:
+    ranked = sorted(period.signatures.items(), key=lambda item: -item[1])
     return Notification(
         id=digest(f"{key}/summary", 32),
-        destination=incident.destination,
+        destination=period.destination,
         created_at=now,
         kind="summary",
-        severity="critical" if incident.critical else "warning",
-        project=incident.project,
-        wasted_usd=incident.wasted_usd,
-        findings=[incident.leading] if incident.leading else [],
-        executions=incident.executions,
-        critical_executions=incident.critical,
+        severity="critical" if period.critical else "warning",
+        project=period.project,
+        wasted_usd=period.wasted_usd,
+        findings=[period.leading] if period.leading else [],
+        executions=period.executions,
+        critical_executions=period.critical,
         signatures={signature: count for signature, count in ranked if count},
-        examples=incident.examples,
+        examples=period.examples,
     )

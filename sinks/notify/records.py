@@ -1,4 +1,4 @@
-"""What the notifier remembers. These are stored in Kafka: a new field needs a default."""
+"""What the notifier remembers. These are stored in Kafka: a field keeps its name, and a new one needs a default."""
 
 from decimal import Decimal
 from typing import Literal
@@ -8,7 +8,7 @@ from msgspec import Struct
 from wastewatch.schemas.detection import SEVERITY_RANK, Severity
 
 
-class Finding(Struct, kw_only=True):
+class ReportedDetection(Struct, kw_only=True):
     """The part of a detection that may be sent. Evidence is left out, because it can hold arguments."""
 
     id: str
@@ -29,7 +29,7 @@ class Case(Struct, kw_only=True):
     project: str
     execution_id: str | None
     tags: dict[str, str] = {}
-    findings: dict[str, Finding] = {}
+    findings: dict[str, ReportedDetection] = {}
     changed_at: float
     due_at: float | None = None
     """When to decide what to say about it."""
@@ -37,7 +37,7 @@ class Case(Struct, kw_only=True):
     """The severity at which it was last told, or left to a summary."""
     told: bool = False
     counted_in: str = ""
-    """The incident whose summary includes it."""
+    """The quiet period whose summary includes it."""
 
     @property
     def severity(self) -> Severity:
@@ -47,14 +47,14 @@ class Case(Struct, kw_only=True):
     def wasted_usd(self) -> Decimal:
         return sum((finding.wasted_usd for finding in self.findings.values()), Decimal(0))
 
-    def worst_first(self) -> list[Finding]:
+    def worst_first(self) -> list[ReportedDetection]:
         return sorted(
             self.findings.values(),
             key=lambda found: (-SEVERITY_RANK[found.severity], -found.wasted_usd, -found.estimated_burn, found.id),
         )
 
 
-class Incident(Struct, kw_only=True):
+class QuietPeriod(Struct, kw_only=True):
     """One quiet period of signatures that were seen together, and the executions held back during it."""
 
     destination: str
@@ -69,7 +69,7 @@ class Incident(Struct, kw_only=True):
     critical: int = 0
     wasted_usd: Decimal = Decimal(0)
     examples: list[str] = []
-    leading: Finding | None = None
+    leading: ReportedDetection | None = None
 
 
 class Notification(Struct, kw_only=True):
@@ -83,7 +83,7 @@ class Notification(Struct, kw_only=True):
     execution_id: str | None = None
     tags: dict[str, str] = {}
     wasted_usd: Decimal
-    findings: list[Finding]
+    findings: list[ReportedDetection]
     executions: int = 1
     critical_executions: int = 0
     signatures: dict[str, int] = {}
@@ -94,7 +94,7 @@ class Changes(Struct, omit_defaults=True):
     """Changes that belong together, written as one message. None deletes."""
 
     cases: dict[str, Case | None] = {}
-    incidents: dict[str, Incident | None] = {}
+    incidents: dict[str, QuietPeriod | None] = {}
     outbox: dict[str, Notification | None] = {}
     since: float | None = None
     """Detections published before this time were there before notifications were set up."""

@@ -20,9 +20,9 @@ from wastewatch.runtime.kafka.side_topics import Appender, ensure_side_topic, pa
 from wastewatch.runtime.status import Count, StatusReporter
 from wastewatch.schemas.codec import decode_detection
 from wastewatch.schemas.errors import InvalidEventError, WastewatchError
-from wastewatch.sinks.notify.courier import GIVE_UP_SECONDS, Courier, Outcome
 from wastewatch.sinks.notify.planner import Planner
 from wastewatch.sinks.notify.records import Changes, Notification
+from wastewatch.sinks.notify.sender import GIVE_UP_SECONDS, Outcome, WebhookSender
 from wastewatch.sinks.notify.settings import NotifierSettings
 
 log = logging.getLogger(__name__)
@@ -101,7 +101,9 @@ class _Shift:
         self._reader.consumer.assign([TopicPartition(topic, number) for number in numbers])
         self._outcomes: queue.SimpleQueue[tuple[Notification, Outcome]] = queue.SimpleQueue()
         routes = {route.destination: route for route in reversed(settings.all_routes())}
-        self._couriers = {key: Courier(route, settings.dashboard_url, self._outcomes) for key, route in routes.items()}
+        self._senders = {
+            key: WebhookSender(route, settings.dashboard_url, self._outcomes) for key, route in routes.items()
+        }
         self._handed_over: set[str] = set()
         cleanup.callback(self._finish)
         log.info("Notifications go to %s", ", ".join(sorted({route.host for route in routes.values()})))
@@ -158,8 +160,8 @@ class _Shift:
 
     def _hand_over(self, notification: Notification) -> None:
         self._handed_over.add(notification.id)
-        if courier := self._couriers.get(notification.destination):
-            courier.send(notification)
+        if sender := self._senders.get(notification.destination):
+            sender.send(notification)
         else:
             log.warning("Dropped notification %s: its route is no longer in the settings", notification.id)
             self._outcomes.put((notification, "dropped"))
@@ -173,9 +175,9 @@ class _Shift:
                 self._write([self._planner.done(notification)])
 
     def _finish(self) -> None:
-        for courier in self._couriers.values():
-            courier.stop()
-        for courier in self._couriers.values():
-            courier.join()
+        for sender in self._senders.values():
+            sender.stop()
+        for sender in self._senders.values():
+            sender.join()
         self._note_outcomes()
         self._journal.flush()

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from wastewatch.schemas.money import dollars
 from wastewatch.schemas.signal_wording import WORDING, advise
-from wastewatch.sinks.notify.records import Finding, Notification
+from wastewatch.sinks.notify.records import Notification, ReportedDetection
 
 _SHOWN = 4
 _INVISIBLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
@@ -14,7 +14,7 @@ _INVISIBLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 _HARMLESS = str.maketrans("<>@`*[]", "\u2039\u203a\uff20'\u2217()")
 
 
-class Wording(NamedTuple):
+class NotificationText(NamedTuple):
     title: str
     happening: list[str]
     cost: str
@@ -34,7 +34,7 @@ def inert(text: str, most: int = 600) -> str:
     return line if len(line) <= most else line[: most - 1] + "…"
 
 
-def put_in_words(notification: Notification, dashboard_url: str | None) -> Wording:
+def put_in_words(notification: Notification, dashboard_url: str | None) -> NotificationText:
     findings, project = notification.findings, inert(notification.project, 40)
     severity, usd = notification.severity.capitalize(), dollars(notification.wasted_usd)
     signature = next(iter(notification.signatures), findings[0].signature)
@@ -59,7 +59,7 @@ def put_in_words(notification: Notification, dashboard_url: str | None) -> Wordi
         page, link_text = f"execution?id={quote(execution, safe='')}", "Open the execution"
     tags = ", ".join(f"{name}={value}" for name, value in notification.tags.items())
     link = f"{dashboard_url}/projects/{quote(notification.project, safe='')}/{page}" if dashboard_url else None
-    return Wording(title, happening, cost, _advice(findings), tags and f"Tags: {inert(tags)}", link, link_text)
+    return NotificationText(title, happening, cost, _advice(findings), tags and f"Tags: {inert(tags)}", link, link_text)
 
 
 def _mixed(notification: Notification) -> bool:
@@ -80,7 +80,7 @@ def _summary_lines(notification: Notification) -> list[str]:
     ]
 
 
-def _advice(findings: list[Finding]) -> str:
+def _advice(findings: list[ReportedDetection]) -> str:
     if findings[0].rule in WORDING:
         return f"What to do: {advise(findings[0].rule, None)}"
     actions = dict.fromkeys(inert(finding.suggested_action.replace("_", " ")).rstrip(".") for finding in findings)

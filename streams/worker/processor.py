@@ -15,7 +15,7 @@ from wastewatch.schemas.codec import Origin, decode_event, encode_event
 from wastewatch.schemas.errors import InvalidEventError, WastewatchError
 from wastewatch.streams.engine import Engine
 from wastewatch.streams.state import State
-from wastewatch.streams.worker.outbox import Outbox
+from wastewatch.streams.worker.producer import WorkerProducer
 from wastewatch.streams.worker.store import WINDOW_SECONDS, Key, Store
 
 IDLE_SECONDS = 30
@@ -28,7 +28,9 @@ Commit = Callable[[dict[int, int]], Awaitable[bool]]
 class Processor:
     """Any exception from here must end the process, with nothing more committed."""
 
-    def __init__(self, engine: Engine, store: Store, outbox: Outbox, commit: Commit, counts: dict[str, float]) -> None:
+    def __init__(
+        self, engine: Engine, store: Store, outbox: WorkerProducer, commit: Commit, counts: dict[str, float]
+    ) -> None:
         self._engine, self._store, self._outbox, self._commit, self._counts = engine, store, outbox, commit, counts
         self._lock = asyncio.Lock()
         self._partitions = 0

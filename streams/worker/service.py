@@ -21,8 +21,8 @@ from wastewatch.streams.settings import WorkerSettings
 from wastewatch.streams.worker.faust_app import build_app, calls_topic, state_table
 from wastewatch.streams.worker.fetching import Consumer, Phase
 from wastewatch.streams.worker.heap import collect_garbage_rarely, return_free_memory
-from wastewatch.streams.worker.outbox import Outbox
 from wastewatch.streams.worker.processor import Processor
+from wastewatch.streams.worker.producer import WorkerProducer
 from wastewatch.streams.worker.store import Store
 
 CHECKPOINT_SECONDS = 1.0
@@ -53,7 +53,7 @@ class Worker:
         self._stalled_seconds = STALLED_SECONDS + settings.kafka_session_seconds
         self._status = StatusReporter(settings, "worker")
         self._offsets = GroupOffsets(settings, "worker")
-        self._outbox = Outbox(settings, self._status.counts)
+        self._outbox = WorkerProducer(settings, self._status.counts)
         self._engine = Engine(settings)
         self._failure: BaseException | None = None
         self._waiting_since: float | None = None

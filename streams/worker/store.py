@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from wastewatch.streams.state import State, restore, save
-from wastewatch.streams.worker.outbox import Outbox
+from wastewatch.streams.worker.producer import WorkerProducer
 
 WINDOW_SECONDS = 3600
 _CACHED = 2000
@@ -44,7 +44,7 @@ class Store:
     So a worker that wakes from a freeze and writes once more cannot replace what its successor wrote.
     """
 
-    def __init__(self, table: Any, outbox: Outbox) -> None:
+    def __init__(self, table: Any, outbox: WorkerProducer) -> None:
         self._table = table
         self._outbox = outbox
         self._epoch = ""

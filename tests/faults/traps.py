@@ -50,13 +50,13 @@ def around(owner, name):
 
 def trap_the_worker(folder):
     from wastewatch.streams.worker.fetching import Consumer
-    from wastewatch.streams.worker.outbox import Outbox
     from wastewatch.streams.worker.processor import Processor
+    from wastewatch.streams.worker.producer import WorkerProducer
     from wastewatch.streams.worker.store import Store
 
     applied, unacknowledged, unwritten, half_written, uncommitted, committed = WORKER_STEPS
 
-    @around(Outbox, "publish")
+    @around(WorkerProducer, "publish")
     def _(publish, self, detections):
         if detections:
             trap(folder, applied)

@@ -47,12 +47,12 @@ def demo(
 
 
 def _serve(stage: "Stage") -> None:
-    from wastewatch.pipeline.supervisor import Parts, run_worker_process
+    from wastewatch.pipeline.supervisor import ThreadGroup, run_worker_process
     from wastewatch.sinks.clickhouse.service import run_sink
     from wastewatch.web.server import run_server
 
     settings, database, config = stage
-    with Parts(stop_on_signal()) as parts:
+    with ThreadGroup(stop_on_signal()) as parts:
         parts.start(lambda stop: run_worker_process(settings, config, stop, quiet=True))
         parts.start(lambda stop: run_sink(settings, stop, database))
         run_server(settings, parts.stop, database, lambda url: err.print(f"\nThe dashboard is at {url} (Ctrl-C stops)"))

@@ -1,16 +1,9 @@
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from wastewatch.cli.inputs import Files, check_files, read_inputs
-from wastewatch.cli.options import TRY, AsJson, Config
-
-
-class Severity(StrEnum):
-    INFO = "info"
-    WARNING = "warning"
-    CRITICAL = "critical"
+from wastewatch.cli.options import TRY, AsJson, Config, SeverityChoice
 
 
 def scan(
@@ -18,7 +11,8 @@ def scan(
     as_json: AsJson = False,
     config: Config = None,
     fail_on: Annotated[
-        Severity | None, typer.Option(case_sensitive=False, help="Exit with 1 if a detection is at least this severe.")
+        SeverityChoice | None,
+        typer.Option(case_sensitive=False, help="Exit with 1 if a detection is at least this severe."),
     ] = None,
 ) -> None:
     """Run the rules over call logs, with no broker or database.

@@ -20,7 +20,7 @@ def sql(
     Try `wastewatch sql "SELECT model, sum(cost_usd) FROM calls GROUP BY model"`. `SHOW TABLES` lists the views,
     and a closing `FORMAT CSVWithNames`, or any other format, gives ClickHouse's own output.
     """
-    from wastewatch.cli.query_output import Result, print_result, run_statement, statements_in
+    from wastewatch.cli.query_output import QueryResult, print_result, run_statement, statements_in
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
 
@@ -36,7 +36,7 @@ def sql(
         signal.signal(number, signal.SIG_DFL)
     with open_database(settings) as database:
         result = run_statement(database, statements[0], all_rows=as_json)
-    if not isinstance(result, Result):
+    if not isinstance(result, QueryResult):
         sys.stdout.buffer.write(result or b"[]\n" * as_json)
     elif as_json:
         print_json([dict(zip(result.names, row, strict=True)) for row in result.rows])

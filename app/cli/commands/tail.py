@@ -1,23 +1,18 @@
 """`wastewatch tail`."""
 
 import logging
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from wastewatch.cli.options import OPERATE, Config
+from wastewatch.cli.options import OPERATE, Config, SeverityChoice
 from wastewatch.cli.terminal import err, out, print_json, start_logging, stop_on_signal
 
 
-class Severity(StrEnum):
-    INFO = "info"
-    WARNING = "warning"
-    CRITICAL = "critical"
-
-
 def tail(
-    severity: Annotated[Severity, typer.Option(case_sensitive=False, help="This severity and above.")] = Severity.INFO,
+    severity: Annotated[
+        SeverityChoice, typer.Option(case_sensitive=False, help="This severity and above.")
+    ] = SeverityChoice.INFO,
     rules: Annotated[
         list[str] | None, typer.Option("--rule", metavar="NAME", help="Only this rule or signal. Repeatable.")
     ] = None,

@@ -15,14 +15,14 @@ def up(port: Port = None, config: Config = None) -> None:
     """
     stop = stop_on_signal()
     from wastewatch.pipeline.storing import run_storing
-    from wastewatch.pipeline.supervisor import Parts, run_worker_process, with_kafka
+    from wastewatch.pipeline.supervisor import ThreadGroup, run_worker_process, with_kafka
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
     from wastewatch.web.server import run_server
 
     start_logging()
     with with_kafka(load_settings(config, port=port)) as settings, open_database(settings, share=True) as database:
-        with Parts(stop) as parts:
+        with ThreadGroup(stop) as parts:
 
             def start_the_others(url: str) -> None:
                 linked = settings.model_copy(update={"port": int(url.rpartition(":")[2])})

@@ -14,8 +14,8 @@ from wastewatch.runtime.kafka.offsets import Position
 from wastewatch.runtime.status import Count, StatusReporter
 from wastewatch.schemas.event import Event
 from wastewatch.web.metrics import COUNTERS, SampleCollector
-from wastewatch.web.monitor import Sample
-from wastewatch.web.progress import Progress
+from wastewatch.web.monitor import HealthSample
+from wastewatch.web.progress import GroupProgress
 
 
 def commit(settings, service, partition, offset):
@@ -25,7 +25,7 @@ def commit(settings, service, partition, offset):
 
 def stalled_after(*samples):
     """Each sample is a time, then the committed and end offsets of each partition."""
-    progress = Progress(stall_seconds=60)
+    progress = GroupProgress(stall_seconds=60)
     for now, *offsets in samples:
         progress.observe({("calls", n): Position(0, *pair) for n, pair in enumerate(offsets)}, now)
     return [number for _, number in progress.stalled]
@@ -111,6 +111,6 @@ def test_every_count_has_a_metric():
 
 def test_the_manual_lists_every_metric():
     manual = (Path(__file__).parents[3] / "docs" / "monitoring.md").read_text()
-    families = SampleCollector(Sample({}, {}, [])).collect()
+    families = SampleCollector(HealthSample({}, {}, [])).collect()
     names = {family.name + "_total" * (family.type == "counter") for family in families}
     assert set(re.findall(r"^\| `(wastewatch_\w+)`", manual, re.MULTILINE)) == names

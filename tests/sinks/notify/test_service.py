@@ -7,7 +7,7 @@ from tests.support.processes import Service, wait_for
 from tests.support.receiver import Receiver
 from tests.support.stored import detection, publish, running
 from wastewatch.settings import load_settings
-from wastewatch.sinks.notify.courier import retry_after_seconds
+from wastewatch.sinks.notify.sender import retry_after_seconds
 from wastewatch.sinks.notify.service import run_notifier
 
 

@@ -18,8 +18,8 @@ from wastewatch.schemas.errors import WastewatchError
 from wastewatch.streams.engine import Engine
 from wastewatch.streams.worker import store
 from wastewatch.streams.worker.faust_app import build_app, state_table
-from wastewatch.streams.worker.outbox import Outbox
 from wastewatch.streams.worker.processor import Processor
+from wastewatch.streams.worker.producer import WorkerProducer
 
 EVENTS = storm(calls=8)
 HOME = home_partition(EVENTS[0], 4)
@@ -31,7 +31,7 @@ class Worker:
         self.settings, self.counts = settings, defaultdict(float)
         self.commits, self.may_commit = [], True
         self.table = state_table(build_app(settings, "faust"), settings)
-        self.engine, outbox = Engine(settings), Outbox(settings, self.counts)
+        self.engine, outbox = Engine(settings), WorkerProducer(settings, self.counts)
         self.store = store.Store(self.table, outbox)
         self.processor = Processor(self.engine, self.store, outbox, self.commit, self.counts)
 

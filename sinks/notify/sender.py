@@ -43,7 +43,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-class Courier:
+class WebhookSender:
     """Reports every attempt on `outcomes`. Sends in order, unless one notification keeps failing."""
 
     def __init__(
@@ -55,7 +55,7 @@ class Courier:
         self._opener = urllib.request.build_opener(_NoRedirects)
         self._waiting: deque[Notification] = deque()
         self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="courier", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="sender", daemon=True)
         self._thread.start()
 
     def send(self, notification: Notification) -> None:

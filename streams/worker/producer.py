@@ -29,7 +29,7 @@ class _Receipts:
         self.error = self.error or error
 
 
-class Outbox:
+class WorkerProducer:
     """Sends at once, without waiting. `acknowledged` is where a failure shows."""
 
     def __init__(self, settings: KafkaSettings, counts: dict[str, float]) -> None:
