@@ -51,11 +51,13 @@ MODULES = {
     "sinks.writer": "sinks.clickhouse.writer",
     "storing": "pipeline.storing",
     "streams.worker.outbox": "streams.worker.producer",
+    "streams.incident": "streams.detection_state",
     "supervisor": "pipeline.supervisor",
     "web.queries": "analysis.dashboard",
 }
 
 NAMES: dict[str, dict[str, str]] = {
+    "jobs.sample_traffic": {"Execution": "SampleExecution"},
     "cli.commands.scan": {"Severity": "cli.options:SeverityChoice"},
     "cli.commands.tail": {"Severity": "cli.options:SeverityChoice"},
     "cli.query_output": {"Result": "QueryResult"},
@@ -73,5 +75,17 @@ NAMES: dict[str, dict[str, str]] = {
     "web.monitor": {"Sample": "HealthSample"},
     "web.parts": {"Parts": "ServerParts"},
     "web.progress": {"Progress": "GroupProgress"},
+    "streams.detection_state": {"Incident": "DetectionState"},
+    "streams.ledger": {"Entry": "LedgerEntry"},
+    "streams.rule": {"Call": "CallContext"},
+    "streams.rules.context_bloat": {"Turn": "InputSize"},
+    "streams.rules.token_waste": {"Sample": "RecentPrompt"},
+    "streams.rules.vision_re_upload": {"Upload": "SentImage"},
+    "streams.worker.processor": {
+        "Processor.give_up": "revoke",
+        "Processor.look_around": "check_offsets",
+        "Processor.take_over": "assign",
+    },
+    "streams.worker.store": {"Execution": "CachedState"},
 }
 """By the module's present path: `Old` or `Class.old`, and then `New` or `other.module:New`."""

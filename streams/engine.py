@@ -13,9 +13,9 @@ from wastewatch.schemas.event import MAX_TAGS, Event, Kind
 from wastewatch.schemas.hashing import digest
 from wastewatch.schemas.money import dollars
 from wastewatch.schemas.timestamps import to_datetime
-from wastewatch.streams.incident import Incident
+from wastewatch.streams.detection_state import DetectionState
 from wastewatch.streams.ledger import ZERO
-from wastewatch.streams.rule import Call, Finding, Rule
+from wastewatch.streams.rule import CallContext, Finding, Rule
 from wastewatch.streams.rules import RULES
 from wastewatch.streams.settings import EngineSettings, Rules
 from wastewatch.streams.state import Memories, Run, State
@@ -77,7 +77,7 @@ class Engine:
             run.ledger.add(run.events, event.id, cost)
         if event.kind == "chat":
             run.progress.observe(event, run.events, cost, project.policy.progress, project.polling_tools)
-        call = Call(event, run.events, event.timestamp, price, cost, run.progress, run.ledger, self.pricer)
+        call = CallContext(event, run.events, event.timestamp, price, cost, run.progress, run.ledger, self.pricer)
         for rule in project.rules[event.kind]:
             try:
                 for finding in rule.check(call, getattr(run.memories, rule.name)):
@@ -85,18 +85,18 @@ class Engine:
             except Exception as error:
                 self._note_error(rule.name, error)
 
-        crowded = sum(len(incident.claims) for incident in run.incidents) >= MAX_UNPUBLISHED_CLAIMS
+        crowded = sum(len(detection.claims) for detection in run.incidents) >= MAX_UNPUBLISHED_CLAIMS
         return due + [_publish(state, run, found) for found in run.incidents if found.due or (crowded and found.claims)]
 
     def flush(self, state: State) -> list[Detection]:
         """The detections that have changed since they were last published."""
         run = state.run
-        return [_publish(state, run, incident) for incident in run.incidents if incident.unpublished] if run else []
+        return [_publish(state, run, detection) for detection in run.incidents if detection.unpublished] if run else []
 
     def _finish(self, state: State, run: Run) -> list[Detection]:
-        for incident in run.incidents:
-            if incident.blocks:
-                incident.blocks, incident.revision = False, run.events + 1
+        for detection in run.incidents:
+            if detection.blocks:
+                detection.blocks, detection.revision = False, run.events + 1
         last = self.flush(state)
         state.run = None
         return last
@@ -114,75 +114,75 @@ def _add_tags(run: Run, tags: dict[str, str]) -> None:
     for key, value in tags.items():
         if key not in run.tags and len(run.tags) < MAX_TAGS:
             run.tags[key] = value
-            for incident in run.incidents:
-                incident.revision = run.events
+            for detection in run.incidents:
+                detection.revision = run.events
 
 
-def _incident_for(run: Run, rule: str, subject: str, at: float) -> Incident:
-    own = {incident.subject: incident for incident in run.incidents if incident.rule == rule}
+def _detection_for(run: Run, rule: str, subject: str, at: float) -> DetectionState:
+    own = {detection.subject: detection for detection in run.incidents if detection.rule == rule}
     if subject not in own and len(own) >= MAX_SUBJECTS:
         subject = OTHER_SUBJECTS
     if subject not in own:
-        own[subject] = Incident(len(run.incidents), rule, subject, at)
+        own[subject] = DetectionState(len(run.incidents), rule, subject, at)
         run.incidents.append(own[subject])
     return own[subject]
 
 
 def _record(run: Run, project: _Project, rule: Rule[Any, Any], finding: Finding, at: float) -> None:
-    incident = _incident_for(run, rule.name, finding.subject, at)
+    detection = _detection_for(run, rule.name, finding.subject, at)
     label = finding.label or finding.subject
     signature = f"{rule.name}:{label}" if label else rule.name
     excuse = finding.excuse or project.mute(signature, run.tags)
-    if excuse and incident.severity != "info":
+    if excuse and detection.severity != "info":
         # A warning keeps the evidence that raised it, and gains nothing from work that is fine again.
         return
     for burn in finding.burn:
-        incident.add_burn(burn, claimable=not excuse)
-    incident.forget_old_calls(run.ledger)
-    incident.revision, incident.updated_at = run.events, max(at, incident.updated_at)
-    incident.confidence, incident.evidence = round(finding.confidence, 6), finding.evidence
-    incident.action = finding.action
+        detection.add_burn(burn, claimable=not excuse)
+    detection.forget_old_calls(run.ledger)
+    detection.revision, detection.updated_at = run.events, max(at, detection.updated_at)
+    detection.confidence, detection.evidence = round(finding.confidence, 6), finding.evidence
+    detection.action = finding.action
 
-    if incident.severity == "info":
-        incident.signature = signature
+    if detection.severity == "info":
+        detection.signature = signature
         least: Decimal | None = finding.warn_from
         if least is None:
             least = project.policy.warning_usd if rule.adds_up else ZERO
-        if not excuse and incident.backlog_total < least:
+        if not excuse and detection.backlog_total < least:
             excuse = f"the avoidable cost is under {dollars(least)}"
-        incident.excuse = excuse
+        detection.excuse = excuse
     if not excuse:
-        critical = incident.severity == "critical" or incident.burn >= project.policy.critical_usd
-        incident.severity = "critical" if critical else "warning"
-        incident.blocks = rule.name in project.policy.block
-        incident.claim_backlog(run.ledger)
+        critical = detection.severity == "critical" or detection.burn >= project.policy.critical_usd
+        detection.severity = "critical" if critical else "warning"
+        detection.blocks = rule.name in project.policy.block
+        detection.claim_backlog(run.ledger)
 
 
-def _publish(state: State, run: Run, incident: Incident) -> Detection:
-    rule = RULES[incident.rule]
-    identity = [state.project, state.execution_id, run.first_event, incident.rule, incident.subject]
-    detection = Detection(
+def _publish(state: State, run: Run, detection: DetectionState) -> Detection:
+    rule = RULES[detection.rule]
+    identity = [state.project, state.execution_id, run.first_event, detection.rule, detection.subject]
+    message = Detection(
         id=digest("\0".join(identity), 32),
-        revision=incident.revision,
+        revision=detection.revision,
         project=state.project,
         execution_id=state.execution_id,
         tags=dict(run.tags),
-        rule=incident.rule,
-        signature=incident.signature,
-        severity=incident.severity,
-        note=rule.describe(incident.evidence) + (f" Not paged: {incident.excuse}." if incident.excuse else ""),
-        confidence=incident.confidence,
-        suggested_action=incident.action or rule.action,
-        evidence=incident.evidence,
-        opened_at=to_datetime(incident.opened_at),
-        updated_at=to_datetime(incident.updated_at),
-        estimated_burn=incident.burn,
-        wasted_usd=incident.wasted,
-        blocks=incident.blocks,
-        change=incident.change,
-        claims=[Claim(event_id, usd) for event_id, usd in incident.claims.items()],
+        rule=detection.rule,
+        signature=detection.signature,
+        severity=detection.severity,
+        note=rule.describe(detection.evidence) + (f" Not paged: {detection.excuse}." if detection.excuse else ""),
+        confidence=detection.confidence,
+        suggested_action=detection.action or rule.action,
+        evidence=detection.evidence,
+        opened_at=to_datetime(detection.opened_at),
+        updated_at=to_datetime(detection.updated_at),
+        estimated_burn=detection.burn,
+        wasted_usd=detection.wasted,
+        blocks=detection.blocks,
+        change=detection.change,
+        claims=[Claim(event_id, usd) for event_id, usd in detection.claims.items()],
     )
-    incident.claims = {}
-    incident.published_revision, incident.published_severity = incident.revision, incident.severity
-    incident.published_burn = incident.burn
-    return detection
+    detection.claims = {}
+    detection.published_revision, detection.published_severity = detection.revision, detection.severity
+    detection.published_burn = detection.burn
+    return message

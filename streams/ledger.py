@@ -24,7 +24,7 @@ def share(amount: Decimal, part: float, whole: float = 1) -> Decimal:
     return (amount * Decimal(min(part, whole)) / Decimal(whole)).quantize(_SMALLEST, ROUND_DOWN)
 
 
-class Entry(msgspec.Struct, array_like=True, gc=False):
+class LedgerEntry(msgspec.Struct, array_like=True, gc=False):
     number: int
     event_id: str
     cost: Decimal
@@ -33,13 +33,13 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
 
 
 class Ledger(msgspec.Struct, array_like=True, gc=False):
-    entries: list[Entry] = []
-    older: Entry = msgspec.field(default_factory=lambda: Entry(0, "", ZERO))
+    entries: list[LedgerEntry] = []
+    older: LedgerEntry = msgspec.field(default_factory=lambda: LedgerEntry(0, "", ZERO))
     """All calls that have left `entries`, as one. Its number is the last of them."""
     older_claimed: Decimal = ZERO
 
     def add(self, number: int, event_id: str, cost: Decimal) -> None:
-        self.entries.append(Entry(number, event_id, cost))
+        self.entries.append(LedgerEntry(number, event_id, cost))
         if len(self.entries) > NAMED_CALLS:
             oldest = self.entries.pop(0)
             self.older.number = oldest.number
@@ -50,7 +50,7 @@ class Ledger(msgspec.Struct, array_like=True, gc=False):
         """The whole cost of each named call after that event."""
         return [(e.number, e.cost) for e in self.entries[bisect_right(self.entries, number, key=_number) :]]
 
-    def claim(self, holder: int, number: int, amount: Decimal) -> tuple[Entry, Decimal]:
+    def claim(self, holder: int, number: int, amount: Decimal) -> tuple[LedgerEntry, Decimal]:
         """Gives the holder what the amount exceeds earlier claims on that call by, and returns that gain.
 
         Two rules' parts of one call may be the same dollars, so the larger counts and not their sum.

@@ -30,7 +30,7 @@ Words = Annotated[
 
 
 @dataclass(slots=True)
-class Call:
+class CallContext:
     """The event that a rule is shown, and what the engine knows around it."""
 
     event: Event
@@ -117,7 +117,7 @@ class Rule(Generic[T, M]):
     def __init__(self, limits: T) -> None:
         self.limits = limits
 
-    def check(self, call: Call, memory: M) -> Iterable[Finding]:
+    def check(self, call: CallContext, memory: M) -> Iterable[Finding]:
         """Reads no clock and does no I/O. If it raises, the engine logs that and goes on."""
         raise NotImplementedError
 

@@ -7,7 +7,7 @@ import zstandard
 
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.schemas.event import Event
-from wastewatch.streams.incident import Incident
+from wastewatch.streams.detection_state import DetectionState
 from wastewatch.streams.ledger import Ledger
 from wastewatch.streams.progress import Progress
 from wastewatch.streams.rules import RULES
@@ -28,7 +28,7 @@ class Run(msgspec.Struct, omit_defaults=True, gc=False):
     tags: dict[str, str] = {}
     ledger: Ledger = msgspec.field(default_factory=Ledger)
     progress: Progress = msgspec.field(default_factory=Progress)
-    incidents: list[Incident] = []
+    incidents: list[DetectionState] = []
     memories: Any = None
     """A `Memories`."""
 
@@ -65,7 +65,7 @@ class State(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def unpublished(self) -> bool:
-        return self.run is not None and any(incident.unpublished for incident in self.run.incidents)
+        return self.run is not None and any(found.unpublished for found in self.run.incidents)
 
 
 _StoredRun = msgspec.defstruct("Run", [("memories", Memories | None, None)], bases=(Run,))

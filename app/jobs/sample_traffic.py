@@ -15,7 +15,7 @@ _CUSTOMERS = ("customer-a", "customer-b", "customer-c", "customer-d")
 Line = dict[str, Any]
 
 
-class Execution:
+class SampleExecution:
     """Builds one execution's lines in OpenAI's wire format."""
 
     def __init__(self, name: str, team: str, model: str, start: float, rng: random.Random) -> None:
@@ -75,7 +75,7 @@ class Execution:
         return identity | {"timestamp": round(self._at, 3), "tags": self._tags}
 
 
-def _fix_a_bug(run: Execution) -> None:
+def _fix_a_bug(run: SampleExecution) -> None:
     run.ask(f"Fix the bug in the tracker: {run.text(60)}", run.rng.randint(40_000, 120_000))
     rounds = run.rng.randint(2, 5)
     for left in reversed(range(rounds)):
@@ -85,20 +85,20 @@ def _fix_a_bug(run: Execution) -> None:
     run.answer("The tests pass now.")
 
 
-def _review_contracts(run: Execution) -> None:
+def _review_contracts(run: SampleExecution) -> None:
     for _ in range(run.rng.randint(3, 4)):
         run.ask(f"{run.text(30)}: list the unusual terms.", run.rng.randint(30_000, 120_000), fresh=True)
         run.answer(run.text(40), gap=40, output=run.rng.randint(1500, 4000))
 
 
-def _help_a_customer(run: Execution) -> None:
+def _help_a_customer(run: SampleExecution) -> None:
     for turn in range(run.rng.randint(1, 3)):
         run.ask(f"A question about {run.text(12)}", 0 if turn else 2500)
         run.step("get_order", {"order": run.text(1)}, run.text(60), gap=25)
         run.answer(run.text(30))
 
 
-def _read_a_missing_file(run: Execution, repeats: int = 14, caching: bool = True) -> None:
+def _read_a_missing_file(run: SampleExecution, repeats: int = 14, caching: bool = True) -> None:
     run.ask(f"Fix the bug in the tracker: {run.text(60)}", 60_000)
     for _ in range(4):
         run.step("grep", {"pattern": run.text(2)}, run.text(300))
@@ -108,7 +108,7 @@ def _read_a_missing_file(run: Execution, repeats: int = 14, caching: bool = True
     run.answer("I could not find the file.")
 
 
-def _search_in_vain(run: Execution) -> None:
+def _search_in_vain(run: SampleExecution) -> None:
     run.ask(f"A question about {run.text(12)}", 6000)
     passages = run.text(300)
     for _ in range(9):
@@ -116,40 +116,40 @@ def _search_in_vain(run: Execution) -> None:
     run.answer("I could not find that.")
 
 
-def _retry_without_backoff(run: Execution) -> None:
+def _retry_without_backoff(run: SampleExecution) -> None:
     run.ask(f"Summarise this: {run.text(200)}", 4000)
     for _ in range(12):
         run.rate_limited(gap=0.5)
     run.answer(run.text(40))
 
 
-def _repeat_a_prompt(run: Execution) -> None:
+def _repeat_a_prompt(run: SampleExecution) -> None:
     report = run.text(250)
     for minute in range(10, 24):
         run.ask(f"It is 2026-01-01T09:{minute}:00Z. Is anything wrong in this report? {report}", 18_000, fresh=True)
         run.answer("Nothing is wrong.", gap=60)
 
 
-def _hoard_pages(run: Execution) -> None:
+def _hoard_pages(run: SampleExecution) -> None:
     run.ask(f"Research {run.text(8)}", 3000)
     for _ in range(22):
         run.step("fetch_page", {"page": run.text(4)}, run.text(1100), caching=False)
     run.answer(run.text(120), caching=False)
 
 
-def _embed_overlapping_batches(run: Execution) -> None:
+def _embed_overlapping_batches(run: SampleExecution) -> None:
     texts = [run.text(8) for _ in range(400)]
     for start in range(0, 350, 50):
         run.embed(texts[start : start + 100])
 
 
-def _label_tickets(run: Execution) -> None:
+def _label_tickets(run: SampleExecution) -> None:
     for _ in range(8):
         run.ask(f"Classify as billing or technical: {run.text(20)}", 200, fresh=True)
         run.answer("billing", gap=2)
 
 
-Story = tuple[str, str, str, Callable[[Execution], None]]
+Story = tuple[str, str, str, Callable[[SampleExecution], None]]
 _HEALTHY: list[Story] = [
     ("fix", "platform", "gpt-5.4", _fix_a_bug),
     ("ticket", "support", "gpt-4o", _help_a_customer),
@@ -179,7 +179,7 @@ def sample_lines(healthy: int = 210, seed: int = 1, now: float | None = None) ->
     plan = [(end - _DAYS * 86_400 * (1 - n / healthy), rng.choice(_HEALTHY)) for n in range(healthy)]
     plan += [(end - days * 86_400, story) for days, story in _WASTEFUL.items()]
     for number, (start, (name, team, model, story)) in enumerate(sorted(plan, key=lambda item: item[0]), 101):
-        run = Execution(f"{name}-{number}", team, model, start, rng)
+        run = SampleExecution(f"{name}-{number}", team, model, start, rng)
         story(run)
         run.end()
         yield from run.lines

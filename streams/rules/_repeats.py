@@ -6,7 +6,7 @@ import msgspec
 
 from wastewatch.streams import window
 from wastewatch.streams.ledger import Burn
-from wastewatch.streams.rule import Call, Memory
+from wastewatch.streams.rule import CallContext, Memory
 
 _MAX_SIGHTINGS = 256
 _MAX_GROUPS = 256
@@ -23,7 +23,7 @@ class Sighting(window.Timed):
 class Sightings(Memory):
     recent: list[Sighting] = []
 
-    def add(self, call: Call, key: str, seconds: float, variant: str = "") -> list[Sighting]:
+    def add(self, call: CallContext, key: str, seconds: float, variant: str = "") -> list[Sighting]:
         """Notes the call, and returns those in its window that have the same key, itself included."""
         new = Sighting(call.at, window.packed(key), call.number, call.cost, variant)
         window.add(self.recent, new, seconds, _MAX_SIGHTINGS)

@@ -11,7 +11,7 @@ from wastewatch.schemas.hashing import digest
 from wastewatch.streams import window
 from wastewatch.streams.ledger import Burn
 from wastewatch.streams.progress import Progress
-from wastewatch.streams.rule import Call, Finding, Memory, Rule
+from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
 from wastewatch.streams.similarity import Metric, Sketch, mean_similarity, sketch, unlikeness
 
 _MAX_CALLS = 128
@@ -37,7 +37,7 @@ class SimilarityThresholds(Section):
     include_raw_args: bool = Field(False, description="Put the arguments' text in the evidence, and so in ClickHouse.")
 
 
-class Use(window.Timed):
+class RecentToolCall(window.Timed):
     tool: str
     arguments: str
     hash: str
@@ -56,14 +56,14 @@ class Comparison(window.Timed):
     """Stands for the calls that it last answered for."""
     reused: int = 0
 
-    def still_serves(self, uses: list[Use]) -> bool:
+    def still_serves(self, uses: list[RecentToolCall]) -> bool:
         """Comparing after every call of a burst would hold up other executions."""
         in_burst = len(uses) >= _BURST_CALLS and abs(uses[-1].at - self.at) < _BURST_SECONDS
         return in_burst and self.reused < len(uses) // 2
 
 
 class Uses(Memory):
-    uses: list[Use] = []
+    uses: list[RecentToolCall] = []
     compared: dict[str, Comparison] = {}
 
 
@@ -82,7 +82,7 @@ class SimilarCalls(Rule[T, Uses]):
     def watches(self, tool: str) -> bool:
         raise NotImplementedError
 
-    def is_exempt(self, uses: list[Use]) -> bool:
+    def is_exempt(self, uses: list[RecentToolCall]) -> bool:
         return False
 
     def more_evidence(self, tool: str) -> dict[str, Any]:
@@ -99,13 +99,13 @@ class SimilarCalls(Rule[T, Uses]):
             excuse = "" if progress.stuck else "too few steps have repeated an earlier one"
         return progress.learned_nothing(tool), excuse
 
-    def check(self, call: Call, memory: Uses) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Uses) -> Iterator[Finding]:
         limits = self.limits
         self._add_uses(call, memory.uses)
         if len(memory.uses) < limits.min_calls:
             return
         threshold = limits.cosine_threshold or (0.85 if limits.similarity_metric == "jaccard" else 0.70)
-        by_tool: dict[str, list[Use]] = {}
+        by_tool: dict[str, list[RecentToolCall]] = {}
         for use in memory.uses:
             by_tool.setdefault(use.tool, []).append(use)
         before, memory.compared = memory.compared, {}
@@ -125,19 +125,19 @@ class SimilarCalls(Rule[T, Uses]):
             if last.similarity >= threshold and (changed or call.progress.judged_at == call.number):
                 yield self._finding(call, uses, last.similarity, threshold)
 
-    def _similarity(self, uses: list[Use], threshold: float) -> float:
+    def _similarity(self, uses: list[RecentToolCall], threshold: float) -> float:
         texts, hashes = [use.arguments for use in uses], [use.hash for use in uses]
         similarity = mean_similarity(texts, hashes, self.limits.similarity_metric, self.limits.charngram_size)
         return 0.0 if similarity >= threshold and self.is_exempt(uses) else similarity
 
-    def _add_uses(self, call: Call, uses: list[Use]) -> None:
+    def _add_uses(self, call: CallContext, uses: list[RecentToolCall]) -> None:
         watched = [used for used in call.event.tool_calls[:MAX_TOOL_CALLS] if self.watches(used.name)]
         for used in watched:
             arguments = used.arguments[:ARGUMENT_CHARS]
             lengths = {key[:40]: used.value_lengths[key] for key in sorted(used.value_lengths)[:_SAMPLE_KEYS]}
             size = len(f"{used.name}{arguments}{''.join(lengths)}".encode()) + 64
             known_by = used.arguments_hash or (arguments and digest(used.arguments))
-            use = Use(call.at, used.name, arguments, known_by, lengths, size)
+            use = RecentToolCall(call.at, used.name, arguments, known_by, lengths, size)
             if arguments and self.limits.similarity_metric == "tfidf_charngram" and len(uses) < _SKETCHED_CALLS:
                 use.sketch = sketch(arguments, self.limits.charngram_size)
                 earlier = [
@@ -151,7 +151,7 @@ class SimilarCalls(Rule[T, Uses]):
         while excess > 0:
             excess -= uses.pop(0).size
 
-    def _finding(self, call: Call, uses: list[Use], similarity: float, threshold: float) -> Finding:
+    def _finding(self, call: CallContext, uses: list[RecentToolCall], similarity: float, threshold: float) -> Finding:
         tool, progress = uses[0].tool, call.progress
         burn, excuse = self.judge(tool, progress)
         evidence = {
@@ -165,11 +165,11 @@ class SimilarCalls(Rule[T, Uses]):
         confidence = min(self.base_confidence + 4 * (similarity - threshold), self.top_confidence)
         return Finding(tool, confidence, evidence, burn, excuse)
 
-    def _sample(self, use: Use) -> dict[str, Any]:
+    def _sample(self, use: RecentToolCall) -> dict[str, Any]:
         sample = {"keys": list(use.value_lengths), "value_lengths": use.value_lengths, "hash": use.hash}
         return sample | {"raw": use.arguments[:_SAMPLE_CHARS]} if self.limits.include_raw_args else sample
 
 
-def _highest_similarity(uses: list[Use]) -> float:
+def _highest_similarity(uses: list[RecentToolCall]) -> float:
     """Of a tool's latest calls, with room for rounding. It spares most windows the full comparison."""
     return 1.00001 - sum([use.unlike for use in uses]) / (len(uses) * (len(uses) - 1))

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from wastewatch.runtime.settings import Section
 from wastewatch.streams.ledger import share
-from wastewatch.streams.rule import Call, Finding, Memory, Rule
+from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
 
 
 class AudioMultichannelDoubling(Rule[Section, Memory]):
@@ -38,7 +38,7 @@ class AudioMultichannelDoubling(Rule[Section, Memory]):
     kinds = frozenset({"transcription"})
     adds_up = True
 
-    def check(self, call: Call, memory: Memory) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Memory) -> Iterator[Finding]:
         event, channels = call.event, call.event.channels
         if event.multichannel and channels >= 2 and event.succeeded:
             seconds = event.usage.audio_seconds / channels if event.usage else 0.0

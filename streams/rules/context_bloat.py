@@ -6,7 +6,7 @@ from pydantic import Field
 from wastewatch.runtime.settings import Section
 from wastewatch.streams import window
 from wastewatch.streams.ledger import ZERO, share
-from wastewatch.streams.rule import Call, Finding, Memory, Rule
+from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
 
 
 class Thresholds(Section):
@@ -18,7 +18,7 @@ class Thresholds(Section):
     )
 
 
-class Turn(window.Timed):
+class InputSize(window.Timed):
     number: int
     tokens: int
     input_cost: Decimal
@@ -26,7 +26,7 @@ class Turn(window.Timed):
 
 
 class Turns(Memory):
-    turns: list[Turn] = []
+    turns: list[InputSize] = []
     start: int | None = None
     """The input size at which the present growth began."""
 
@@ -70,12 +70,12 @@ class ContextBloat(Rule[Thresholds, Turns]):
     Thresholds = Thresholds
     Remembers = Turns
 
-    def check(self, call: Call, memory: Turns) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Turns) -> Iterator[Finding]:
         limits, usage = self.limits, call.event.usage
         if not (usage and usage.input_tokens is not None and call.event.succeeded):
             return
         input_cost = call.price.input if call.price else ZERO
-        turn = Turn(call.at, call.number, usage.input_tokens, input_cost, usage.cache_read_tokens)
+        turn = InputSize(call.at, call.number, usage.input_tokens, input_cost, usage.cache_read_tokens)
         window.add(memory.turns, turn, float("inf"), max(limits.lookback_turns, limits.min_turns))
         if len(memory.turns) < limits.min_turns:
             return

@@ -6,7 +6,7 @@ from pydantic import Field
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import CALL_KINDS
 from wastewatch.streams.ledger import ZERO, share
-from wastewatch.streams.rule import Call, Finding, Memory, Rule
+from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
 
 
 class Thresholds(Section):
@@ -48,7 +48,7 @@ class CostLimit(Rule[Thresholds, Spent]):
     Thresholds = Thresholds
     Remembers = Spent
 
-    def check(self, call: Call, memory: Spent) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Spent) -> Iterator[Finding]:
         memory.usd += call.cost
         budget = self.limits.max_usd
         if budget is not None and memory.usd >= budget:

@@ -6,7 +6,7 @@ from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import MAX_INPUTS
 from wastewatch.streams import window
 from wastewatch.streams.ledger import share
-from wastewatch.streams.rule import Call, Finding, Memory, Rule
+from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
 
 REMEMBERED_TEXTS = 20_000
 _SMALL_BATCH = 16
@@ -52,7 +52,7 @@ class EmbeddingWaste(Rule[Section, Embedded]):
     kinds = frozenset({"embedding"})
     Remembers = Embedded
 
-    def check(self, call: Call, memory: Embedded) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Embedded) -> Iterator[Finding]:
         event = call.event
         if not event.succeeded:
             return

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import CALL_KINDS
-from wastewatch.streams.rule import Call, Finding, Memory, Rule
+from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
 from wastewatch.streams.rules._repeats import Group, count_repeat
 
 
@@ -58,7 +58,7 @@ class Loops(Rule[Thresholds, Requests]):
     Thresholds = Thresholds
     Remembers = Requests
 
-    def check(self, call: Call, memory: Requests) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Requests) -> Iterator[Finding]:
         event, progress = call.event, call.progress
         if event.request_hash and event.succeeded:
             needed = self.limits.min_identical_requests

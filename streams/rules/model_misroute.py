@@ -6,7 +6,7 @@ from pydantic import Field
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.keywords import CLASSIFICATION
 from wastewatch.streams.ledger import ZERO
-from wastewatch.streams.rule import Call, Finding, Memory, Rule, Words
+from wastewatch.streams.rule import CallContext, Finding, Memory, Rule, Words
 
 
 class Thresholds(Section):
@@ -49,7 +49,7 @@ class ModelMisroute(Rule[Thresholds, Memory]):
     adds_up = True
     Thresholds = Thresholds
 
-    def check(self, call: Call, memory: Memory) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Memory) -> Iterator[Finding]:
         event, limits, tokens_in, tokens_out = call.event, self.limits, call.input_tokens, call.output_tokens
         if tokens_in is None or tokens_in >= limits.max_prompt_tokens:
             return

@@ -6,7 +6,7 @@ from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import MAX_TURNS, TURN_CHARS, Turn
 from wastewatch.schemas.keywords import CORRECTION, find_keywords
 from wastewatch.streams.ledger import Burn
-from wastewatch.streams.rule import Call, Finding, Memory, Rule, Words
+from wastewatch.streams.rule import CallContext, Finding, Memory, Rule, Words
 from wastewatch.streams.similarity import mean_similarity
 
 
@@ -59,7 +59,7 @@ class RepairLoop(Rule[Thresholds, Regenerations]):
     Thresholds = Thresholds
     Remembers = Regenerations
 
-    def check(self, call: Call, memory: Regenerations) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Regenerations) -> Iterator[Finding]:
         if not (call.event.turns and call.event.succeeded):
             return
         limits, turns = self.limits, call.event.turns[-self.limits.window_turns - 1 :]

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from wastewatch.runtime.settings import Section
-from wastewatch.streams.rule import Call, Finding, Rule
+from wastewatch.streams.rule import CallContext, Finding, Rule
 from wastewatch.streams.rules._repeats import Sightings, after_the_first
 
 
@@ -45,7 +45,7 @@ class RerankThrash(Rule[Thresholds, Sightings]):
     Thresholds = Thresholds
     Remembers = Sightings
 
-    def check(self, call: Call, memory: Sightings) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Sightings) -> Iterator[Finding]:
         event = call.event
         content = event.inputs[0].hash if event.inputs else event.request_hash
         if not (content and event.succeeded):

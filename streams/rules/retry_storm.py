@@ -4,7 +4,7 @@ from pydantic import Field
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import CALL_KINDS
-from wastewatch.streams.rule import Call, Finding, Rule
+from wastewatch.streams.rule import CallContext, Finding, Rule
 from wastewatch.streams.rules._repeats import Sightings, after_the_first
 
 
@@ -49,7 +49,7 @@ class RetryStorm(Rule[Thresholds, Sightings]):
     Thresholds = Thresholds
     Remembers = Sightings
 
-    def check(self, call: Call, memory: Sightings) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Sightings) -> Iterator[Finding]:
         event = call.event
         if not event.request_hash:
             return

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from wastewatch.runtime.settings import Section
 from wastewatch.streams import window
-from wastewatch.streams.rule import Call, Finding, Memory, Rule
+from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
 
 _MAX_STATES = 512
 
@@ -54,7 +54,7 @@ class SemanticLoop(Rule[Thresholds, Visits]):
     Thresholds = Thresholds
     Remembers = Visits
 
-    def check(self, call: Call, memory: Visits) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Visits) -> Iterator[Finding]:
         state = call.event.state_hash
         if not state:
             return

@@ -10,7 +10,7 @@ from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import PROMPT_CHARS, Prompt
 from wastewatch.schemas.hashing import digest
 from wastewatch.streams.ledger import ZERO, Burn, share
-from wastewatch.streams.rule import Call, Finding, Memory, Rule
+from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
 from wastewatch.streams.rules._repeats import Group, count_repeat
 from wastewatch.streams.similarity import jaccard
 
@@ -29,7 +29,7 @@ class Thresholds(Section):
     min_repeats: int = Field(3, ge=2, le=100, description="Calls that must share it.")
 
 
-class Sample(msgspec.Struct, array_like=True, gc=False):
+class RecentPrompt(msgspec.Struct, array_like=True, gc=False):
     text: str
     group: str
 
@@ -38,7 +38,7 @@ class Prompts(Memory):
     prefixes: dict[bytes, Group] = {}
     requests: dict[bytes, Group] = {}
     near: dict[bytes, Group] = {}
-    samples: list[Sample] = []
+    samples: list[RecentPrompt] = []
     exact: bool = False
 
 
@@ -86,7 +86,7 @@ class TokenWaste(Rule[Thresholds, Prompts]):
     Thresholds = Thresholds
     Remembers = Prompts
 
-    def check(self, call: Call, memory: Prompts) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Prompts) -> Iterator[Finding]:
         event, prompt, needed = call.event, call.event.prompt, self.limits.min_repeats
         if not (prompt and (prompt.text or prompt.hash) and event.succeeded):
             return
@@ -138,7 +138,7 @@ def _prefix(prompt: Prompt, window: int) -> tuple[str, str, int, bool]:
     return text, key, chars, chars < min(window, prompt.length)
 
 
-def _cache_saving(call: Call, chars: int) -> Decimal:
+def _cache_saving(call: CallContext, chars: int) -> Decimal:
     usage, price = call.event.usage, call.price
     if not (usage and price and usage.input_tokens):
         return ZERO
@@ -146,10 +146,10 @@ def _cache_saving(call: Call, chars: int) -> Decimal:
     return share((price.input_rate - price.cache_read_rate) * uncached, 1) if uncached > 0 else ZERO
 
 
-def _near_group(samples: list[Sample], text: str, key: str) -> str:
+def _near_group(samples: list[RecentPrompt], text: str, key: str) -> str:
     """The group of the first recent text that this one is near, else a new one. The text joins the samples."""
     group = next((sample.group for sample in samples if _is_near(text, sample.text)), key)
-    samples.append(Sample(text, group))
+    samples.append(RecentPrompt(text, group))
     while len(samples) > _NEAR_TEXTS or sum(len(sample.text.encode()) for sample in samples) > _NEAR_BYTES:
         del samples[0]
     return group

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from wastewatch.runtime.settings import Section
-from wastewatch.streams.rule import Call, Finding, Memory, Rule
+from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
 
 
 class Thresholds(Section):
@@ -47,7 +47,7 @@ class ToolDefinitionBloat(Rule[Thresholds, Fired]):
     Thresholds = Thresholds
     Remembers = Fired
 
-    def check(self, call: Call, memory: Fired) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Fired) -> Iterator[Finding]:
         tools, limits = call.event.tools, self.limits
         if tools is None:
             return

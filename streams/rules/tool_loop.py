@@ -4,7 +4,7 @@ from itertools import pairwise
 from pydantic import Field
 
 from wastewatch.streams.rule import Words
-from wastewatch.streams.rules._similar_calls import SimilarCalls, SimilarityThresholds, Use
+from wastewatch.streams.rules._similar_calls import RecentToolCall, SimilarCalls, SimilarityThresholds
 
 
 class Thresholds(SimilarityThresholds):
@@ -54,7 +54,7 @@ class ToolLoop(SimilarCalls[Thresholds]):
     def watches(self, tool: str) -> bool:
         return tool.lower() not in self.limits.polling_tools
 
-    def is_exempt(self, uses: list[Use]) -> bool:
+    def is_exempt(self, uses: list[RecentToolCall]) -> bool:
         if uses[0].hash == uses[1].hash:
             return False
         try:

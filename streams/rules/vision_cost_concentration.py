@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from wastewatch.runtime.settings import Section
-from wastewatch.streams.rule import Call, Finding, Memory, Rule
+from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
 
 
 class Thresholds(Section):
@@ -41,7 +41,7 @@ class VisionCostConcentration(Rule[Thresholds, Memory]):
     adds_up = True
     Thresholds = Thresholds
 
-    def check(self, call: Call, memory: Memory) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Memory) -> Iterator[Finding]:
         event, usage = call.event, call.event.usage
         if not (usage and usage.input_image_tokens and usage.input_tokens and usage.output_tokens is not None):
             return

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.keywords import CLASSIFICATION
-from wastewatch.streams.rule import Call, Finding, Memory, Rule, Words
+from wastewatch.streams.rule import CallContext, Finding, Memory, Rule, Words
 
 
 class Thresholds(Section):
@@ -42,7 +42,7 @@ class VisionHighDetailMisroute(Rule[Thresholds, Memory]):
     adds_up = True
     Thresholds = Thresholds
 
-    def check(self, call: Call, memory: Memory) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Memory) -> Iterator[Finding]:
         event = call.event
         if not event.images or call.output_tokens is None or call.output_tokens > self.limits.max_completion_tokens:
             return

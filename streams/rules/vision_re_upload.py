@@ -7,7 +7,7 @@ from pydantic import Field
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import MAX_IMAGES, Image
 from wastewatch.streams import window
-from wastewatch.streams.rule import Call, Finding, Memory, Rule
+from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
 
 MAX_DISTANCE = 6
 _MAX_UPLOADS = 16
@@ -21,7 +21,7 @@ class Thresholds(Section):
     )
 
 
-class Upload(window.Timed):
+class SentImage(window.Timed):
     number: int
     cost: Decimal
     exact: bool
@@ -32,7 +32,7 @@ class Upload(window.Timed):
 class Streak(msgspec.Struct, array_like=True, gc=False):
     hash: str
     perceptual_hash: str
-    uploads: list[Upload]
+    uploads: list[SentImage]
 
 
 class Streaks(Memory):
@@ -72,7 +72,7 @@ class VisionReUpload(Rule[Thresholds, Streaks]):
     Thresholds = Thresholds
     Remembers = Streaks
 
-    def check(self, call: Call, memory: Streaks) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Streaks) -> Iterator[Finding]:
         event, limits = call.event, self.limits
         if not (event.succeeded and (event.images or memory.streaks)):
             return
@@ -84,7 +84,7 @@ class VisionReUpload(Rule[Thresholds, Streaks]):
             streak = _take_streak(before, image, image.bytes <= limits.max_image_bytes)
             exact = image.hash == streak.hash
             carried_along = grew and (image.in_history or not exact)
-            upload = Upload(call.at, call.number, call.input_cost(image.tokens), exact, carried_along)
+            upload = SentImage(call.at, call.number, call.input_cost(image.tokens), exact, carried_along)
             window.add(streak.uploads, upload, limits.window_seconds, _MAX_UPLOADS)
             memory.streaks.append(streak)
             uploads = window.around(streak.uploads, call.at, limits.window_seconds)
@@ -94,7 +94,7 @@ class VisionReUpload(Rule[Thresholds, Streaks]):
         memory.streaks += [streak for streak in before if call.at < streak.uploads[0].at]
         del memory.streaks[MAX_IMAGES:]
 
-    def _finding(self, streak: Streak, uploads: list[Upload]) -> Finding:
+    def _finding(self, streak: Streak, uploads: list[SentImage]) -> Finding:
         exact = all(upload.exact for upload in uploads)
         again = [upload for upload in uploads[1:] if not upload.carried_along]
         waste = len(again) + 1 >= self.limits.min_calls

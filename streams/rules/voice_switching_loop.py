@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from wastewatch.runtime.settings import Section
-from wastewatch.streams.rule import Call, Finding, Rule
+from wastewatch.streams.rule import CallContext, Finding, Rule
 from wastewatch.streams.rules._repeats import Sightings
 
 _LISTED_VOICES = 10
@@ -45,7 +45,7 @@ class VoiceSwitchingLoop(Rule[Thresholds, Sightings]):
     Thresholds = Thresholds
     Remembers = Sightings
 
-    def check(self, call: Call, memory: Sightings) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Sightings) -> Iterator[Finding]:
         event = call.event
         if not (event.provider == "elevenlabs" and event.voice and event.inputs and event.succeeded):
             return

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from wastewatch.runtime.settings import Section
-from wastewatch.streams.rule import Call, Finding, Memory, Rule
+from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
 from wastewatch.streams.window import EDGE
 
 _MAX_TIMES = 500
@@ -63,7 +63,7 @@ class Zombie(Rule[Thresholds, Silence]):
     Thresholds = Thresholds
     Remembers = Silence
 
-    def check(self, call: Call, memory: Silence) -> Iterator[Finding]:
+    def check(self, call: CallContext, memory: Silence) -> Iterator[Finding]:
         event, at, times = call.event, call.at, memory.times
         if event.kind == "long_running":
             memory.long_running = event.long_running

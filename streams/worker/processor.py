@@ -37,27 +37,27 @@ class Processor:
         self._next: dict[int, int] = {}
         """The offset that each owned partition goes on from."""
         self._committed: dict[int, int] = {}
-        self._clocks: dict[int, float] = {}
+        self._stream_times: dict[int, float] = {}
         """The record time that each partition has reached."""
-        self._committed_clocks: dict[int, float] = {}
+        self._committed_stream_times: dict[int, float] = {}
         self._gaps: dict[int, list[range]] = {}
-        self._torn = False
-        """Whether an event has been applied by half."""
+        self._partly_applied = False
+        """Whether an error left an event partly applied."""
         self._unpublished: dict[Key, float] = {}
         """When each execution with unpublished changes was last seen, longest ago first."""
 
-    async def take_over(self, positions: dict[int, Position], owned: Collection[int]) -> dict[int, int]:
+    async def assign(self, positions: dict[int, Position], owned: Collection[int]) -> dict[int, int]:
         """Call when the table is whole, with the group's position in every partition. Returns where to read from."""
         async with self._lock:
             self._partitions = len(positions)
             self._committed = {partition: positions[partition].committed for partition in owned}
-            self._next, self._clocks, self._committed_clocks, self._gaps = dict(self._committed), {}, {}, {}
+            self._next, self._stream_times, self._committed_stream_times, self._gaps = dict(self._committed), {}, {}, {}
             self._unpublished = dict.fromkeys(self._store.recovered(owned), time.monotonic())
-            self.look_around(positions)
+            self.check_offsets(positions)
             return dict(self._next)
 
-    async def give_up(self) -> None:
-        """Call when the partitions are revoked. Events are passed over until the next `take_over`."""
+    async def revoke(self) -> None:
+        """Call when the partitions are revoked. Events are passed over until the next `assign`."""
         async with self._lock:
             offsets, self._next, self._unpublished = self._next, {}, {}
             await self._checkpoint(offsets)
@@ -75,9 +75,9 @@ class Processor:
         except InvalidEventError as error:
             self._outbox.dead_letter(message_key, value, origin, str(error))
         except BaseException:
-            self._torn = True
+            self._partly_applied = True
             raise
-        self._next[partition], self._clocks[partition] = offset + 1, origin.timestamp_ms / 1000
+        self._next[partition], self._stream_times[partition] = offset + 1, origin.timestamp_ms / 1000
 
     def _apply(self, value: bytes | None, origin: Origin) -> None:
         event = decode_event(value, origin)
@@ -116,9 +116,9 @@ class Processor:
 
     async def _checkpoint(self, offsets: dict[int, int]) -> None:
         # Events go on being applied during each wait. State may be ahead of the offsets, but never behind them.
-        clocks = dict(self._clocks)
+        stream_times = dict(self._stream_times)
         rows = await self._store.snapshot()
-        if self._torn:
+        if self._partly_applied:
             return
         # 3. Wait until Kafka has every detection, forwarded event and dead letter.
         await self._outbox.acknowledged()
@@ -130,7 +130,7 @@ class Processor:
         moved = {partition: offset for partition, offset in offsets.items() if offset > self._committed[partition]}
         if not moved or await self._commit(moved):
             self._committed |= moved
-            self._committed_clocks = clocks
+            self._committed_stream_times = stream_times
 
     @property
     def has_gaps(self) -> bool:
@@ -139,8 +139,8 @@ class Processor:
     def is_behind(self, positions: dict[int, Position]) -> bool:
         return any(offset < positions[partition].end for partition, offset in self._next.items())
 
-    def look_around(self, positions: dict[int, Position]) -> None:
-        """Reports events that expired unread, and moves the clocks of partitions that have been read to their end."""
+    def check_offsets(self, positions: dict[int, Position]) -> None:
+        """Reports events that expired unread, and advances the stream time of partitions with none left."""
         for partition, offset in self._next.items():
             start, committed, end = positions[partition]
             if committed > end:
@@ -155,9 +155,9 @@ class Processor:
                     log.error(expiry_notice("worker", f"partition {partition} of the calls topic", lost))
             self._next[partition] = max(offset, start)
             if self._next[partition] >= end:
-                self._clocks[partition] = time.time()
+                self._stream_times[partition] = time.time()
 
     async def sweep(self) -> None:
         """Lets old state go. It goes by committed events, for the others may be read again."""
         async with self._lock:
-            self._store.sweep(self._committed_clocks, self._unpublished)
+            self._store.sweep(self._committed_stream_times, self._unpublished)

@@ -98,7 +98,7 @@ class Worker:
         owned = {tp.partition for tp in assignment if tp.topic == self._topic}
         if owned != {tp.partition for tp in assignment if tp.topic != self._topic}:
             raise WastewatchError(f"the worker's changelog topic needs {len(positions)} partitions, like {self._topic}")
-        offsets = await self._processor.take_over(positions, owned)
+        offsets = await self._processor.assign(positions, owned)
         log.info("The worker reads %d partitions, with %d executions recovered", len(owned), len(self._store))
         return {TP(self._topic, partition): offset for partition, offset in offsets.items()}
 
@@ -124,7 +124,7 @@ class Worker:
         while True:
             await asyncio.sleep(CHECKPOINT_SECONDS)
             if self._processor.has_gaps or time.monotonic() > next_sweep:
-                await self._look_around()
+                await self._check_offsets()
             if time.monotonic() > next_sweep:
                 next_sweep = time.monotonic() + SWEEP_SECONDS
                 await self._processor.sweep()
@@ -133,14 +133,14 @@ class Worker:
             self._status.counts[Count.RULE_ERRORS] = self._engine.rule_errors.total()
             self._status.report_if_due()
 
-    async def _look_around(self) -> None:
+    async def _check_offsets(self) -> None:
         try:
             positions = await self._positions()
         except WastewatchError as error:
             log.warning("The worker keeps trying: %s", error)
             self._waiting_since = None
             return
-        self._processor.look_around(positions)
+        self._processor.check_offsets(positions)
         # Faust can stall without a word, in a recovery above all.
         consumer, now = self._app.consumer, time.monotonic()
         if consumer.phase is Phase.READING and not self._processor.is_behind(positions):
@@ -151,7 +151,7 @@ class Worker:
             raise WastewatchError(f"it has read nothing for {now - self._waiting_since:.0f} s")
 
     async def _on_revoked(self, *_: Any, **__: Any) -> None:
-        await self._guarded(self._processor.give_up)
+        await self._guarded(self._processor.revoke)
 
     async def _positions(self) -> dict[int, Position]:
         return await asyncio.to_thread(self._offsets.positions, self._topic)

@@ -30,7 +30,7 @@ _decode_key = msgspec.json.Decoder(TableKey).decode
 
 
 @dataclass(slots=True)
-class Execution:
+class CachedState:
     state: State
     offset: int = -1
     window: int = 0
@@ -49,8 +49,8 @@ class Store:
         self._outbox = outbox
         self._epoch = ""
         self._rows: dict[Key, TableKey] = {}
-        self._cache: dict[Key, Execution] = {}
-        self._changed: dict[Key, Execution] = {}
+        self._cache: dict[Key, CachedState] = {}
+        self._changed: dict[Key, CachedState] = {}
         self._outdated: list[tuple[Key, TableKey]] = []
 
     def __len__(self) -> int:
@@ -84,7 +84,7 @@ class Store:
                 self._outdated.append((key, older))
         return [key for key, row in self._rows.items() if _HEADER.unpack_from(data[row])[1]]
 
-    def get(self, key: Key) -> Execution:
+    def get(self, key: Key) -> CachedState:
         cached = self._cache.pop(key, None)
         execution = self._cache[key] = cached or self._load(key)
         execution.used_at = time.monotonic()
@@ -140,11 +140,11 @@ class Store:
         offset, unpublished = _HEADER.unpack_from(self._table.data[row])
         return offset, not unpublished, row
 
-    def _load(self, key: Key) -> Execution:
+    def _load(self, key: Key) -> CachedState:
         if (row := self._rows.get(key)) is None:
-            return Execution(State())
+            return CachedState(State())
         value = self._table.data[row]
-        return Execution(
+        return CachedState(
             restore(value[_HEADER.size :]), _HEADER.unpack_from(value)[0], int(row[1][0]) // WINDOW_SECONDS
         )
 

@@ -42,7 +42,7 @@ class Worker:
     async def recover(self, committed=0, order=list):
         changelog = read_topic(self.settings, self.settings.topics.state)
         self.store.replay(order([SimpleNamespace(key=m.key(), value=m.value()) for m in changelog]))
-        await self.processor.take_over(positions(committed=committed), [HOME])
+        await self.processor.assign(positions(committed=committed), [HOME])
         return self
 
     def read(self, offsets, hour=0):
@@ -101,7 +101,7 @@ async def test_nothing_is_written_or_committed_after_an_event_was_applied_by_hal
 async def test_state_is_swept_only_past_committed_events_and_its_memory_is_then_free(kafka, monkeypatch):
     def cached():
         gc.collect()
-        return [found for found in gc.get_objects() if isinstance(found, store.Execution)]
+        return [found for found in gc.get_objects() if isinstance(found, store.CachedState)]
 
     async def sweep():
         await worker.processor.checkpoint()
@@ -112,7 +112,7 @@ async def test_state_is_swept_only_past_committed_events_and_its_memory_is_then_
     worker.read(range(2), hour=int(time.time()) // 3600 - 2)
     assert len(cached()) == others + 1
     monkeypatch.setattr(store, "_CACHED_SECONDS", 0)
-    worker.processor.look_around(positions(end=2))
+    worker.processor.check_offsets(positions(end=2))
 
     worker.may_commit = False
     await sweep()
@@ -128,7 +128,7 @@ async def test_state_is_swept_only_past_committed_events_and_its_memory_is_then_
 async def test_a_gap_is_a_loss_only_below_the_start_of_the_partition(kafka, _):
     worker = await Worker(kafka).recover()
     worker.read([0, 2, 5, 7])
-    worker.processor.look_around(positions(start=5))
+    worker.processor.check_offsets(positions(start=5))
     assert worker.counts[Count.EXPIRED] == len([1, 3, 4])
 
 

@@ -11,7 +11,7 @@ from wastewatch.streams.ledger import ZERO, Burn, Ledger
 _RECALLED_CALLS = 64
 
 
-class Incident(msgspec.Struct, omit_defaults=True, gc=False):
+class DetectionState(msgspec.Struct, omit_defaults=True, gc=False):
     place: int
     """Among the execution's detections."""
     rule: str
