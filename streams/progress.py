@@ -1,7 +1,11 @@
-"""Whether an execution's tool steps are still learning anything. Rules take their severity from this."""
+"""Whether an execution's tool steps are still learning anything. Rules take their severity from this.
+
+Each step gets a `Verdict` when its result arrives, and `Progress._is_stuck` reads the recent verdicts.
+"""
 
 from collections.abc import Collection
 from decimal import Decimal
+from enum import IntEnum
 
 import msgspec
 from pydantic import Field
@@ -15,7 +19,7 @@ _REMEMBERED = 768
 _HISTORY = 24
 _PATIENCE_CALLS = 3
 _PATIENCE_SECONDS = 30
-_REPEAT = b"="
+_REPEAT, _NO_SETBACK = b"=", b""
 _POLLING_WORDS = ("status", "poll", "wait", "sleep")
 
 
@@ -37,10 +41,26 @@ class ProgressThresholds(Section):
     polling_repeats: int = Field(20, ge=0, le=100_000, description="Repeats that a polling-shaped tool gets for free.")
 
 
+class Verdict(IntEnum):
+    """What came of a step. The numbers are stored."""
+
+    NEW = 0
+    """Its tool, arguments and result had not been seen together, or its result is still to come."""
+    POLLING = 1
+    """Its tool is meant to be asked again, and has free repeats left."""
+    BESIDE_USEFUL = 2
+    """It learned nothing itself, but the call that asked for it also asked for a step that did."""
+    REPEAT = 3
+    """Its tool, arguments and result all repeat an earlier step."""
+    SAME_ERROR = 4
+    """Its arguments are new, but its tool has given this error too often."""
+
+
 class Step(msgspec.Struct, array_like=True, gc=False):
     """One tool call, and what came of it once the result is in."""
 
     number: int
+    """Of the call that asked for it."""
     at: float
     tool: str
     call_id: bytes
@@ -48,24 +68,42 @@ class Step(msgspec.Struct, array_like=True, gc=False):
     """Stands for the tool and its arguments."""
     cost: Decimal
     repeats: int = 0
-    """Above zero if the step learned nothing: how often tool, arguments and result had been seen before."""
+    """How many earlier steps count against it."""
     new_result: bool = True
+    """Whether the tool had never given this result, whatever the arguments."""
     same_mistake: bool = False
-    """Whether its error has become a habit, though the arguments differ."""
+    """The first release's form of `Verdict.SAME_ERROR`."""
+    verdict: Verdict = Verdict.NEW
+
+    def __post_init__(self) -> None:
+        # The first release stored no verdict.
+        if self.verdict is Verdict.NEW and self.repeats:
+            self.verdict = Verdict.SAME_ERROR if self.same_mistake else Verdict.REPEAT
+
+    def decide(self, verdict: Verdict, repeats: int = 0) -> None:
+        self.verdict, self.repeats, self.same_mistake = verdict, repeats, verdict is Verdict.SAME_ERROR
+
+    @property
+    def stale(self) -> bool:
+        """Whether it learned nothing, and has no excuse."""
+        return self.verdict in _STALE
 
 
+_STALE = (Verdict.REPEAT, Verdict.SAME_ERROR)
 Settled = tuple[Step, ToolResult]
 _NO_RESULT = ToolResult(hash="")
 
 
 class Progress(msgspec.Struct, array_like=True, gc=False):
     history: list[Step] = []
+    """The latest steps that have a verdict, since the count last started over."""
     waiting: list[Step] = []
     unmatched: dict[bytes, tuple[float, ToolResult]] = {}
     """Results whose tool call has not arrived, for when it comes late."""
     seen: dict[bytes, int] = {}
+    """How often each prompt, action, result, and action with its result has been seen."""
     setbacks: list[bytes] = []
-    """For each recent step: what stands for its tool and error, `_REPEAT`, or nothing. It outlasts `history`."""
+    """For each recent step: what stands for its tool and error, `_REPEAT`, or `_NO_SETBACK`. It outlasts `history`."""
     captures_results: bool = False
     answered: bool = False
     stuck: bool = False
@@ -92,7 +130,7 @@ class Progress(msgspec.Struct, array_like=True, gc=False):
         """What the recent steps that learned nothing cost, by call."""
         burn: dict[int, Decimal] = {}
         for step in self.history:
-            if step.repeats and tool in (None, step.tool):
+            if step.stale and tool in (None, step.tool):
                 burn[step.number] = burn.get(step.number, ZERO) + step.cost
         return list(burn.items())
 
@@ -157,53 +195,70 @@ class Progress(msgspec.Struct, array_like=True, gc=False):
         return settled
 
     def _judge(self, settled: list[Settled], limits: ProgressThresholds, polling: Collection[str]) -> None:
-        useful_calls, errors, changed = set(), set(), False
+        """Gives each step its verdict, and adds it to the history."""
+        errors: set[bytes] = set()
         for step, result in settled:
-            step.repeats = self._count(step.action + packed(result.hash))
-            outcome = packed(step.tool, result.hash)
-            step.new_result = not self._count(outcome) or (not result.hash and not step.repeats)
-            changed |= self._count(step.action) > 0 and step.new_result
-            name = step.tool.lower()
-            if step.repeats < limits.polling_repeats and (name in polling or any(w in name for w in _POLLING_WORDS)):
-                step.repeats, step.new_result = 0, True
-            elif result.failed and not step.repeats and outcome not in errors:
-                # Parallel calls were made before any of them had failed, so they count once.
-                errors.add(outcome)
-                self._note_error(step, outcome, limits)
+            repeats, tried_before = self._compare_with_earlier(step, result)
+            if tried_before and step.new_result:
+                # The same call gave a result never seen before: what the agent did in between had an effect.
+                self.history.clear()
+            if repeats < limits.polling_repeats and _is_polling(step.tool, polling):
+                step.decide(Verdict.POLLING)
+                step.new_result = True
+            elif repeats:
+                step.decide(Verdict.REPEAT, repeats)
+                self.setbacks.append(_REPEAT)
+            elif result.failed and (error := packed(step.tool, result.hash)) not in errors:
+                # Parallel calls were made before any of them had failed, so their error counts once.
+                errors.add(error)
+                self._judge_error(step, error, limits)
             else:
-                self.setbacks.append(_REPEAT if step.repeats else b"")
-            if not step.repeats:
-                useful_calls.add(step.number)
-        if changed:
-            # The same call gave a result never seen before: what the agent did in between had an effect.
-            self.history.clear()
-        for step, _ in settled:
-            if step.number in useful_calls:
-                step.repeats = 0
-            self.history.append(step)
-        del self.history[: -max(_HISTORY, len(settled))], self.setbacks[:-_HISTORY]
+                self.setbacks.append(_NO_SETBACK)
+        steps = [step for step, _ in settled]
+        _excuse_parallel_steps(steps)
+        self.history += steps
+        del self.history[: -max(_HISTORY, len(steps))], self.setbacks[:-_HISTORY]
 
-    def _note_error(self, step: Step, outcome: bytes, limits: ProgressThresholds) -> None:
-        self.setbacks.append(outcome)
-        times = self.setbacks.count(outcome)
-        if times >= limits.same_errors * (1 if self.setbacks.count(_REPEAT) >= 2 else 2):
-            step.repeats, step.same_mistake = times - 1, True
+    def _compare_with_earlier(self, step: Step, result: ToolResult) -> tuple[int, bool]:
+        """Sets `new_result`. Returns how often the action has had this result, and whether it has had any."""
+        repeats = self._count(step.action + packed(result.hash))
+        known_result = self._count(packed(step.tool, result.hash)) > 0
+        # A result that was not captured is as new as its arguments.
+        step.new_result = not known_result or (not result.hash and repeats == 0)
+        return repeats, self._count(step.action) > 0
+
+    def _judge_error(self, step: Step, error: bytes, limits: ProgressThresholds) -> None:
+        self.setbacks.append(error)
+        times = self.setbacks.count(error)
+        also_repeating = self.setbacks.count(_REPEAT) >= 2
+        if times >= limits.same_errors * (1 if also_repeating else 2):
+            step.decide(Verdict.SAME_ERROR, times - 1)
 
     def _is_stuck(self, limits: ProgressThresholds) -> bool:
-        if not self.history[-1].repeats:
-            return False
-        if self.history[-1].same_mistake:
-            return True
-        latest = [step.repeats for step in self.history[-limits.stale_steps - 1 :] if step.repeats]
+        match self.history[-1].verdict:
+            case Verdict.SAME_ERROR:
+                return True
+            case Verdict.REPEAT:
+                return self._is_repeating(limits) or self._is_circling(limits)
+            case _:
+                return False
+
+    def _is_repeating(self, limits: ProgressThresholds) -> bool:
+        """Whether the very latest steps are stale, with at most one other among them."""
+        stale = [step for step in self.history[-limits.stale_steps - 1 :] if step.stale]
         # Doing a few earlier steps a second time is how agents check their work; more, or a third time, is a loop.
-        if len(latest) > limits.stale_steps or (len(latest) == limits.stale_steps and max(latest) >= 2):
-            return True
-        stale = new = third_times = 0
+        if len(stale) == limits.stale_steps:
+            return any(map(_is_third_time, stale))
+        return len(stale) > limits.stale_steps
+
+    def _is_circling(self, limits: ProgressThresholds) -> bool:
+        """Whether some stretch that ends with the latest step has many stale steps and few new results."""
+        stale, new, third_time = 0, 0, False
         for length, step in enumerate(reversed(self.history), 1):
-            stale += step.repeats > 0
+            stale += step.stale
             new += step.new_result
-            third_times += step.repeats >= 2
-            if stale >= limits.circling_steps and third_times and new <= limits.new_share * length:
+            third_time |= _is_third_time(step)
+            if stale >= limits.circling_steps and third_time and new <= limits.new_share * length:
                 return True
         return False
 
@@ -212,3 +267,20 @@ class Progress(msgspec.Struct, array_like=True, gc=False):
         count = self.seen.get(key, 0)
         remember(self.seen, key, count + 1, _REMEMBERED)
         return count
+
+
+def _is_polling(tool: str, polling: Collection[str]) -> bool:
+    name = tool.lower()
+    return name in polling or any(word in name for word in _POLLING_WORDS)
+
+
+def _is_third_time(step: Step) -> bool:
+    return step.repeats >= 2
+
+
+def _excuse_parallel_steps(steps: list[Step]) -> None:
+    """A call is paid for once, however many tools it asks for, so one useful step justifies it."""
+    useful_calls = {step.number for step in steps if not step.stale}
+    for step in steps:
+        if step.stale and step.number in useful_calls:
+            step.decide(Verdict.BESIDE_USEFUL)

@@ -93,7 +93,7 @@ class SimilarCalls(Rule[T, Uses]):
         latest = next((step for step in reversed(progress.history) if step.tool == tool), None)
         if latest is None:
             excuse = "the results are still to come"
-        elif not latest.repeats:
+        elif not latest.stale:
             excuse = "the calls are still making progress"
         else:
             excuse = "" if progress.stuck else "too few steps have repeated an earlier one"

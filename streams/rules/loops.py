@@ -5,6 +5,7 @@ from pydantic import Field
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import CALL_KINDS
+from wastewatch.streams.progress import Verdict
 from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
 from wastewatch.streams.rules._repeats import Group, count_repeat
 
@@ -67,7 +68,7 @@ class Loops(Rule[Thresholds, Requests]):
                 evidence = {"kind": "same_request", "repeat_count": count, "request_hash": event.request_hash}
                 yield Finding("", 0.9, evidence, burn, label="same_request")
         if progress.stuck and progress.judged_at == call.number:
-            stale = [step for step in progress.history if step.repeats]
+            stale = [step for step in progress.history if step.stale]
             # Sorted, so that one cycle has one signature wherever it was entered.
             tools = sorted({step.tool for step in stale[-4:]})
             evidence = {
@@ -77,7 +78,7 @@ class Loops(Rule[Thresholds, Requests]):
                 "stale_steps": len(stale),
                 "steps_evaluated": len(progress.history),
             }
-            if stale[-1].same_mistake:
+            if stale[-1].verdict is Verdict.SAME_ERROR:
                 tools = [stale[-1].tool]
                 evidence |= {"kind": "same_error", "tools": tools, "repeat_count": stale[-1].repeats + 1}
             yield Finding("", 0.9, evidence, progress.learned_nothing(), label="+".join(tools)[:200])

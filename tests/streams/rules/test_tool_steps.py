@@ -5,6 +5,7 @@ from unittest.mock import patch
 import pytest
 
 from tests.streams.stories import CALL_USD, START, Story, prompt, prose
+from wastewatch.streams.progress import Verdict
 from wastewatch.streams.similarity import mean_similarity
 
 
@@ -150,3 +151,20 @@ def test_a_loop_that_starts_inside_a_burst_is_found_and_charged_in_full():
     assert burst.severity("tool_loop") == "warning"
     assert burst.found("tool_loop").evidence["call_count"] == 128
     assert 0.75 * float(slow.wasted) < burst.wasted <= slow.wasted
+
+
+def test_the_verdicts_of_the_example_in_the_docs():
+    run, seen = Story(), []
+    steps = [("run_tests", {}, "2 failed"), ("edit", {"path": "a.py"}, "saved"), ("run_tests", {}, "1 failed")]
+    run.step(*steps[0])
+    for step in [*steps[1:], *[("read_file", {"path": "b.py"}, "no such file")] * 5]:
+        progress = run.step(*step).state.run.progress
+        seen.append((progress.history[-1].verdict, progress.stuck))
+    assert seen == [*[(Verdict.NEW, False)] * 4, *[(Verdict.REPEAT, False)] * 2, (Verdict.REPEAT, True)]
+
+
+def test_a_repeat_is_excused_by_polling_and_by_a_useful_step_beside_it():
+    run = Story().stuck(2, "job_status").stuck(1)
+    run.steps([("read_file", {"path": "invoice.py"}, "nothing found"), ("grep", {"for": "total"}, "line 4")]).call()
+    verdicts = [step.verdict for step in run.state.run.progress.history]
+    assert verdicts == [Verdict.POLLING, Verdict.POLLING, Verdict.NEW, Verdict.BESIDE_USEFUL, Verdict.NEW]
