@@ -70,7 +70,7 @@ class _RenamingLoader:
         for old, new in self._names.items():
             owner, _, member = old.rpartition(".")
             if owner:
-                setattr(getattr(module, owner), member, _alias(new))
+                setattr(getattr(module, owner), member, _alias(getattr(module, owner), new))
 
     def _look_up(self, module: ModuleType, name: str) -> Any:
         if name not in self._names:
@@ -79,5 +79,7 @@ class _RenamingLoader:
         return getattr(importlib.import_module(_ROOT + home) if home else module, new)
 
 
-def _alias(new: str) -> property:
+def _alias(owner: type, new: str) -> Any:
+    if callable(method := getattr(owner, new, None)):
+        return method
     return property(lambda self: getattr(self, new), lambda self, value: setattr(self, new, value))
