@@ -14,9 +14,9 @@ from wastewatch import old_imports
 if TYPE_CHECKING:
     from wastewatch.schemas.detection import Detection
     from wastewatch.schemas.errors import SettingsError, WastewatchError
+    from wastewatch.sources.emitter.buffer import Stats
     from wastewatch.sources.emitter.execution import Execution
     from wastewatch.sources.emitter.guard import WasteDetected
-    from wastewatch.sources.emitter.outbox import Stats
     from wastewatch.sources.emitter.watch import Watch
 
 __all__ = ["Detection", "Execution", "SettingsError", "Stats", "WasteDetected", "WastewatchError", "Watch"]
@@ -26,7 +26,7 @@ _HOMES = {
     "Detection": "schemas.detection",
     "Execution": "sources.emitter.execution",
     "SettingsError": "schemas.errors",
-    "Stats": "sources.emitter.outbox",
+    "Stats": "sources.emitter.buffer",
     "WasteDetected": "sources.emitter.guard",
     "WastewatchError": "schemas.errors",
     "Watch": "sources.emitter.watch",

@@ -30,7 +30,7 @@ class Origin(NamedTuple):
     timestamp_ms: int
 
 
-class Message(NamedTuple):
+class EncodedDetection(NamedTuple):
     key: bytes
     value: bytes
     headers: list[tuple[str, str | bytes | None]]
@@ -66,8 +66,8 @@ def decode_event(value: bytes | None, origin: Origin) -> Event:
     return event
 
 
-def encode_detection(detection: Detection) -> Message:
-    return Message(
+def encode_detection(detection: Detection) -> EncodedDetection:
+    return EncodedDetection(
         execution_key(detection.project, detection.execution_id or ""),
         json_encoder.encode(detection),
         [("severity", detection.severity), ("rule", detection.rule), ("change", detection.change)],

@@ -9,14 +9,21 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import Context, ContextVar
 from functools import cache, partial, wraps
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-if TYPE_CHECKING:
-    from wastewatch.sources.emitter.execution import Execution
+from wastewatch.sources.emitter.scope import Scope
 
 T = TypeVar("T")
 
-current: ContextVar["Execution | None"] = ContextVar("wastewatch_execution", default=None)
+current: ContextVar[Scope | None] = ContextVar("wastewatch_execution", default=None)
+
+
+def innermost(owner: object) -> Scope | None:
+    """The running code's execution, among those of one emitter."""
+    scope = current.get()
+    while scope and not (scope._owner is owner and scope._is_live()):
+        scope = scope._outer
+    return scope
 
 
 def start_thread(name: str, target: Callable[[], None]) -> threading.Thread:
@@ -70,7 +77,7 @@ def follow_threads() -> None:
     ThreadPoolExecutor.submit = submit_within  # type: ignore[method-assign, assignment]
 
 
-def _within(execution: "Execution | None", job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _within(execution: Scope | None, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     token = current.set(execution)
     try:
         return job(*args, **kwargs)

@@ -13,12 +13,14 @@ import weakref
 from functools import partial
 
 from wastewatch.schemas.event import Event
+from wastewatch.sources.emitter.attempt import HttpAttempt
+from wastewatch.sources.emitter.buffer import EventBuffer, Stats
+from wastewatch.sources.emitter.context import innermost
 from wastewatch.sources.emitter.destinations import open_destination
-from wastewatch.sources.emitter.entries import Call, Entry, Envelope
-from wastewatch.sources.emitter.execution import Execution
 from wastewatch.sources.emitter.grouping import Grouping, current_lane
 from wastewatch.sources.emitter.guard import Guard, Handler, WasteDetected
-from wastewatch.sources.emitter.outbox import Outbox, Stats
+from wastewatch.sources.emitter.raw_events import Envelope, RawEvent
+from wastewatch.sources.emitter.scope import Scope
 from wastewatch.sources.emitter.settings import WatchSettings
 from wastewatch.sources.providers import is_known
 
@@ -31,34 +33,34 @@ class _Background:
     """The threads and connections of one watch in one process."""
 
     def __init__(self, settings: WatchSettings, project: str, handlers: list[Handler]) -> None:
-        self.open_calls: set[Call] = set()
+        self.open_attempts: set[HttpAttempt] = set()
         self._settings = settings
         self._handlers = handlers
         self._grouping = Grouping()
         destination, feed = open_destination(settings, project)
         self.guard = Guard(feed, handlers, settings.guard_wait_seconds) if feed else None
-        self.outbox = Outbox(destination, settings.emit_buffer_bytes, self._read)
+        self.buffer = EventBuffer(destination, settings.emit_buffer_bytes, self._read)
 
-    def _read(self, entry: Entry) -> Event:
-        event = entry.read(self._settings)
-        if not entry.envelope.execution_id:
-            event.execution_id = self._grouping.execution_of(event, entry.envelope.lane)
+    def _read(self, raw: RawEvent) -> Event:
+        event = raw.read(self._settings)
+        if not raw.envelope.execution_id:
+            event.execution_id = self._grouping.execution_of(event, raw.envelope.lane)
             if self.guard and self._handlers:
                 self.guard.follow(event.execution_id, event.timestamp)
         return event
 
     def retire(self) -> None:
         """Lets the threads end by themselves. Safe in a finalizer."""
-        self.outbox.retire(self._settings.emit_exit_seconds)
+        self.buffer.retire(self._settings.emit_exit_seconds)
         if self.guard:
             self.guard.stop()
 
     def close(self, waited: float = 0) -> None:
-        for call in list(self.open_calls):
-            call.finish(timed=False)
+        for attempt in list(self.open_attempts):
+            attempt.finish(timed=False)
         if self.guard:
             self.guard.stop()
-        self.outbox.close(max(0, self._settings.emit_exit_seconds - waited))
+        self.buffer.close(max(0, self._settings.emit_exit_seconds - waited))
 
 
 class Emitter:
@@ -74,15 +76,15 @@ class Emitter:
         self._starting = threading.RLock()
         _emitters.add(self)
 
-    def current_execution(self) -> Execution | None:
-        return Execution._current(self)
+    def current_execution(self) -> Scope | None:
+        return innermost(self)
 
-    def envelope(self, execution: Execution | None) -> Envelope:
+    def envelope(self, execution: Scope | None) -> Envelope:
         if execution is None:
             return Envelope(self.project, "", self.tags, time.time(), current_lane())
         return Envelope(self.project, execution.id, execution.tags, time.time(), 0)
 
-    def begin(self, url: str, body: bytes, refusal: type[WasteDetected] = WasteDetected) -> Call | None:
+    def begin(self, url: str, body: bytes, refusal: type[WasteDetected] = WasteDetected) -> HttpAttempt | None:
         """Call just before a POST is sent. None if it is not a provider call. Raises `refusal` if it is blocked."""
         if not is_known(url):
             return None
@@ -91,7 +93,9 @@ class Emitter:
             self.wait_for_guard(execution)
         return self._open(execution, url, body, refusal)
 
-    async def begin_async(self, url: str, body: bytes, refusal: type[WasteDetected] = WasteDetected) -> Call | None:
+    async def begin_async(
+        self, url: str, body: bytes, refusal: type[WasteDetected] = WasteDetected
+    ) -> HttpAttempt | None:
         """Like `begin`, but lets other tasks run while the guard finds out."""
         if not is_known(url):
             return None
@@ -104,36 +108,36 @@ class Emitter:
                     time.sleep(_GUARD_POLL_SECONDS)
         return self._open(execution, url, body, refusal)
 
-    def follow(self, execution: Execution) -> Guard | None:
+    def follow(self, execution: Scope) -> Guard | None:
         background = self._running()
         if background is None or background.guard is None:
             return None
         background.guard.follow(execution.id, time.time(), may_have_a_past=execution._may_have_a_past())
         return background.guard
 
-    def wait_for_guard(self, execution: Execution) -> None:
+    def wait_for_guard(self, execution: Scope) -> None:
         if guard := self.follow(execution):
             while guard.is_finding_out(execution.id):
                 time.sleep(_GUARD_POLL_SECONDS)
 
-    def refuse_if_blocked(self, execution: Execution, refusal: type[WasteDetected]) -> None:
+    def refuse_if_blocked(self, execution: Scope, refusal: type[WasteDetected]) -> None:
         background = self._background
         if background and background.guard and (detection := background.guard.blocking(execution.id)):
             raise refusal(detection)
 
-    def submit(self, entry: Entry) -> None:
+    def submit(self, entry: RawEvent) -> None:
         if background := self._running():
-            background.outbox.put(entry)
+            background.buffer.put(entry)
 
     def drop(self, reason: str) -> None:
         if background := self._running():
-            background.outbox.drop(reason)
+            background.buffer.drop(reason)
 
     def stats(self) -> Stats:
-        return self._background.outbox.stats() if self._background else Stats()
+        return self._background.buffer.stats() if self._background else Stats()
 
     def flush(self, seconds: float) -> bool:
-        return self._background is None or self._background.outbox.flush(seconds)
+        return self._background is None or self._background.buffer.flush(seconds)
 
     def flush_if_pool_worker(self) -> None:
         """`multiprocessing.Pool` kills its workers when its block ends, and no exit handler runs in them."""
@@ -141,9 +145,9 @@ class Emitter:
             "PoolWorker" in multiprocessing.current_process().name
             and threading.current_thread() is threading.main_thread()
         ):
-            outbox = self._background.outbox if self._background else None
-            if outbox and not outbox.is_failing and not outbox.flush(self.settings.emit_exit_seconds):
-                outbox.is_failing = True
+            buffer = self._background.buffer if self._background else None
+            if buffer and not buffer.is_failing and not buffer.flush(self.settings.emit_exit_seconds):
+                buffer.is_failing = True
 
     def close(self) -> None:
         with self._starting:
@@ -152,26 +156,26 @@ class Emitter:
             self._background.close()
             _backgrounds.discard(self._background)
 
-    def _open(self, execution: Execution | None, url: str, body: bytes, refusal: type[WasteDetected]) -> Call | None:
+    def _open(self, execution: Scope | None, url: str, body: bytes, refusal: type[WasteDetected]) -> HttpAttempt | None:
         if self.closed or (background := self._running()) is None:
             return None
         if execution:
             self.refuse_if_blocked(execution, refusal)
-        call = Call(self.envelope(execution), url, body, partial(self._finished, background, execution))
-        background.open_calls.add(call)
+        attempt = HttpAttempt(self.envelope(execution), url, body, partial(self._finished, background, execution))
+        background.open_attempts.add(attempt)
         if execution:
-            execution._open_calls.add(call)
-        return call
+            execution._attempt_started(attempt)
+        return attempt
 
-    def _finished(self, background: _Background, execution: Execution | None, call: Call) -> None:
+    def _finished(self, background: _Background, execution: Scope | None, attempt: HttpAttempt) -> None:
         # A stream that was open at a fork is the parent's to report.
         if background is self._background:
-            background.open_calls.discard(call)
-            if not call.is_redirect:
-                background.outbox.put(call)
+            background.open_attempts.discard(attempt)
+            if not attempt.is_redirect:
+                background.buffer.put(attempt)
             if execution:
-                execution._call_finished(call)
-            if execution is None or execution._pid != os.getpid():
+                execution._attempt_finished(attempt)
+            if execution is None or execution._is_inherited():
                 self.flush_if_pool_worker()
 
     def _running(self) -> _Background | None:

@@ -1,12 +1,11 @@
 """An execution as the service's own code sees it."""
 
 import logging
-import os
 import time
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import msgspec
 
@@ -14,12 +13,11 @@ from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import MAX_NAME_CHARS, Event
 from wastewatch.schemas.hashing import digest
 from wastewatch.sources.emitter import context
-from wastewatch.sources.emitter.entries import Entry, Mark, snapshot
+from wastewatch.sources.emitter.emitter import Emitter
 from wastewatch.sources.emitter.guard import WasteDetected
+from wastewatch.sources.emitter.raw_events import Mark, snapshot
+from wastewatch.sources.emitter.scope import Scope
 from wastewatch.sources.tags import read_tags
-
-if TYPE_CHECKING:
-    from wastewatch.sources.emitter.emitter import Emitter
 
 log = logging.getLogger(__name__)
 
@@ -28,21 +26,16 @@ OUTLIVE_SECONDS = 60
 """How long threads and tasks keep an execution after its block. A worker started on first use must let go of it."""
 
 
-class Execution:
+class Execution(Scope):
     """One agent run, job or conversation. Made by `Watch.execution`; use it in a `with` or `async with` block."""
 
-    def __init__(self, emitter: "Emitter", execution_id: object, tags: Mapping[str, object], end: bool | None) -> None:
+    def __init__(self, emitter: Emitter, execution_id: object, tags: Mapping[str, object], end: bool | None) -> None:
         named = execution_id is not None and str(execution_id) != ""
-        self.id = _usable_id(str(execution_id)) if named else uuid.uuid4().hex
-        self.tags = _with_tags(emitter.tags, tags)
+        usable_id = _usable_id(str(execution_id)) if named else uuid.uuid4().hex
+        super().__init__(emitter, usable_id, _with_tags(emitter.tags, tags), named=named)
         self._emitter = emitter
-        self._named = named
         self._ends_with_block = not named if end is None else end
-        self._pid = os.getpid()
-        self._outer: Execution | None = None
         self._is_open = False
-        self._lapses_at = float("inf")
-        self._open_calls: set[Entry] = set()
         self._outcomes: list[str] = []
 
     def __repr__(self) -> str:
@@ -56,7 +49,7 @@ class Execution:
         outer = context.current.get()
         while outer and (outer is self or not outer._is_live()):
             outer = outer._outer
-        if (enclosing := Execution._current(self._emitter)) and enclosing.id == self.id:
+        if (enclosing := self._emitter.current_execution()) and enclosing.id == self.id:
             self.tags = _with_tags(enclosing.tags, self.tags)
         self._outer, self._lapses_at = outer, float("inf")
         context.current.set(self)
@@ -69,7 +62,7 @@ class Execution:
             context.current.set(self._outer)
         self._is_open, self._lapses_at = False, time.monotonic() + OUTLIVE_SECONDS
         # Ending would lift the block for the other processes of this execution.
-        if self._ends_with_block and self._pid == os.getpid() and not isinstance(error, WasteDetected):
+        if self._ends_with_block and not self._is_inherited() and not isinstance(error, WasteDetected):
             self.end("failed" if isinstance(error, Exception) else "completed" if error is None else "cancelled")
         self._emitter.flush_if_pool_worker()
 
@@ -107,26 +100,8 @@ class Execution:
         self._outcomes[:] = [str(outcome)[:MAX_NAME_CHARS]]
         self._end_when_idle()
 
-    @staticmethod
-    def _current(emitter: "Emitter") -> "Execution | None":
-        execution = context.current.get()
-        while execution and not (execution._emitter is emitter and execution._is_live()):
-            execution = execution._outer
-        return execution
-
-    def _is_live(self) -> bool:
-        return time.monotonic() < self._lapses_at
-
-    def _may_have_a_past(self) -> bool:
-        return self._named or self._pid != os.getpid()
-
-    def _call_finished(self, call: Entry) -> None:
-        self._open_calls.discard(call)
-        if self._outcomes:
-            self._end_when_idle()
-
     def _end_when_idle(self) -> None:
-        if not self._open_calls:
+        if self._outcomes and not self._open_attempts:
             # pop is atomic, so of two threads that get here only one sends the mark.
             with suppress(IndexError):
                 self._mark(Event(execution_id=self.id, kind="end", name=self._outcomes.pop()))

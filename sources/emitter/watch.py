@@ -6,19 +6,19 @@ import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar, cast
 
 from wastewatch.runtime.settings import load, nearest
 from wastewatch.schemas.codec import checked
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import InvalidEventError, SettingsError
 from wastewatch.schemas.event import CALL_KINDS, Event, Kind, Usage
+from wastewatch.sources.emitter.buffer import Stats
 from wastewatch.sources.emitter.emitter import Emitter
-from wastewatch.sources.emitter.entries import Mark, Transcript, snapshot
 from wastewatch.sources.emitter.execution import Execution
 from wastewatch.sources.emitter.guard import Handler
 from wastewatch.sources.emitter.hooks import hook
-from wastewatch.sources.emitter.outbox import Stats
+from wastewatch.sources.emitter.raw_events import Mark, Transcript, snapshot
 from wastewatch.sources.emitter.settings import WatchSettings
 from wastewatch.sources.tags import read_tags
 
@@ -83,7 +83,7 @@ class Watch:
     @property
     def current_execution(self) -> Execution | None:
         """The execution that the running code belongs to."""
-        return self._emitter.current_execution()
+        return cast(Execution | None, self._emitter.current_execution())
 
     @property
     def stats(self) -> Stats:

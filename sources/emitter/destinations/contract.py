@@ -1,4 +1,4 @@
-"""What the outbox needs of a destination, and the guard of a feed."""
+"""What the buffer needs of a destination, and the guard of a feed."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
@@ -13,15 +13,17 @@ BLOCK_SECONDS = 3600
 """A blocked execution is silent, and after an hour of silence the rules start it afresh."""
 
 
-class Parcel(NamedTuple):
+class EncodedEvent(NamedTuple):
+    """An event as one destination sends it. Only Kafka uses the key."""
+
     key: bytes
     value: bytes
 
 
-class Receipt(Struct, kw_only=True):
+class SendResult(Struct, kw_only=True):
     """What became of a batch. Whatever it does not mention was acknowledged."""
 
-    again: list[Parcel] = []
+    again: list[EncodedEvent] = []
     refused: int = 0
     """How many were turned down for good."""
     problem: str = ""
@@ -31,10 +33,10 @@ class Receipt(Struct, kw_only=True):
 class Destination(Protocol):
     name: str
 
-    def pack(self, event: Event) -> Parcel:
+    def pack(self, event: Event) -> EncodedEvent:
         """Does no I/O. Raises InvalidEventError."""
 
-    def send(self, parcels: list[Parcel]) -> Receipt:
+    def send(self, parcels: list[EncodedEvent]) -> SendResult:
         """Blocks for a bounded time. Any exception means that the whole batch should be sent again."""
 
     def close(self) -> None: ...
@@ -55,6 +57,6 @@ class Feed(Protocol):
     def close(self) -> None: ...
 
 
-def as_line(event: Event) -> Parcel:
+def as_line(event: Event) -> EncodedEvent:
     """The call-log line that carries a ready event."""
-    return Parcel(b"", json_encoder.encode({"event": event}) + b"\n")
+    return EncodedEvent(b"", json_encoder.encode({"event": event}) + b"\n")

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from wastewatch.schemas.event import Event
-from wastewatch.sources.emitter.destinations.contract import Parcel, Receipt, as_line
+from wastewatch.sources.emitter.destinations.contract import EncodedEvent, SendResult, as_line
 
 
 class FileDestination:
@@ -16,11 +16,11 @@ class FileDestination:
         self.name = str(path)
         self._path = path
 
-    def pack(self, event: Event) -> Parcel:
+    def pack(self, event: Event) -> EncodedEvent:
         return as_line(event)
 
-    def send(self, parcels: list[Parcel]) -> Receipt:
-        data = b"".join(parcel.value for parcel in parcels)
+    def send(self, parcels: list[EncodedEvent]) -> SendResult:
+        data = b"".join(encoded.value for encoded in parcels)
         rest = memoryview(gzip.compress(data, 1) if self._path.suffix == ".gz" else data)
         self._path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
@@ -37,7 +37,7 @@ class FileDestination:
                 raise
         finally:
             os.close(descriptor)
-        return Receipt()
+        return SendResult()
 
     def close(self) -> None:
         pass

@@ -14,7 +14,7 @@ from wastewatch.schemas.errors import InvalidEventError, WastewatchError
 from wastewatch.schemas.event import Event
 from wastewatch.schemas.topics import execution_key
 from wastewatch.sources.emitter.context import blocking_in_c
-from wastewatch.sources.emitter.destinations.contract import BLOCK_SECONDS, Parcel, Receipt
+from wastewatch.sources.emitter.destinations.contract import BLOCK_SECONDS, EncodedEvent, SendResult
 
 _FINAL = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.INVALID_RECORD, KafkaError.RECORD_LIST_TOO_LARGE)
 _PROBE_SECONDS = 5
@@ -64,33 +64,33 @@ class KafkaDestination(_Connection):
         super().__init__(settings)
         self._producer: Producer | None = None
 
-    def pack(self, event: Event) -> Parcel:
-        return Parcel(execution_key(event.project, event.execution_id), encode_event(event))
+    def pack(self, event: Event) -> EncodedEvent:
+        return EncodedEvent(execution_key(event.project, event.execution_id), encode_event(event))
 
-    def send(self, parcels: list[Parcel]) -> Receipt:
+    def send(self, parcels: list[EncodedEvent]) -> SendResult:
         return blocking_in_c(lambda: self._send(parcels))
 
-    def _send(self, parcels: list[Parcel]) -> Receipt:
-        failures: list[tuple[KafkaError, Parcel]] = []
+    def _send(self, batch: list[EncodedEvent]) -> SendResult:
+        failures: list[tuple[KafkaError, EncodedEvent]] = []
 
         def note(error: KafkaError | None, message: Message) -> None:
             if error:
-                failures.append((error, Parcel(message.key() or b"", message.value() or b"")))
+                failures.append((error, EncodedEvent(message.key() or b"", message.value() or b"")))
 
         try:
             producer = self._producer or self._connect()
-            for parcel in parcels:
-                producer.produce(self._settings.topics.calls, parcel.value, parcel.key, on_delivery=note)
+            for encoded in batch:
+                producer.produce(self._settings.topics.calls, encoded.value, encoded.key, on_delivery=note)
             producer.flush()
         except BaseException:
             self.close()
             raise
-        failed = {parcel for error, parcel in failures if error.code() not in _FINAL}
+        failed = {encoded for error, encoded in failures if error.code() not in _FINAL}
         if failed:
             # A new producer recovers from a fatal error, and finds an `up` that came back on another port.
             self.close()
-        return Receipt(
-            again=[parcel for parcel in parcels if parcel in failed] if failed else [],
+        return SendResult(
+            again=[encoded for encoded in batch if encoded in failed] if failed else [],
             refused=len(failures) - len(failed),
             problem=failures[0][0].str() if failures else "",
         )

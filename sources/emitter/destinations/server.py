@@ -13,7 +13,7 @@ import msgspec
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.schemas.event import Event
-from wastewatch.sources.emitter.destinations.contract import Parcel, Receipt, as_line
+from wastewatch.sources.emitter.destinations.contract import EncodedEvent, SendResult, as_line
 from wastewatch.sources.emitter.settings import WatchSettings
 
 _SEND_SECONDS = 45
@@ -77,20 +77,20 @@ class _Server:
 
 
 class ServerDestination(_Server):
-    def pack(self, event: Event) -> Parcel:
+    def pack(self, event: Event) -> EncodedEvent:
         return as_line(event)
 
-    def send(self, parcels: list[Parcel]) -> Receipt:
-        body = gzip.compress(b"".join(parcel.value for parcel in parcels), 1)
+    def send(self, parcels: list[EncodedEvent]) -> SendResult:
+        body = gzip.compress(b"".join(encoded.value for encoded in parcels), 1)
         headers = {"Content-Type": "application/x-ndjson", "Content-Encoding": "gzip"}
         answer = self._ask("/v1/calls", _SEND_SECONDS, body, **headers)
         if answer.status == 200:
             rejected = msgspec.json.decode(answer.body, type=_Accepted).rejected
-            return Receipt(refused=len(rejected), problem=rejected[0].reason if rejected else "")
+            return SendResult(refused=len(rejected), problem=rejected[0].reason if rejected else "")
         if answer.status in (408, 429) or answer.status >= 500:
             asked = int(answer.retry_after) if answer.retry_after.isdecimal() else 0
-            return Receipt(again=parcels, problem=answer.problem(), retry_after=min(asked, _MAX_RETRY_AFTER_SECONDS))
-        return Receipt(refused=len(parcels), problem=answer.problem())
+            return SendResult(again=parcels, problem=answer.problem(), retry_after=min(asked, _MAX_RETRY_AFTER_SECONDS))
+        return SendResult(refused=len(parcels), problem=answer.problem())
 
 
 class ServerFeed(_Server):

@@ -21,19 +21,19 @@ def hook_bedrock(client: Any, emitter: Emitter) -> None:
 def _send(emitter: Emitter, endpoint: Any, request: Any) -> Any:
     """One attempt. botocore passes on an exception that it does not know, with no retry."""
     body = request.body.encode() if isinstance(request.body, str) else request.body
-    call = emitter.begin(request.url, body if isinstance(body, bytes) else b"")
-    if call is None:
+    attempt = emitter.begin(request.url, body if isinstance(body, bytes) else b"")
+    if attempt is None:
         return type(endpoint)._send(endpoint, request)
     try:
         response = type(endpoint)._send(endpoint, request)
     except BaseException as error:
-        call.finish(error)
+        attempt.finish(error)
         raise
     content_type = response.headers.get("Content-Type", "")
-    call.answered(response.status_code, content_type, aws_events if "eventstream" in content_type else None)
+    attempt.answered(response.status_code, content_type, aws_events if "eventstream" in content_type else None)
     if request.stream_output:
-        response.raw = Urllib3Tap(response.raw, call)
+        response.raw = Urllib3Tap(response.raw, attempt)
     else:
-        call.add(response.content)
-        call.finish()
+        attempt.add(response.content)
+        attempt.finish()
     return response

@@ -41,14 +41,14 @@ class _Session:
     async def request(self, method: str, url: Any, **options: Any) -> Any:
         data = options.get("data")
         body = data.encode() if isinstance(data, str) else data if isinstance(data, bytes) else b""
-        call = await self._emitter.begin_async(str(url), body) if method.upper() == "POST" else None
-        if call is None:
+        attempt = await self._emitter.begin_async(str(url), body) if method.upper() == "POST" else None
+        if attempt is None:
             return await self._session.request(method=method, url=url, **options)
         try:
             response = await self._session.request(method=method, url=url, **options)
         except BaseException as error:
-            call.finish(error)
+            attempt.finish(error)
             raise
         # With mutual TLS, google-auth wraps aiohttp's response in its own.
-        tap_aiohttp(getattr(response, "_response", response), call)
+        tap_aiohttp(getattr(response, "_response", response), attempt)
         return response

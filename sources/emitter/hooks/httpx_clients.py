@@ -10,8 +10,8 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
+from wastewatch.sources.emitter.attempt import HttpAttempt, StreamedBody
 from wastewatch.sources.emitter.emitter import Emitter
-from wastewatch.sources.emitter.entries import Call, Upload
 from wastewatch.sources.emitter.guard import WasteDetected
 from wastewatch.sources.emitter.hooks.taps import Tap, aws_events
 
@@ -42,47 +42,47 @@ class _Hook:
 
     def send(self, request: Any) -> Any:
         body = getattr(request, "_content", b"")
-        call = self.emitter.begin(str(request.url), body, self.refusal) if request.method == "POST" else None
-        if call is None:
+        attempt = self.emitter.begin(str(request.url), body, self.refusal) if request.method == "POST" else None
+        if attempt is None:
             return self._send(request)
-        stream = None if body else self._tap_upload(request, call)
+        stream = None if body else self._tap_upload(request, attempt)
         try:
             response = self._send(request)
         except BaseException as error:
-            call.finish(error)
+            attempt.finish(error)
             raise
         finally:
             if stream is not None:
                 request.stream = stream
-        return self._tap_reply(response, call)
+        return self._tap_reply(response, attempt)
 
     async def send_async(self, request: Any) -> Any:
         body, is_post = getattr(request, "_content", b""), request.method == "POST"
-        call = await self.emitter.begin_async(str(request.url), body, self.refusal) if is_post else None
-        if call is None:
+        attempt = await self.emitter.begin_async(str(request.url), body, self.refusal) if is_post else None
+        if attempt is None:
             return await self._send(request)
-        stream = None if body else self._tap_upload(request, call)
+        stream = None if body else self._tap_upload(request, attempt)
         try:
             response = await self._send(request)
         except BaseException as error:
-            call.finish(error)
+            attempt.finish(error)
             raise
         finally:
             if stream is not None:
                 request.stream = stream
-        return self._tap_reply(response, call)
+        return self._tap_reply(response, attempt)
 
-    def _tap_upload(self, request: Any, call: Call) -> Any:
+    def _tap_upload(self, request: Any, attempt: HttpAttempt) -> Any:
         """Returns the stream to put back. A file is never read twice: its bytes are noted as they are sent."""
         stream = request.stream
         if not isinstance(stream, self._httpx.AsyncByteStream if self.is_async else self._httpx.SyncByteStream):
             return None
         fields = [(f.name, f.value) for f in getattr(stream, "fields", ()) if isinstance(getattr(f, "value", 0), str)]
-        call.request = Upload(fields, getattr(stream, "boundary", b""))
-        request.stream = self._upload_tap(stream, call.request)
+        attempt.request = StreamedBody(fields, getattr(stream, "boundary", b""))
+        request.stream = self._upload_tap(stream, attempt.request)
         return stream
 
-    def _tap_reply(self, response: Any, call: Call) -> Any:
+    def _tap_reply(self, response: Any, attempt: HttpAttempt) -> Any:
         content_type = encoding = ""
         # A few times faster than two look-ups, each of which decodes every header.
         for name, value in response.headers.raw:
@@ -92,12 +92,12 @@ class _Hook:
                 encoding = value.decode("latin-1")
         is_read = hasattr(response, "_content")
         decode: Any = partial(_decompressed, self._httpx, encoding) if encoding and not is_read else None
-        call.answered(response.status_code, content_type, aws_events if "eventstream" in content_type else decode)
+        attempt.answered(response.status_code, content_type, aws_events if "eventstream" in content_type else decode)
         if is_read:
-            call.add(response.content)
-            call.finish()
+            attempt.add(response.content)
+            attempt.finish()
         else:
-            response.stream = self._reply_tap(response.stream, call)
+            response.stream = self._reply_tap(response.stream, attempt)
         return response
 
 
@@ -115,7 +115,7 @@ class _Reply(Tap):
         return self._noting(self._source)
 
     def close(self) -> None:
-        self._call.finish()
+        self._attempt.finish()
         self._source.close()
 
 
@@ -124,12 +124,12 @@ class _AsyncReply(Tap):
         return self._noting_async(self._source)
 
     async def aclose(self) -> None:
-        self._call.finish()
+        self._attempt.finish()
         await self._source.aclose()
 
 
 class _Sent:
-    def __init__(self, source: Any, upload: Upload) -> None:
+    def __init__(self, source: Any, upload: StreamedBody) -> None:
         self._source = source
         self._upload = upload
 

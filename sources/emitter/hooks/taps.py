@@ -5,45 +5,45 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from wastewatch.sources.emitter.entries import Call
+from wastewatch.sources.emitter.attempt import HttpAttempt
 from wastewatch.sources.json_text import parse_if_json
 
 
 class Tap:
-    """Finishes the call when the body ends, fails, is closed, or is dropped unread."""
+    """Finishes the attempt when the body ends, fails, is closed, or is dropped unread."""
 
-    def __init__(self, source: Any, call: Call) -> None:
+    def __init__(self, source: Any, call: HttpAttempt) -> None:
         self._source = source
-        self._call = call
+        self._attempt = call
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_source"), name)
 
     def __del__(self) -> None:
-        self._call.finish(timed=False)
+        self._attempt.finish(timed=False)
 
     def _noting(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         try:
             for chunk in chunks:
-                self._call.add(chunk)
+                self._attempt.add(chunk)
                 yield chunk
         except BaseException as error:
-            self._call.finish(error)
+            self._attempt.finish(error)
             raise
-        self._call.finish()
+        self._attempt.finish()
 
     async def _noting_async(self, chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
         iterator = aiter(chunks)
         try:
             async for chunk in iterator:
-                self._call.add(chunk)
+                self._attempt.add(chunk)
                 yield chunk
         except BaseException as error:
-            self._call.finish(error)
+            self._attempt.finish(error)
             if hasattr(iterator, "aclose"):
                 await iterator.aclose()
             raise
-        self._call.finish()
+        self._attempt.finish()
 
 
 class Urllib3Tap(Tap):
@@ -54,15 +54,15 @@ class Urllib3Tap(Tap):
         try:
             chunk: bytes = self._source.read(*args, **kwargs)
         except BaseException as error:
-            self._call.finish(error)
+            self._attempt.finish(error)
             raise
-        self._call.add(chunk)
+        self._attempt.add(chunk)
         if self._source.isclosed():
-            self._call.finish()
+            self._attempt.finish()
         return chunk
 
     def close(self) -> None:
-        self._call.finish()
+        self._attempt.finish()
         self._source.close()
 
 
@@ -80,20 +80,20 @@ class _AiohttpTap(Tap):
         try:
             chunk: bytes = await reading
         except BaseException as error:
-            self._call.finish(error)
+            self._attempt.finish(error)
             raise
-        self._call.add(chunk)
+        self._attempt.add(chunk)
         if self._source.at_eof():
-            self._call.finish()
+            self._attempt.finish()
         return chunk
 
     def set_exception(self, *args: Any) -> None:
         """aiohttp's way to say that the response was released."""
-        self._call.finish()
+        self._attempt.finish()
         self._source.set_exception(*args)
 
 
-def tap_aiohttp(response: Any, call: Call) -> None:
+def tap_aiohttp(response: Any, call: HttpAttempt) -> None:
     call.answered(response.status, response.headers.get("Content-Type", ""))
     response.content = _AiohttpTap(response.content, call)
 

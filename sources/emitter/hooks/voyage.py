@@ -9,8 +9,8 @@ from functools import cache, wraps
 from typing import Any
 
 from wastewatch.sources.emitter.emitter import Emitter
-from wastewatch.sources.emitter.entries import snapshot
 from wastewatch.sources.emitter.hooks.taps import tap_aiohttp
+from wastewatch.sources.emitter.raw_events import snapshot
 
 
 class _WatchedUrl(str):
@@ -39,31 +39,31 @@ def _patch_requestor() -> None:
     @wraps(request_raw)
     def watched(self: Any, method: str, url: str, **options: Any) -> Any:
         base = self.base_url
-        call = base.emitter.begin(base + url, _body(options)) if isinstance(base, _WatchedUrl) else None
-        if call is None:
+        attempt = base.emitter.begin(base + url, _body(options)) if isinstance(base, _WatchedUrl) else None
+        if attempt is None:
             return request_raw(self, method, url, **options)
         try:
             response = request_raw(self, method, url, **options)
-            call.answered(response.status_code)
-            call.add(response.content)
+            attempt.answered(response.status_code)
+            attempt.add(response.content)
         except BaseException as error:
-            call.finish(error)
+            attempt.finish(error)
             raise
-        call.finish()
+        attempt.finish()
         return response
 
     @wraps(arequest_raw)
     async def watched_async(self: Any, method: str, url: str, session: Any, **options: Any) -> Any:
         base = self.base_url
-        call = await base.emitter.begin_async(base + url, _body(options)) if isinstance(base, _WatchedUrl) else None
-        if call is None:
+        attempt = await base.emitter.begin_async(base + url, _body(options)) if isinstance(base, _WatchedUrl) else None
+        if attempt is None:
             return await arequest_raw(self, method, url, session, **options)
         try:
             response = await arequest_raw(self, method, url, session, **options)
         except BaseException as error:
-            call.finish(error)
+            attempt.finish(error)
             raise
-        tap_aiohttp(response, call)
+        tap_aiohttp(response, attempt)
         return response
 
     requestor.request_raw, requestor.arequest_raw = watched, watched_async

@@ -1,7 +1,7 @@
 """The bounded buffer between a service and the destination, and the two threads that empty it.
 
-One thread reads entries into compact events, and the other delivers those. During an outage the buffer therefore
-holds events of a few kilobytes, not whole requests.
+One thread reads and encodes raw events, and the other delivers them in batches. During an outage the buffer
+therefore holds events of a few kilobytes, not whole requests.
 """
 
 import logging
@@ -15,8 +15,8 @@ from typing import NamedTuple
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
 from wastewatch.sources.emitter.context import start_thread
-from wastewatch.sources.emitter.destinations.contract import Destination, Parcel, Receipt
-from wastewatch.sources.emitter.entries import Entry
+from wastewatch.sources.emitter.destinations.contract import Destination, EncodedEvent, SendResult
+from wastewatch.sources.emitter.raw_events import RawEvent
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +26,8 @@ _BATCH_BYTES = 4 * 2**20
 _LINGER_SECONDS = 0.02
 _MAX_BACKOFF_SECONDS = 2
 _REPORT_SECONDS = 30
-_UNREADABLE = Parcel(b"", b"")
-"""Stands in for an entry that gave no event, so that entries settle in the order in which they came."""
+_UNREADABLE = EncodedEvent(b"", b"")
+"""Stands in for a raw event that could not be read, so that events settle in the order in which they came."""
 
 
 class Stats(NamedTuple):
@@ -40,14 +40,14 @@ class Stats(NamedTuple):
     pending_bytes: int = 0
 
 
-class Outbox:
-    def __init__(self, destination: Destination, limit_bytes: int, read: Callable[[Entry], Event]) -> None:
+class EventBuffer:
+    def __init__(self, destination: Destination, limit_bytes: int, read: Callable[[RawEvent], Event]) -> None:
         self.is_failing = False
         self._destination = destination
         self._limit = limit_bytes
         self._read = read
-        self._entries: SimpleQueue[tuple[Entry, int] | None] = SimpleQueue()
-        self._parcels: SimpleQueue[Parcel | None] = SimpleQueue()
+        self._raw: SimpleQueue[tuple[RawEvent, int] | None] = SimpleQueue()
+        self._encoded: SimpleQueue[EncodedEvent | None] = SimpleQueue()
         # Reentrant, because the finalizer of an abandoned stream can run in a thread that holds it.
         self._lock = threading.RLock()
         self._progress = threading.Condition(self._lock)
@@ -57,11 +57,11 @@ class Outbox:
         self._report_at = 0.0
         self._closed = False
         self._give_up_at = float("inf")
-        start_thread("reader", self._read_entries)
-        start_thread("sender", self._deliver_parcels)
+        start_thread("reader", self._encode_events)
+        start_thread("sender", self._send_batches)
 
-    def put(self, entry: Entry) -> None:
-        """Never blocks. An entry is taken while the buffer is under its limit, so one large call always fits."""
+    def put(self, entry: RawEvent) -> None:
+        """Never blocks. An event is taken while the buffer is under its limit, so one large call always fits."""
         size = entry.size + _OVERHEAD_BYTES
         with self._lock:
             if self._closed:
@@ -71,7 +71,7 @@ class Outbox:
             else:
                 self._accepted += 1
                 self._bytes += size
-                self._entries.put((entry, size))
+                self._raw.put((entry, size))
 
     def drop(self, reason: str, count: int = 1) -> None:
         with self._lock:
@@ -83,7 +83,7 @@ class Outbox:
             return Stats(self._sent, self._accepted - self._settled, self._dropped, self._bytes)
 
     def flush(self, seconds: float) -> bool:
-        """Waits until every entry put so far was acknowledged or dropped. False if the time ran out."""
+        """Waits until every event put so far was acknowledged or dropped. False if the time ran out."""
         self._hurry.set()
         with self._progress:
             target = self._accepted
@@ -94,7 +94,7 @@ class Outbox:
         with self._lock:
             self._closed = True
             self._give_up_at = time.monotonic() + seconds
-            self._entries.put(None)
+            self._raw.put(None)
 
     def close(self, seconds: float) -> None:
         """Blocks for at most `seconds`, then counts what is left as dropped."""
@@ -117,27 +117,27 @@ class Outbox:
             self._report_at = time.monotonic() + _REPORT_SECONDS
             log.warning("wastewatch dropped %d %s: %s", count, "event" if count == 1 else "events", reason)
 
-    def _read_entries(self) -> None:
+    def _encode_events(self) -> None:
         while True:
             if self._unreported and time.monotonic() >= self._report_at:
                 self._report()
             try:
-                item = self._entries.get(timeout=1)
+                item = self._raw.get(timeout=1)
             except Empty:
                 continue
             if item is None:
-                self._parcels.put(None)
+                self._encoded.put(None)
                 return
-            parcel = self._pack(item[0])
+            encoded = self._encode(item[0])
             with self._lock:
                 if self._accepted > self._settled:
-                    self._bytes += len(parcel.value) + _OVERHEAD_BYTES - item[1]
-            self._parcels.put(parcel)
+                    self._bytes += len(encoded.value) + _OVERHEAD_BYTES - item[1]
+            self._encoded.put(encoded)
             del item
 
-    def _pack(self, entry: Entry) -> Parcel:
+    def _encode(self, raw: RawEvent) -> EncodedEvent:
         try:
-            return self._destination.pack(self._read(entry))
+            return self._destination.pack(self._read(raw))
         except InvalidEventError as error:
             self.drop(str(error))
         except Exception as error:
@@ -145,38 +145,38 @@ class Outbox:
             self.drop(f"a call could not be read ({type(error).__name__})")
         return _UNREADABLE
 
-    def _deliver_parcels(self) -> None:
-        while first := self._parcels.get():
-            if self._parcels.qsize() < _BATCH_EVENTS // 10:
+    def _send_batches(self) -> None:
+        while first := self._encoded.get():
+            if self._encoded.qsize() < _BATCH_EVENTS // 10:
                 self._hurry.wait(_LINGER_SECONDS)
             batch, size = [first], len(first.value)
-            while len(batch) < _BATCH_EVENTS and size < _BATCH_BYTES and not self._parcels.empty():
-                if not (parcel := self._parcels.get()):
-                    self._parcels.put(None)
+            while len(batch) < _BATCH_EVENTS and size < _BATCH_BYTES and not self._encoded.empty():
+                if not (encoded := self._encoded.get()):
+                    self._encoded.put(None)
                     break
-                batch.append(parcel)
-                size += len(parcel.value)
+                batch.append(encoded)
+                size += len(encoded.value)
             if not self._deliver(batch, size + len(batch) * _OVERHEAD_BYTES):
                 self._abandon()
                 break
         self._report()
         self._destination.close()
 
-    def _deliver(self, batch: list[Parcel], size: int) -> bool:
-        """Tries until each parcel was acknowledged or refused. False if the outbox was closed and gave up."""
-        waiting = [parcel for parcel in batch if parcel is not _UNREADABLE]
+    def _deliver(self, batch: list[EncodedEvent], size: int) -> bool:
+        """Tries until each event was acknowledged or refused. False if the buffer was closed and gave up."""
+        waiting = [encoded for encoded in batch if encoded is not _UNREADABLE]
         sent, backoff = len(waiting), 0.1
         while waiting:
             self._hurry.clear()
-            receipt = self._send(waiting)
-            if receipt.refused:
-                self.drop(f"{self._destination.name} refused them: {receipt.problem}", receipt.refused)
-                sent -= receipt.refused
-            self._note_health(receipt)
-            if waiting := receipt.again:
+            result = self._send(waiting)
+            if result.refused:
+                self.drop(f"{self._destination.name} refused them: {result.problem}", result.refused)
+                sent -= result.refused
+            self._note_health(result)
+            if waiting := result.again:
                 if time.monotonic() >= self._give_up_at:
                     return False
-                time.sleep(max(backoff, receipt.retry_after))
+                time.sleep(max(backoff, result.retry_after))
                 backoff = min(2 * backoff, _MAX_BACKOFF_SECONDS)
         with self._progress:
             # Otherwise `close` has counted them as dropped already.
@@ -187,16 +187,16 @@ class Outbox:
                 self._progress.notify_all()
         return True
 
-    def _send(self, parcels: list[Parcel]) -> Receipt:
+    def _send(self, batch: list[EncodedEvent]) -> SendResult:
         try:
-            return self._destination.send(parcels)
+            return self._destination.send(batch)
         except Exception as error:
-            return Receipt(again=parcels, problem=str(error) or type(error).__name__)
+            return SendResult(again=batch, problem=str(error) or type(error).__name__)
 
-    def _note_health(self, receipt: Receipt) -> None:
+    def _note_health(self, result: SendResult) -> None:
         name = self._destination.name
-        if receipt.again and not self.is_failing:
-            log.warning("wastewatch cannot send to %s, and holds events while it retries: %s", name, receipt.problem)
-        elif self.is_failing and not receipt.again:
+        if result.again and not self.is_failing:
+            log.warning("wastewatch cannot send to %s, and holds events while it retries: %s", name, result.problem)
+        elif self.is_failing and not result.again:
             log.warning("wastewatch reaches %s again", name)
-        self.is_failing = bool(receipt.again)
+        self.is_failing = bool(result.again)

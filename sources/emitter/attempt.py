@@ -1,19 +1,15 @@
-"""What waits in the buffer: raw facts, noted on the caller's thread and read into an event on the emitter's."""
+"""One HTTP attempt at a provider, noted as its bytes pass."""
 
 import hashlib
 import time
-import uuid
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
-import msgspec
-
-from wastewatch.schemas.codec import checked
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
-from wastewatch.schemas.hashing import state_hash
+from wastewatch.sources.emitter.raw_events import Envelope
 from wastewatch.sources.json_text import parse_json
 from wastewatch.sources.providers import Exchange, read_exchange
 from wastewatch.sources.settings import CaptureSettings
@@ -22,68 +18,7 @@ MAX_REPLY_BYTES = 128 * 2**20
 _AUDIO_TYPES = ("audio/", "application/octet-stream")
 
 
-class Envelope(NamedTuple):
-    project: str
-    execution_id: str
-    """Empty outside any execution."""
-    tags: dict[str, str]
-    timestamp: float
-    lane: int
-    """Outside any execution: the thread or task that made the call."""
-
-    def fields(self) -> dict[str, Any]:
-        return {
-            "project": self.project,
-            "execution_id": self.execution_id or "none",
-            # Not the provider's id: gateways that cache, and some local servers, give two calls the same one.
-            "id": uuid.uuid4().hex,
-            "timestamp": self.timestamp,
-            "tags": self.tags,
-        }
-
-
-class Entry(Protocol):
-    envelope: Envelope
-
-    @property
-    def size(self) -> int:
-        """The bytes that it keeps alive."""
-
-    def read(self, settings: CaptureSettings) -> Event:
-        """Raises InvalidEventError."""
-
-
-class Mark(msgspec.Struct):
-    """A checkpoint, a lifecycle mark, or a call known only by its usage."""
-
-    envelope: Envelope
-    event: Event
-    state: bytes = b""
-
-    @property
-    def size(self) -> int:
-        return len(self.state)
-
-    def read(self, settings: CaptureSettings) -> Event:
-        hashed = state_hash(parse_json(self.state)) if self.state else ""
-        return checked(msgspec.structs.replace(self.event, state_hash=hashed, **self.envelope.fields()))
-
-
-class Transcript(msgspec.Struct):
-    """An exchange that the service made by other means. Its bodies are held as JSON, out of the caller's reach."""
-
-    envelope: Envelope
-    exchange: bytes
-
-    @property
-    def size(self) -> int:
-        return len(self.exchange)
-
-    def read(self, settings: CaptureSettings) -> Event:
-        return read_exchange(Exchange(**parse_json(self.exchange), **self.envelope.fields()), settings)
-
-
-class Upload:
+class StreamedBody:
     """A request body that is sent in pieces: its form fields, and a checksum of its bytes.
 
     The checksum is taken as they pass, on the caller's thread, because a recording is too large to hold.
@@ -113,8 +48,8 @@ class Upload:
         return request | {"file": f"{self._length:016x}{self._checksum:08x}"} if self.is_whole else request
 
 
-class Call:
-    """One HTTP attempt. A hook fills it in, and calls `finish` at least once. No method raises."""
+class HttpAttempt:
+    """A raw event. A hook fills it in, and calls `finish` at least once. No method raises."""
 
     __slots__ = (
         "_chunks",
@@ -131,9 +66,9 @@ class Call:
         "request",
     )
 
-    def __init__(self, envelope: Envelope, url: str, request: bytes, done: Callable[["Call"], None]) -> None:
+    def __init__(self, envelope: Envelope, url: str, request: bytes, done: Callable[["HttpAttempt"], None]) -> None:
         self.envelope = envelope
-        self.request: bytes | Upload = request
+        self.request: bytes | StreamedBody = request
         self._url = url
         self._done = [done]
         self._started = time.perf_counter()
@@ -159,7 +94,7 @@ class Call:
                 self._keeps_reply, self._chunks, self._reply_bytes = False, [], 0
 
     def finish(self, error: BaseException | None = None, *, timed: bool = True) -> None:
-        """Hands the call over, the first time only. Safe in a finalizer."""
+        """Hands the attempt over, the first time only. Safe in a finalizer."""
         try:
             done = self._done.pop()
         except IndexError:
@@ -193,8 +128,8 @@ class Call:
         return read_exchange(exchange, settings)
 
 
-def _parsed(request: bytes | Upload) -> Any:
-    if isinstance(request, Upload):
+def _parsed(request: bytes | StreamedBody) -> Any:
+    if isinstance(request, StreamedBody):
         return request.as_request()
     if not request:
         return None
@@ -202,18 +137,3 @@ def _parsed(request: bytes | Upload) -> Any:
         with suppress(InvalidEventError):
             return parse_json(request)
     return {"file": f"{len(request)}:{hashlib.sha256(request).hexdigest()}"}
-
-
-def _as_plain_data(value: Any) -> Any:
-    for method in ("model_dump", "tolist"):
-        if hasattr(value, method):
-            return getattr(value, method)()
-    if isinstance(value, Mapping):
-        return dict(value)
-    # The default repr holds an address, which says nothing of the state.
-    text = repr(value)
-    return getattr(value, "__dict__", text) if text == object.__repr__(value) else text
-
-
-snapshot = msgspec.json.Encoder(enc_hook=_as_plain_data).encode
-"""Any value as JSON, so that the caller is free to change it afterwards."""
