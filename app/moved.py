@@ -66,6 +66,7 @@ NAMES: dict[str, dict[str, str]] = {
     "pipeline.supervisor": {"Parts": "ThreadGroup"},
     "runtime.kafka.admin": {
         "GroupOffsets": "runtime.kafka.offsets:GroupOffsets",
+        "MAX_DEAD_LETTER_BYTES": "runtime.kafka.layout:MAX_DEAD_LETTER_BYTES",
         "Position": "runtime.kafka.offsets:Position",
         "expiry_notice": "runtime.kafka.expiry:expiry_notice",
     },

@@ -19,6 +19,7 @@ class Count(StrEnum):
     EVENTS = "events"
     DETECTIONS = "detections"
     DEAD_LETTERS = "dead_letters"
+    UNSTORED = "unstored_messages"
     FORWARDED = "forwarded_events"
     EXPIRED = "expired_events"
     RULE_ERRORS = "rule_errors"
@@ -40,7 +41,7 @@ class Status(msgspec.Struct):
 
 
 class StatusReporter:
-    """Counts, and publishes the totals now and then. Never blocks; a lost report is replaced by the next."""
+    """Counts, and publishes the totals now and then. That never blocks; a lost report is replaced by the next."""
 
     def __init__(self, settings: KafkaSettings, service: str) -> None:
         self.counts: defaultdict[str, float] = defaultdict(float)
@@ -52,11 +53,18 @@ class StatusReporter:
 
     def report_if_due(self) -> None:
         if time.monotonic() >= self._due:
-            self._due = time.monotonic() + REPORT_SECONDS
-            status = Status(self._service, self._instance, time.time(), {str(k): n for k, n in self.counts.items()})
-            with suppress(BufferError):
-                self._producer.produce(self._topic, msgspec.json.encode(status), f"{self._service}/{self._instance}")
-            self._producer.poll(0)
+            self._report()
 
     def close(self) -> None:
+        """Waits a moment for Kafka to take the last totals."""
+        if self.counts:
+            self._report()
+            self._producer.flush(1)
         self._producer.purge()
+
+    def _report(self) -> None:
+        self._due = time.monotonic() + REPORT_SECONDS
+        status = Status(self._service, self._instance, time.time(), {str(k): n for k, n in self.counts.items()})
+        with suppress(BufferError):
+            self._producer.produce(self._topic, msgspec.json.encode(status), f"{self._service}/{self._instance}")
+        self._producer.poll(0)

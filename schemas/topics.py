@@ -17,7 +17,7 @@ class Topics:
 
     @property
     def dead(self) -> str:
-        """The value and key are the original's. Headers: `reason`, `topic`, `partition`, `offset`, `timestamp`."""
+        """The original's value and key. Headers: `reason`, `service`, `topic`, `partition`, `offset`, `timestamp`."""
         return f"{self.prefix}.dead"
 
     @property

@@ -30,13 +30,14 @@ def print_dead_letters(letters: Iterable[DeadLetter]) -> None:
     newest: deque[list[str]] = deque(maxlen=_SHOWN)
     for letter in letters:
         states[letter.state] += 1
-        place = [f"{letter.time:%Y-%m-%d %H:%M:%S}", f"{letter.origin.partition}:{letter.origin.offset}"]
+        topic, partition, offset, _ = letter.origin
+        place = [f"{letter.time:%Y-%m-%d %H:%M:%S}", plain(topic.rpartition(".")[2]), f"{partition}:{offset}"]
         key = plain(letter.key[:60].decode(errors="replace"))
         newest.append([*place, key, f"{len(letter.value):,}", letter.state, plain(letter.reason[:300])])
     if not newest:
         out.print("No dead letters.")
         return
-    table = new_table("Time (UTC)", "Partition:offset", "Key", "Bytes>", "State", "Reason")
+    table = new_table("Time (UTC)", "Topic", "Partition:offset", "Key", "Bytes>", "State", "Reason")
     for row in newest:
         table.add_row(*row)
     out.print(table)

@@ -11,7 +11,8 @@ from wastewatch.web.monitor import HealthSample
 COUNTERS = {
     Count.EVENTS: "Events handled.",
     Count.DETECTIONS: "Detection messages handled.",
-    Count.DEAD_LETTERS: "Messages that could not be decoded and went to the dead-letter topic.",
+    Count.DEAD_LETTERS: "Messages that the worker could not read, and put on the dead topic.",
+    Count.UNSTORED: "Messages that the sink could not read, and put on the dead topic.",
     Count.FORWARDED: "Events moved to their execution's partition.",
     Count.EXPIRED: "Events that Kafka deleted before they were read.",
     Count.RULE_ERRORS: "Times that a rule raised an exception.",

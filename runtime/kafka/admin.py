@@ -1,18 +1,22 @@
 """Checking that Kafka answers, and creating and deleting the topics."""
 
+import logging
 import time
 from concurrent.futures import wait
+from itertools import product
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
+from wastewatch.runtime.kafka.layout import TopicLayout, shared_topics
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.schemas.errors import WastewatchError
 
-MAX_DEAD_LETTER_BYTES = 16_000_000
-_DAY_MS = 86_400_000
+log = logging.getLogger(__name__)
+
+_REFUSALS = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
 _IN_MEMORY_CLUSTER_ID = "mockCluster"
 
 
@@ -39,17 +43,18 @@ def ensure_topics(settings: KafkaSettings) -> Cluster:
         metadata = admin.list_topics(timeout=timeout)
         in_memory = (metadata.cluster_id or "").startswith(_IN_MEMORY_CLUSTER_ID)
         calls = metadata.topics.get(settings.topics.calls)
-        wanted = _new_topics(settings, len(calls.partitions) if calls else settings.topic_partitions)
-        missing = [topic for topic in wanted if topic.topic not in metadata.topics]
+        wanted = shared_topics(settings, len(calls.partitions) if calls else settings.topic_partitions)
+        missing = [topic for topic in wanted if topic.name not in metadata.topics]
         if in_memory:
             # It refuses CreateTopics, and makes a topic when a producer first asks for it.
             producer = Producer(settings.client_config())
             for topic in missing:
-                producer.list_topics(topic.topic, timeout=timeout)
-        elif missing:
-            _create(admin, missing, timeout)
+                producer.list_topics(topic.name, timeout=timeout)
+        else:
+            for topic in missing:
+                create_topic(admin, topic, timeout)
         deadline = time.monotonic() + timeout
-        while not all(topic.topic in metadata.topics and metadata.topics[topic.topic].partitions for topic in wanted):
+        while not all(topic.name in metadata.topics and metadata.topics[topic.name].partitions for topic in wanted):
             if time.monotonic() > deadline:
                 raise unreachable(settings, "the new topics did not appear")
             time.sleep(0.05)
@@ -64,33 +69,34 @@ def ensure_topics(settings: KafkaSettings) -> Cluster:
 def delete_topics(settings: KafkaSettings) -> None:
     """Deletes every topic with these settings' prefix, as far as the broker allows."""
     admin = AdminClient(settings.client_config())
-    names = [topic.topic for topic in _new_topics(settings, 1)]
+    names = [topic.name for topic in shared_topics(settings, 1)]
     wait(admin.delete_topics(names, request_timeout=settings.kafka_timeout_seconds).values())
 
 
-def _new_topics(settings: KafkaSettings, partitions: int) -> list[NewTopic]:
-    names = settings.topics
-    retention = settings.topic_retention_days * _DAY_MS
-    month = max(retention, 30 * _DAY_MS)
-    compacted = {"cleanup.policy": "compact,delete", "segment.ms": 3_600_000}
-    layout: dict[str, tuple[int, dict[str, object]]] = {
-        names.calls: (partitions, {"retention.ms": retention, "message.timestamp.type": "LogAppendTime"}),
-        names.detections: (min(partitions, 4), {"retention.ms": month}),
-        names.dead: (1, {"retention.ms": month, "max.message.bytes": MAX_DEAD_LETTER_BYTES}),
-        # A recovery reads all that has not been compacted, and the newest segment never is.
-        names.state: (partitions, {"retention.ms": retention, **compacted, "segment.ms": 600_000}),
-        names.status: (1, {"retention.ms": _DAY_MS, **compacted}),
-    }
-    return [
-        NewTopic(name, count, config={key: str(value) for key, value in config.items()})
-        for name, (count, config) in layout.items()
-    ]
-
-
-def _create(admin: AdminClient, topics: list[NewTopic], timeout: float) -> None:
-    for name, creation in admin.create_topics(topics, request_timeout=timeout, operation_timeout=timeout).items():
+def create_topic(admin: AdminClient, topic: TopicLayout, timeout: float) -> None:
+    """With as many of its settings as the broker takes, and a warning for each other. Raises WastewatchError."""
+    # Brokers word their refusals as they like, so the choices are tried in turn, best first. None leaves one out.
+    reasons = []
+    for values in product(*((*setting.values, None) for setting in topic.settings)):
+        chosen = list(zip(topic.settings, values, strict=True))
+        config = {setting.name: str(value) for setting, value in chosen if value is not None}
+        new = NewTopic(topic.name, topic.partitions, config=config)
         try:
-            creation.result()
+            admin.create_topics([new], request_timeout=timeout, operation_timeout=timeout)[topic.name].result()
         except KafkaException as error:
-            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise WastewatchError(f"cannot create the topic {name}: {error.args[0].str()}") from None
+            if error.args[0].code() == KafkaError.TOPIC_ALREADY_EXISTS:
+                return
+            reasons.append(error.args[0].str())
+            if error.args[0].code() in _REFUSALS:
+                continue
+            break
+        for setting, value in chosen:
+            if value != setting.values[0]:
+                wanted, instead = f"{setting.name}={setting.values[0]}", value or "the broker's default"
+                reason = next((reason for reason in reasons if setting.name in reason), reasons[0])
+                log.warning(
+                    "Kafka refused %s for %s (%s), so it has %s. %s",
+                    *(wanted, topic.name, reason, instead, setting.otherwise),
+                )
+        return
+    raise WastewatchError(f"cannot create the topic {topic.name}: {reasons[-1]}")

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from wastewatch.runtime.kafka.settings import KafkaSettings
+from wastewatch.schemas.codec import Origin
 from wastewatch.schemas.errors import WastewatchError
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,10 @@ def place_of(message: Message) -> Place:
 
 def offset_of(message: Message) -> int:
     return message.offset() or 0
+
+
+def origin_of(message: Message) -> Origin:
+    return Origin(*place_of(message), offset_of(message), message.timestamp()[1])
 
 
 class Complaints:

@@ -1,6 +1,6 @@
-"""Listing the messages that the worker could not decode, and sending again those that now can be.
+"""Listing the messages that a service could not read, and sending again those that now can be.
 
-A ledger topic names the ones that were resent, so that none goes twice by accident.
+A topic of its own names the ones that were resent, so that none goes twice by accident.
 """
 
 from collections.abc import Iterable, Iterator
@@ -10,17 +10,18 @@ from typing import Literal
 from confluent_kafka import Message
 from msgspec import Struct
 
-from wastewatch.runtime.kafka.consuming import offset_of, place_of
+from wastewatch.runtime.kafka.consuming import origin_of
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.runtime.kafka.side_topics import Appender, ensure_side_topic, read_to_end
-from wastewatch.schemas.codec import Origin, decode_event, encode_event
+from wastewatch.schemas.codec import Origin, decode_detection, decode_event, encode_detection, encode_event
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import MAX_TIMESTAMP
 from wastewatch.schemas.timestamps import to_datetime
 from wastewatch.schemas.topics import execution_key
 
 State = Literal["unreadable", "readable", "resent"]
-_LEDGER_DAYS = 3650
+_RESENT_DAYS = 3650
+_IF_FORGOTTEN = "A dead letter that outlasts the topic's retention can be resent twice. It still counts once."
 _RESEND_BATCH = 500
 
 
@@ -29,7 +30,7 @@ class DeadLetter(Struct, kw_only=True):
     key: bytes
     value: bytes
     reason: str
-    """Why the worker refused it."""
+    """Why it was refused."""
     state: State
     problem: str = ""
     """Why this release cannot read it either."""
@@ -40,9 +41,9 @@ class DeadLetter(Struct, kw_only=True):
 
 
 def read_dead_letters(settings: KafkaSettings) -> Iterator[DeadLetter]:
-    """Oldest first, and once each although a worker that crashed may have written one twice. Raises WastewatchError."""
-    ensure_side_topic(settings, _ledger(settings), _LEDGER_DAYS)
-    resent = {message.value() for message in read_to_end(settings, _ledger(settings))}
+    """Oldest first, and once each although several services may have written one. Raises WastewatchError."""
+    ensure_side_topic(settings, _resent_topic(settings), _RESENT_DAYS, _IF_FORGOTTEN)
+    resent = {message.value() for message in read_to_end(settings, _resent_topic(settings))}
     seen: set[Origin] = set()
     for message in read_to_end(settings, settings.topics.dead):
         headers = {name: _text(value) for name, value in dict(message.headers() or []).items()}
@@ -54,7 +55,7 @@ def read_dead_letters(settings: KafkaSettings) -> Iterator[DeadLetter]:
         letter = DeadLetter(origin=origin, key=key, value=value, reason=reason, state="resent")
         if _entry(origin) not in resent:
             try:
-                _as_event(letter)
+                _to_resend(settings, letter)
                 letter.state = "readable"
             except InvalidEventError as error:
                 letter.state, letter.problem = "unreadable", str(error)
@@ -72,12 +73,12 @@ def resend(settings: KafkaSettings, letters: Iterable[DeadLetter]) -> int:
     def record() -> None:
         producer.flush()
         while batch:
-            producer.append(_ledger(settings), _entry(batch.pop()))
+            producer.append(_resent_topic(settings), _entry(batch.pop()))
         producer.flush()
 
     for letter in letters:
         if letter.state == "readable":
-            producer.append(settings.topics.calls, *_as_event(letter))
+            producer.append(*_to_resend(settings, letter))
             batch.append(letter.origin)
             count += 1
             if len(batch) == _RESEND_BATCH:
@@ -86,7 +87,7 @@ def resend(settings: KafkaSettings, letters: Iterable[DeadLetter]) -> int:
     return count
 
 
-def _ledger(settings: KafkaSettings) -> str:
+def _resent_topic(settings: KafkaSettings) -> str:
     return f"{settings.topic_prefix}.resent"
 
 
@@ -94,9 +95,15 @@ def _entry(origin: Origin) -> bytes:
     return " ".join(map(str, origin)).encode()
 
 
-def _as_event(letter: DeadLetter) -> tuple[bytes, bytes]:
+def _to_resend(
+    settings: KafkaSettings, letter: DeadLetter
+) -> tuple[str, bytes, bytes, list[tuple[str, str | bytes | None]]]:
+    """The topic, value, key and headers. Raises InvalidEventError."""
+    if letter.origin.topic == settings.topics.detections:
+        key, _, headers = encode_detection(decode_detection(letter.value))
+        return settings.topics.detections, letter.value, key, headers
     event = decode_event(letter.value, letter.origin)
-    return encode_event(event), execution_key(event.project, event.execution_id)
+    return settings.topics.calls, encode_event(event), execution_key(event.project, event.execution_id), []
 
 
 def _text(value: str | bytes | None) -> str:
@@ -108,4 +115,4 @@ def _origin(message: Message, headers: dict[str, str]) -> Origin:
         return Origin(headers["topic"], int(headers["partition"]), int(headers["offset"]), int(headers["timestamp"]))
     except (KeyError, ValueError):
         # Somebody put it there by hand, for example a corrected copy.
-        return Origin(*place_of(message), offset_of(message), message.timestamp()[1])
+        return origin_of(message)

@@ -1,20 +1,28 @@
 """Topics that a part keeps for itself: making one, appending to it, and reading any topic to its end."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
-from confluent_kafka.cimpl import NewTopic
 
-from wastewatch.runtime.kafka.admin import ensure_topics, unreachable
+from wastewatch.runtime.kafka.admin import create_topic, ensure_topics, unreachable
+from wastewatch.runtime.kafka.layout import TopicLayout, retention
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.schemas.errors import WastewatchError
 
 
-def ensure_side_topic(settings: KafkaSettings, topic: str, retention_days: int) -> None:
-    """Creates the shared topics and this one, of which only partition 0 is used. Raises WastewatchError."""
+def ensure_side_topic(
+    settings: KafkaSettings,
+    topic: str,
+    retention_days: int,
+    otherwise: str = "What it holds is forgotten after the topic's retention.",
+) -> None:
+    """Creates the shared topics and this one, of which only partition 0 is used. Raises WastewatchError.
+
+    `otherwise` tells users what follows if the broker refuses that retention.
+    """
     timeout = settings.kafka_timeout_seconds
     in_memory = ensure_topics(settings).in_memory
     admin = AdminClient(settings.client_config())
@@ -22,11 +30,9 @@ def ensure_side_topic(settings: KafkaSettings, topic: str, retention_days: int) 
         if in_memory:
             Producer(settings.client_config()).list_topics(topic, timeout=timeout)
         elif topic not in admin.list_topics(timeout=timeout).topics:
-            new = NewTopic(topic, 1, config={"retention.ms": str(retention_days * 86_400_000)})
-            admin.create_topics([new], request_timeout=timeout, operation_timeout=timeout)[topic].result()
+            create_topic(admin, TopicLayout(topic, 1, [retention(retention_days, otherwise)]), timeout)
     except KafkaException as error:
-        if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-            raise WastewatchError(f"cannot create the topic {topic}: {error.args[0].str()}") from None
+        raise unreachable(settings, error.args[0].str()) from None
 
 
 def partitions_of(settings: KafkaSettings, consumer: Consumer, topic: str) -> list[int]:
@@ -71,11 +77,16 @@ class Appender:
         timeout_ms = int(settings.kafka_timeout_seconds * 1000) + 10
         self._producer = Producer(settings.producer_config() | {"message.timeout.ms": timeout_ms})
 
-    def append(self, topic: str, value: bytes, key: bytes | None = None) -> None:
+    def append(
+        self, topic: str, value: bytes, key: bytes | None = None, headers: Sequence[tuple[str, str | bytes | None]] = ()
+    ) -> None:
         """To the key's partition, or else to the first. Blocks only while the queue is full."""
+        partition = -1 if key else 0
         while True:
             try:
-                self._producer.produce(topic, value, key, partition=-1 if key else 0, on_delivery=self._on_delivery)
+                self._producer.produce(
+                    topic, value, key, partition=partition, headers=list(headers), on_delivery=self._on_delivery
+                )
                 return
             except BufferError:
                 self._producer.poll(0.1)

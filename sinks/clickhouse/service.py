@@ -1,22 +1,28 @@
-"""The sink: calls and detections from Kafka into ClickHouse. It inserts a batch, and only then commits."""
+"""The sink: calls and detections from Kafka into ClickHouse.
+
+It inserts a batch, writes what it cannot read to the dead topic, and only then commits.
+"""
 
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 from confluent_kafka import Consumer, Message, TopicPartition
 
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.runtime.kafka.admin import ensure_topics
-from wastewatch.runtime.kafka.consuming import Complaints, GroupReader, Place, next_offsets, offset_of, place_of
+from wastewatch.runtime.kafka.consuming import Complaints, GroupReader, Place, next_offsets, origin_of
+from wastewatch.runtime.kafka.dead_letter_writer import DeadLetterWriter, Unreadable
 from wastewatch.runtime.kafka.expiry import ExpiryWatch, expiry_notice
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.runtime.status import Count, StatusReporter
-from wastewatch.schemas.codec import Origin, decode_detection, decode_event
+from wastewatch.schemas.codec import decode_detection, decode_event
 from wastewatch.schemas.detection import Detection
-from wastewatch.schemas.errors import InvalidEventError
+from wastewatch.schemas.errors import InvalidEventError, WastewatchError
 from wastewatch.schemas.event import Event
 from wastewatch.sinks.clickhouse.clients import DatabaseError
 from wastewatch.sinks.clickhouse.database import Database
@@ -40,39 +46,50 @@ class Batch(NamedTuple):
 def run_sink(settings: SinkSettings, stop: threading.Event, database: Database) -> None:
     """Blocks until `stop` is set. Raises WastewatchError if Kafka cannot be reached at the start."""
     ensure_topics(settings)
-    with closing(StatusReporter(settings, "sink")) as status, closing(GroupReader(settings, "sink")) as reader:
-        _Sink(settings, Writer(database, Pricer(settings)), reader, status).run(stop)
+    with closing(_Sink(settings, Writer(database, Pricer(settings)), stop)) as sink:
+        sink.run()
 
 
 class _Sink:
-    def __init__(self, settings: KafkaSettings, writer: Writer, reader: GroupReader, status: StatusReporter) -> None:
+    def __init__(self, settings: KafkaSettings, writer: Writer, stop: threading.Event) -> None:
         self._topics = settings.topics
         self._writer = writer
-        self._reader = reader
-        self._status = status
+        self._stop = stop
+        self._reader = GroupReader(settings, "sink")
+        self._status = StatusReporter(settings, "sink")
+        self._dead_letters = DeadLetterWriter(settings, "sink")
         self._complaints = Complaints()
-        self._expiry = ExpiryWatch(reader.consumer, settings.kafka_timeout_seconds, self._report_expired)
+        self._expiry = ExpiryWatch(self._reader.consumer, settings.kafka_timeout_seconds, self._report_expired)
         self._done: dict[Place, int] = {}
 
-    def run(self, stop: threading.Event) -> None:
+    def run(self) -> None:
         topics = [self._topics.calls, self._topics.detections]
         self._reader.consumer.subscribe(topics, on_assign=self._on_assign, on_revoke=self._on_revoke)
-        while not stop.is_set():
+        while not self._stop.is_set():
             # 1. Read.
             messages = self._reader.take(BATCH_MESSAGES, BATCH_SECONDS)
             self._expiry.check(messages)
             # 2. Insert. Rows that are inserted twice, by a retry or by the next owner of a partition, show once.
-            if messages and not self._store(self._decode(messages), stop):
+            batch, unreadable = self._decode(messages)
+            if messages and not self._retry("insert", partial(self._insert, batch)):
                 return
-            # 3. Commit.
+            # 3. Write what cannot be read to the dead topic, for a worker of a newer release may have read it.
+            if unreadable and not self._retry("write dead letters", partial(self._write_dead_letters, unreadable)):
+                return
+            # 4. Commit.
             done, self._done = self._done | next_offsets(messages), {}
             self._reader.commit(done)
             self._status.report_if_due()
 
-    def _decode(self, messages: list[Message]) -> Batch:
-        batch, calls = Batch([], [], []), self._topics.calls
+    def close(self) -> None:
+        self._reader.close()
+        self._dead_letters.close()
+        self._status.close()
+
+    def _decode(self, messages: list[Message]) -> tuple[Batch, list[Unreadable]]:
+        batch, unreadable, calls = Batch([], [], []), [], self._topics.calls
         for message in messages:
-            origin = Origin(*place_of(message), offset_of(message), message.timestamp()[1])
+            origin = origin_of(message)
             try:
                 if origin.topic == calls:
                     batch.events.append(decode_event(message.value(), origin))
@@ -80,34 +97,48 @@ class _Sink:
                 else:
                     batch.detections.append(decode_detection(message.value()))
             except InvalidEventError as error:
-                where = f"partition {origin.partition}, offset {origin.offset}"
-                self._complaints.warn(f"The sink skips unreadable messages on {origin.topic}", f"{where}: {error}")
-        return batch
+                unreadable.append(Unreadable(message.key(), message.value(), origin, str(error)))
+        return batch, unreadable
 
-    def _store(self, batch: Batch, stop: threading.Event) -> bool:
-        """Tries until ClickHouse has the batch. False if `stop` was set first."""
-        counts, failures = self._status.counts, 0
+    def _retry(self, action: str, attempt: Callable[[], None]) -> bool:
+        """Tries until it succeeds. False if `stop` was set first."""
+        failures = 0
         while True:
-            start = time.monotonic()
             try:
-                unpriced = self._writer.write_events(batch.events, batch.versions)
-                self._writer.write_detections(batch.detections)
+                attempt()
                 break
-            except DatabaseError as error:
+            except WastewatchError as error:
                 failures += 1
-                counts[Count.INSERT_FAILURES] += 1
-                self._complaints.warn("The sink cannot insert, and keeps trying while Kafka holds the events", error)
+                self._complaints.warn(f"The sink cannot {action}, and keeps trying while Kafka holds the events", error)
                 self._status.report_if_due()
-            if stop.wait(min(0.25 * failures, _LONGEST_PAUSE_SECONDS)):
+            if self._stop.wait(min(0.25 * failures, _LONGEST_PAUSE_SECONDS)):
                 return False
         if failures:
-            log.info("ClickHouse takes inserts again, after %d failed attempts", failures)
+            log.info("The sink can %s again, after %d failed attempts", action, failures)
+        return True
+
+    def _insert(self, batch: Batch) -> None:
+        counts, start = self._status.counts, time.monotonic()
+        try:
+            unpriced = self._writer.write_events(batch.events, batch.versions)
+            self._writer.write_detections(batch.detections)
+        except DatabaseError:
+            counts[Count.INSERT_FAILURES] += 1
+            raise
         counts[Count.INSERTS] += 1
         counts[Count.INSERT_SECONDS] += time.monotonic() - start
         counts[Count.EVENTS] += len(batch.events)
         counts[Count.DETECTIONS] += len(batch.detections)
         counts[Count.UNPRICED_CALLS] += unpriced
-        return True
+
+    def _write_dead_letters(self, unreadable: list[Unreadable]) -> None:
+        self._dead_letters.write(unreadable, self._stop)
+        self._status.counts[Count.UNSTORED] += len(unreadable)
+        (topic, partition, offset, _), reason = unreadable[0].origin, unreadable[0].reason
+        self._complaints.warn(
+            "The sink cannot read some messages, which `wastewatch dead` lists",
+            f"{topic}, partition {partition}, offset {offset}: {reason}",
+        )
 
     def _on_assign(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         self._done = self._expiry.assigned(partitions)

@@ -1,19 +1,21 @@
 """What the worker publishes: detections, forwarded events, dead letters and its table's changelog."""
 
 import asyncio
+import threading
 from collections.abc import Iterable
 from typing import Any
 
 from confluent_kafka import KafkaError, Producer
 
-from wastewatch.runtime.kafka.admin import MAX_DEAD_LETTER_BYTES
+from wastewatch.runtime.kafka.dead_letter_writer import DeadLetterWriter, Unreadable
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.runtime.status import Count
 from wastewatch.schemas.codec import Origin, encode_detection
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import WastewatchError
 
-_DEAD_PART_BYTES = MAX_DEAD_LETTER_BYTES // 2 - 10_000
+_MAX_MESSAGE_BYTES = 16_000_000
+"""Before compression. The broker's limit applies after it."""
 _POLL_SECONDS = 0.005
 
 
@@ -30,14 +32,17 @@ class _Receipts:
 
 
 class WorkerProducer:
-    """Sends at once, without waiting. `acknowledged` is where a failure shows."""
+    """Sends without waiting. `acknowledged` is where dead letters are written, and where a failure shows."""
 
     def __init__(self, settings: KafkaSettings, counts: dict[str, float]) -> None:
         self._topics = settings.topics
         self._counts = counts
         self._receipts = _Receipts()
-        sizes = {"message.max.bytes": MAX_DEAD_LETTER_BYTES, "batch.size": 900_000}
+        sizes = {"message.max.bytes": _MAX_MESSAGE_BYTES, "batch.size": 900_000}
         self._producer = Producer(settings.producer_config() | sizes)
+        self._dead_letters = DeadLetterWriter(settings, "worker")
+        self._unreadable: list[Unreadable] = []
+        self._closed = threading.Event()
 
     def publish(self, detections: Iterable[Detection]) -> None:
         for detection in detections:
@@ -50,13 +55,8 @@ class WorkerProducer:
         self._send(self._topics.calls, key=key, value=value, partition=partition)
 
     def dead_letter(self, key: bytes | None, value: bytes | None, origin: Origin, reason: str) -> None:
-        if max(len(key or b""), len(value or b"")) > _DEAD_PART_BYTES:
-            key, value = key and key[:_DEAD_PART_BYTES], value and value[:_DEAD_PART_BYTES]
-            reason += f"; only its first {_DEAD_PART_BYTES:,} bytes are kept"
-        names = ("topic", "partition", "offset", "timestamp")
-        headers = [("reason", reason[:1000].encode(errors="replace")), *zip(names, map(str, origin), strict=True)]
         self._counts[Count.DEAD_LETTERS] += 1
-        self._send(self._topics.dead, key=key, value=value, headers=headers)
+        self._unreadable.append(Unreadable(key, value, origin, reason))
 
     def changelog(self, partition: int, key: bytes, value: bytes | None) -> None:
         self._send(self._topics.state, key=key, value=value, partition=partition)
@@ -64,6 +64,9 @@ class WorkerProducer:
     async def acknowledged(self) -> None:
         """Returns when Kafka has all that was sent since the last call. Raises WastewatchError if it refused any."""
         receipts, self._receipts = self._receipts, _Receipts()
+        unreadable, self._unreadable = self._unreadable, []
+        if unreadable:
+            await asyncio.to_thread(self._dead_letters.write, unreadable, self._closed)
         while receipts.missing and not receipts.error:
             await asyncio.sleep(_POLL_SECONDS)
             self._producer.poll(0)
@@ -71,6 +74,8 @@ class WorkerProducer:
             raise WastewatchError(f"Kafka did not take a message from the worker: {receipts.error.str()}")
 
     def close(self) -> None:
+        self._closed.set()
+        self._dead_letters.close()
         self._producer.purge()
 
     def _send(self, topic: str, **message: Any) -> None:

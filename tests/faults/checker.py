@@ -83,8 +83,6 @@ class Checker:
     def check_topics(self):
         settings, acknowledged = self._settings, self._acknowledged
         kept = [(place, message.value()) for place, message in self._messages.items() if place in acknowledged]
-        dead = [(_origin(letter), letter.value()) for letter in read_topic(settings, settings.topics.dead)]
-        unreadable = {place: sent.value for place, sent in acknowledged.items() if not sent.readable}
 
         published = [decode_detection(message.value()) for message in read_topic(settings, settings.topics.detections)]
         published = sorted((found for found in published if found.execution_id), key=lambda found: found.revision)
@@ -94,7 +92,7 @@ class Checker:
         return [
             compare("messages that Kafka acknowledged", {p: sent.value for p, sent in acknowledged.items()}, kept),
             compare(FORWARDS, self._misplaced, distinct(self._forwarded)),
-            compare(DEAD_LETTERS, unreadable, distinct(dead)),
+            self._check_dead_letters("worker"),
             compare(DETECTIONS_TOPIC, self._final, {found.id: found.as_result() for found in published}.items()),
             compare("revisions of them", possible, revisions),
         ]
@@ -115,7 +113,19 @@ class Checker:
                 (((row["detection_id"], row["event_id"]), row["usd"]) for row in claims),
             ),
             compare(STORED_TOTALS, totals, ((row["execution_id"], row) for row in read_executions(database))),
+            self._check_dead_letters("sink"),
         ]
+
+    def _check_dead_letters(self, service):
+        """Each service answers for its own, or the other's copies would hide a loss."""
+        topics, written = self._settings.topics, []
+        for letter in read_topic(self._settings, topics.dead):
+            headers = {name: value.decode() for name, value in letter.headers()}
+            # The first release named no service, and only its worker wrote here.
+            if headers.get("service", "worker") == service:
+                written.append(((headers["topic"], int(headers["partition"]), int(headers["offset"])), letter.value()))
+        unreadable = {(topics.calls, *at): sent.value for at, sent in self._acknowledged.items() if not sent.readable}
+        return compare(f"{DEAD_LETTERS} of the {service}", unreadable, distinct(written))
 
 
 def _every_revision(events, settings):
@@ -130,8 +140,3 @@ def _every_revision(events, settings):
 
 def _as_read(detection):
     return decode_detection(encode_detection(detection).value).as_result()
-
-
-def _origin(letter):
-    headers = dict(letter.headers())
-    return int(headers["partition"]), int(headers["offset"])

@@ -111,12 +111,12 @@ def trap_the_sink(folder):
 
     @around(_Sink, "_decode")
     def _(decode, self, messages):
-        if commit_first:
+        if commit_first and messages:
             self._reader.commit(next_offsets(messages))
-        batch = decode(self, messages)
+        batch, unreadable = decode(self, messages)
         if batch.events:
             trap(folder, read)
-        return batch
+        return batch, unreadable
 
     @around(Writer, "write_detections")
     def _(write, self, detections):

@@ -1,8 +1,7 @@
 import pytest
-from confluent_kafka.admin import AdminClient, ConfigResource
 
 from tests.support.apache_kafka import free_port
-from tests.support.topics import read_topic, send_events
+from tests.support.topics import read_topic, send_events, topic_config
 from wastewatch.pipeline.memory_cluster import memory_cluster
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.kafka.offsets import GroupOffsets
@@ -12,9 +11,7 @@ from wastewatch.settings import load_settings
 
 
 def test_the_calls_topic_is_made_with_broker_time_and_a_week_of_retention(apache_only, kafka):
-    admin = AdminClient(kafka.client_config())
-    (described,) = admin.describe_configs([ConfigResource("topic", kafka.topics.calls)]).values()
-    config = {name: entry.value for name, entry in described.result().items()}
+    config = topic_config(kafka, kafka.topics.calls)
     assert (config["message.timestamp.type"], config["retention.ms"]) == ("LogAppendTime", "604800000")
     assert ensure_topics(kafka) == (4, False)
 

@@ -22,27 +22,33 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def java_command(main_class, *arguments):
-    """The command line that runs a class from Kafka's jars, which Maven fetches on first use."""
+def jars():
+    """The folder of Kafka's jars, which Maven fetches on first use."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wastewatch-tests"
-    jars = cache / hashlib.sha256(POM.read_bytes()).hexdigest()[:12]
+    folder = cache / hashlib.sha256(POM.read_bytes()).hexdigest()[:12]
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not jars.exists():
-            partial = jars.with_suffix(".partial")
+        if not folder.exists():
+            partial = folder.with_suffix(".partial")
             fetch = ["mvn", "-q", "-B", "-f", POM, "dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
             subprocess.run(fetch, check=True)
-            partial.rename(jars)
+            partial.rename(folder)
+    return folder
+
+
+def java_command(main_class, *arguments, classes=None):
+    """The command line that runs a class from those jars, with a folder of further classes."""
+    path = f"{jars()}/*" + (f":{classes}" if classes else "")
     options = ["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-    return ["java", *options, "-cp", f"{jars}/*", main_class, *map(str, arguments)]
+    return ["java", *options, "-cp", path, main_class, *map(str, arguments)]
 
 
 class ApacheKafka:
     """Use as a context manager. `stop` and `start` restart it with its data."""
 
-    def __init__(self, folder, listeners=(), properties=None):
-        self.folder = Path(folder)
+    def __init__(self, folder, listeners=(), properties=None, classes=None):
+        self.folder, self._classes = Path(folder), classes
         self.port, controller = free_port(), free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.process = None
@@ -68,7 +74,8 @@ class ApacheKafka:
         self.config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
 
     def __enter__(self):
-        command = java_command("kafka.tools.StorageTool", "format", "-t", "d2FzdGV3YXRjaC10ZXN0cw", "-c", self.config)
+        words = ("format", "-t", "d2FzdGV3YXRjaC10ZXN0cw", "-c", self.config)
+        command = java_command("kafka.tools.StorageTool", *words, classes=self._classes)
         subprocess.run(command, check=True, capture_output=True)
         self.start()
         return self
@@ -78,8 +85,9 @@ class ApacheKafka:
 
     def start(self):
         log = self.folder / "broker.log"
+        command = java_command("kafka.Kafka", self.config, classes=self._classes)
         with log.open("a") as output:
-            self.process = subprocess.Popen(java_command("kafka.Kafka", self.config), stdout=output, stderr=output)
+            self.process = subprocess.Popen(command, stdout=output, stderr=output)
         deadline = time.monotonic() + 120
         while self.process.poll() is None and time.monotonic() < deadline:
             with socket.socket() as probe:

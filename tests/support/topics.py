@@ -3,7 +3,9 @@
 import time
 
 from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
+from tests.support.processes import wait_for
 from wastewatch.schemas.codec import encode_event
 from wastewatch.schemas.topics import execution_key
 
@@ -34,3 +36,17 @@ def read_topic(settings, topic):
         return messages
     finally:
         consumer.close()
+
+
+def topic_config(settings, topic):
+    admin = AdminClient(settings.client_config())
+    (described,) = admin.describe_configs([ConfigResource("topic", topic)]).values()
+    return {name: entry.value for name, entry in described.result().items()}
+
+
+def set_topic_limit(settings, topic, most_bytes):
+    admin = AdminClient(settings.client_config())
+    entry = ConfigEntry("max.message.bytes", str(most_bytes), incremental_operation=AlterConfigOpType.SET)
+    (change,) = admin.incremental_alter_configs([ConfigResource("topic", topic, incremental_configs=[entry])]).values()
+    change.result()
+    wait_for(lambda: topic_config(settings, topic)["max.message.bytes"] == str(most_bytes))

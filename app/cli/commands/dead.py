@@ -18,7 +18,7 @@ def dead(
     as_json: AsJson = False,
     config: Config = None,
 ) -> None:
-    """List the messages that the worker could not decode, or send them again.
+    """List the messages that the worker or the sink could not read, or send them again.
 
     Resend after an upgrade of the worker and the sink. Each goes once, with the id and time that it would have had.
     """

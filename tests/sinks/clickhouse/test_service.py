@@ -8,8 +8,9 @@ from confluent_kafka.admin import AdminClient
 from tests.support.processes import Service, wait_for
 from tests.support.storage import database  # noqa: F401
 from tests.support.stored import CALL_USD, call, detection, publish, running
-from tests.support.topics import read_topic, send_events
+from tests.support.topics import read_topic, send_events, set_topic_limit
 from wastewatch.analysis.totals import read_detections
+from wastewatch.runtime.kafka.dead_letters import read_dead_letters
 from wastewatch.runtime.kafka.expiry import ExpiryWatch
 from wastewatch.runtime.kafka.offsets import GroupOffsets
 from wastewatch.schemas.codec import encode_event
@@ -37,7 +38,7 @@ def calls(numbers):
     return [call(str(number), execution_id=f"run-{number % 7}") for number in numbers]
 
 
-def test_it_stores_each_event_once_and_passes_over_what_it_cannot_read(kafka, database):
+def test_it_stores_each_event_once_and_dead_letters_what_it_cannot_read(kafka, database):
     producer = Producer(kafka.producer_config())
     for value in (b"\xff\x00", None, b'{"execution_id": "plain", "model": "home-made"}'):
         producer.produce(kafka.topics.calls, value, b"default/plain")
@@ -51,7 +52,24 @@ def test_it_stores_each_event_once_and_passes_over_what_it_cannot_read(kafka, da
         wait_for(lambda: counted(kafka, "events") == 62)
     assert stored(database) == (51, 50 * CALL_USD)
     assert [found.execution_id for found in read_detections(database)] == ["run-1"]
-    assert read_topic(kafka, kafka.topics.dead) == []
+    letters = {(letter.origin.topic, letter.value) for letter in read_dead_letters(kafka)}
+    assert letters == {(kafka.topics.calls, b"\xff\x00"), (kafka.topics.calls, b""), (kafka.topics.detections, b"[]")}
+
+
+def test_it_commits_past_nothing_that_the_dead_topic_has_not_taken(apache_only, kafka, database, caplog):
+    set_topic_limit(kafka, kafka.topics.dead, 10)
+    producer = Producer(kafka.producer_config())
+    producer.produce(kafka.topics.calls, b"\xc3\x01newer...")
+    producer.flush()
+    with running(run_sink, kafka, database):
+        wait_for(lambda: "The sink cannot write dead letters" in caplog.text)
+    assert lag(kafka) == 1
+
+    set_topic_limit(kafka, kafka.topics.dead, 10_000)
+    with running(run_sink, kafka, database):
+        wait_for(lambda: lag(kafka) == 0)
+    assert [letter.value for letter in read_dead_letters(kafka)] == [b"\xc3\x01newer..."]
+    assert (counted(kafka, "unstored_messages"), counted(kafka, "dead_letters")) == (1, None)
 
 
 def test_nothing_is_committed_or_lost_while_clickhouse_refuses(kafka, database):
