@@ -27,6 +27,11 @@ MAX_UNPUBLISHED_CLAIMS = 200
 log = logging.getLogger(__name__)
 
 
+class _UnknownRule(Rule[Any, Any]):
+    action = ""
+    sentence = "Another release of wastewatch found this, with a rule that the running one does not have."
+
+
 class _Project:
     """One project's settings, with its rules ready to run."""
 
@@ -58,8 +63,10 @@ class Engine:
 
     def apply_priced(self, state: State, event: Event, price: Price | None) -> list[Detection]:
         """`apply`, for a caller that has priced the event already."""
-        if not state.is_new(event):
-            return []
+        return self.apply_new(state, event, price) if state.is_new(event) else []
+
+    def apply_new(self, state: State, event: Event, price: Price | None) -> list[Detection]:
+        """`apply_priced`, for a caller that passes over repeated events itself."""
         state.project, state.execution_id = event.project, event.execution_id
         due = []
         if state.run and event.timestamp - state.run.latest >= SILENCE_SECONDS:
@@ -159,7 +166,8 @@ def _record(run: Run, project: _Project, rule: Rule[Any, Any], finding: Finding,
 
 
 def _publish(state: State, run: Run, detection: DetectionState) -> Detection:
-    rule = RULES[detection.rule]
+    # Stored state may come from a release with other rules. Their claims and blocks must still be published.
+    rule = RULES.get(detection.rule, _UnknownRule)
     identity = [state.project, state.execution_id, run.first_event, detection.rule, detection.subject]
     message = Detection(
         id=digest("\0".join(identity), 32),

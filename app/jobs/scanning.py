@@ -41,11 +41,14 @@ def scan(items: Iterable[Event | Rejected], settings: EngineSettings) -> Result:
                 rejected.append(event)
                 continue
             key = (event.project, event.execution_id)
+            # The file has every id, where an execution's state has room for only so many.
+            if not scratch.is_new(key, event.id):
+                continue
             row = rows.get(key) or rows.setdefault(key, _new_row(*key))
             price = engine.pricer.price(event) if event.is_call else None
-            if scratch.is_new(key, event.id) and event.is_call:
+            if event.is_call:
                 _add_call(row, event, price)
-            keep(engine.apply_priced(scratch.state(key), event, price))
+            keep(engine.apply_new(scratch.state(key), event, price))
         for key in rows:
             keep(engine.flush(scratch.state(key)))
     for found in detections.values():

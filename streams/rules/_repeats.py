@@ -1,6 +1,7 @@
 """Counting calls that repeat one another, inside a window or without one."""
 
 from decimal import Decimal
+from operator import attrgetter
 
 import msgspec
 
@@ -22,12 +23,16 @@ class Sighting(window.Timed):
 
 class Sightings(Memory):
     recent: list[Sighting] = []
+    late: list[Sighting] = []
+    """Calls from before the window of the newest one, as from a slow clock. Newer calls cannot evict them."""
 
     def add(self, call: CallContext, key: str, seconds: float, variant: str = "") -> list[Sighting]:
         """Notes the call, and returns those in its window that have the same key, itself included."""
         new = Sighting(call.at, window.packed(key), call.number, call.cost, variant)
-        window.add(self.recent, new, seconds, _MAX_SIGHTINGS)
-        return window.around([seen for seen in self.recent if seen.key == new.key], call.at, seconds)
+        is_late = self.recent and call.at < self.recent[-1].at - seconds
+        window.add(self.late if is_late else self.recent, new, seconds, _MAX_SIGHTINGS)
+        same = [seen for seen in self.recent + self.late if seen.key == new.key]
+        return window.around(sorted(same, key=attrgetter("at")) if self.late else same, call.at, seconds)
 
 
 def after_the_first(sightings: list[Sighting]) -> list[Burn]:
