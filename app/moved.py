@@ -59,6 +59,7 @@ MODULES = {
 }
 
 NAMES: dict[str, dict[str, str]] = {
+    "pricing.registry": {"Entry": "RegistryEntry"},
     "jobs.sample_traffic": {"Execution": "SampleExecution"},
     "cli.commands.scan": {"Severity": "cli.options:SeverityChoice"},
     "cli.commands.tail": {"Severity": "cli.options:SeverityChoice"},
@@ -71,6 +72,7 @@ NAMES: dict[str, dict[str, str]] = {
         "expiry_notice": "runtime.kafka.expiry:expiry_notice",
     },
     "schemas.codec": {"Message": "EncodedDetection", "avro_schema": "schemas.avro:avro_schema"},
+    "sources.providers.reading": {"Message": "ChatMessage", "Result": "ToolOutput", "Use": "ToolUse"},
     "sinks.notify.records": {"Finding": "ReportedDetection", "Incident": "QuietPeriod"},
     "sinks.notify.sender": {"Courier": "WebhookSender"},
     "sinks.notify.wording": {"Wording": "NotificationText"},

@@ -24,7 +24,7 @@ _UNITS = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class RegistryEntry:
     """One model in one provider's price list."""
 
     provider: str
@@ -58,12 +58,12 @@ class Entry:
         return rates
 
 
-def find_entry(provider: str, model: str) -> Entry | None:
+def find_entry(provider: str, model: str) -> RegistryEntry | None:
     """The biller's own entry, else the vendor's. A gateway's entry is the last resort: it lags behind the vendor's."""
     providers = get_snapshot().providers
     for candidate, name in _candidates(providers, provider, model.strip().lower()):
         if candidate and name and (found := candidate.find_model(name, all_providers=providers)):
-            return Entry(candidate.id, found)
+            return RegistryEntry(candidate.id, found)
     return None
 
 

@@ -6,7 +6,7 @@ from wastewatch.sources.json_text import canonical, parse_if_json
 from wastewatch.sources.loose import Json, obj, objects, string
 from wastewatch.sources.otlp.content import REDACTED, Content
 from wastewatch.sources.providers.openai_content import ROLES
-from wastewatch.sources.providers.reading import Conversation, Message, Picture, Reply, Result, Role, Use
+from wastewatch.sources.providers.reading import ChatMessage, Conversation, Picture, Reply, Role, ToolOutput, ToolUse
 
 _ROLES: dict[str, Role] = ROLES | {"model": "assistant", "ai": "assistant", "chatbot": "assistant"}
 _TEXT = ("text", "input_text", "output_text", "refusal", None)
@@ -63,20 +63,20 @@ def _text(parts: list[Json]) -> str:
     return "\n".join(filter(None, texts))
 
 
-def _message(message: Json) -> Message:
+def _message(message: Json) -> ChatMessage:
     role = _ROLES.get(string(message.get("role")).lower(), "user")
     parts = _parts(message.get("parts") or message.get("content"))
     results = [
-        Result(_first(part, "response", "result", "content", "output"), _first(part, *_ID_KEYS), part.get("name"))
+        ToolOutput(_first(part, "response", "result", "content", "output"), _first(part, *_ID_KEYS), part.get("name"))
         for part in parts
         if part.get("type") in _RESULT
     ]
     pictures = [_picture(part) for part in parts if part.get("type") in _IMAGE or part.get("modality") == "image"]
     call_id = _first(message, *_ID_KEYS)
     if not results and (role == "tool" or (role == "user" and message.get("tool_call_id"))):
-        result = Result(_text(parts) or message.get("content"), call_id, message.get("name"))
-        return Message("tool", "", [result], pictures)
-    return Message(role, _text(parts), results, pictures)
+        result = ToolOutput(_text(parts) or message.get("content"), call_id, message.get("name"))
+        return ChatMessage("tool", "", [result], pictures)
+    return ChatMessage(role, _text(parts), results, pictures)
 
 
 def _picture(part: Json) -> Picture:
@@ -88,6 +88,6 @@ def _picture(part: Json) -> Picture:
     return Picture(data if inline else None, string(inner.get("detail") or part.get("detail")))
 
 
-def _use(call: Json) -> Use:
+def _use(call: Json) -> ToolUse:
     function = obj(call.get("function")) or call
-    return Use(_first(function, "name", "toolName"), _first(function, *_ARGUMENT_KEYS), _first(call, *_ID_KEYS))
+    return ToolUse(_first(function, "name", "toolName"), _first(function, *_ARGUMENT_KEYS), _first(call, *_ID_KEYS))

@@ -26,7 +26,7 @@ from wastewatch.schemas.keywords import CLASSIFICATION
 from wastewatch.sources.json_text import canonical, parse_if_json
 from wastewatch.sources.loose import obj, string
 from wastewatch.sources.providers.images import describe_images
-from wastewatch.sources.providers.reading import Conversation, Message, Reply, Result, Role, Use
+from wastewatch.sources.providers.reading import ChatMessage, Conversation, Reply, Role, ToolOutput, ToolUse
 from wastewatch.sources.providers.texts import assistant_turn, instruction, user_turn
 
 _NAME_BYTES = 128
@@ -101,7 +101,7 @@ def _name(value: Any, size: int = _NAME_BYTES) -> str:
     return string(value)[:size].encode(errors="replace")[:size].decode(errors="ignore")
 
 
-def _tool_call(use: Use) -> ToolCall:
+def _tool_call(use: ToolUse) -> ToolCall:
     arguments = {} if use.arguments in (None, "") else parse_if_json(use.arguments)
     text = _spaced_json(arguments)
     measured = sorted(obj(arguments))[:_MEASURED_ARGUMENTS]
@@ -114,7 +114,7 @@ def _tool_call(use: Use) -> ToolCall:
     )
 
 
-def _tool_result(result: Result) -> ToolResult:
+def _tool_result(result: ToolOutput) -> ToolResult:
     content = result.content
     text = "\n".join(map(_block_text, content)) if isinstance(content, list) else _block_text(content)
     return ToolResult(
@@ -152,7 +152,7 @@ def _tool_name(tool: dict[str, Any]) -> str:
     return next(filter(None, map(_name, names)), "")
 
 
-def _turns(messages: list[Message], reply: Reply) -> list[Turn]:
+def _turns(messages: list[ChatMessage], reply: Reply) -> list[Turn]:
     spoken = [m for m in messages if m.text and m.role in ("user", "assistant") and not m.text.isspace()]
     recent = spoken[-MAX_TURNS:]
     if ("assistant", "user") not in pairwise(m.role for m in recent):

@@ -9,12 +9,12 @@ from wastewatch.schemas.hashing import digest
 from wastewatch.sources.providers.image_size import image_size
 from wastewatch.sources.providers.image_tokens import has_detail, image_tokens
 from wastewatch.sources.providers.perceptual import perceptual_hash
-from wastewatch.sources.providers.reading import Message, Picture
+from wastewatch.sources.providers.reading import ChatMessage, Picture
 
 _pictures = attrgetter("pictures")
 
 
-def describe_images(messages: list[Message], history: int, model: str) -> list[Image]:
+def describe_images(messages: list[ChatMessage], history: int, model: str) -> list[Image]:
     """The last images. `history` is the number of messages up to and including the last assistant message."""
     if not any(map(_pictures, messages)):
         return []

@@ -4,7 +4,7 @@ from typing import Any
 
 from wastewatch.sources.history import read_each
 from wastewatch.sources.loose import Json, obj, objects, string
-from wastewatch.sources.providers.reading import Message, Picture, Result, Role, Use
+from wastewatch.sources.providers.reading import ChatMessage, Picture, Role, ToolOutput, ToolUse
 
 ROLES: dict[str, Role] = {
     "system": "system",
@@ -16,19 +16,19 @@ ROLES: dict[str, Role] = {
 }
 
 
-def read_messages(messages: Any) -> list[Message]:
+def read_messages(messages: Any) -> list[ChatMessage]:
     return read_each(messages, read_message)
 
 
-def read_message(message: Json) -> Message:
+def read_message(message: Json) -> ChatMessage:
     name, content = message.get("role"), message.get("content")
     role = ROLES.get(name, "user") if type(name) is str else "user"
     if role == "tool":
-        results = (Result(content, message.get("tool_call_id"), message.get("name")),)
-        return Message(role, "", results, () if type(content) is str else pictures_in(content))
+        results = (ToolOutput(content, message.get("tool_call_id"), message.get("name")),)
+        return ChatMessage(role, "", results, () if type(content) is str else pictures_in(content))
     if type(content) is str:
-        return Message(role, content)
-    return Message(role, text_in(content), (), pictures_in(content)) if content else Message(role)
+        return ChatMessage(role, content)
+    return ChatMessage(role, text_in(content), (), pictures_in(content)) if content else ChatMessage(role)
 
 
 def text_in(content: Any, separator: str = "\n") -> str:
@@ -49,11 +49,11 @@ def pictures_in(content: Any) -> list[Picture]:
     return pictures
 
 
-def uses_in(message: Json) -> list[Use]:
+def uses_in(message: Json) -> list[ToolUse]:
     uses = []
     for call in objects(message.get("tool_calls")):
         function = obj(call.get("function") or call.get("custom"))
-        uses.append(Use(function.get("name"), function.get("arguments", function.get("input")), call.get("id")))
+        uses.append(ToolUse(function.get("name"), function.get("arguments", function.get("input")), call.get("id")))
     if legacy := obj(message.get("function_call")):
-        uses.append(Use(legacy.get("name"), legacy.get("arguments")))
+        uses.append(ToolUse(legacy.get("name"), legacy.get("arguments")))
     return uses

@@ -17,7 +17,7 @@ class Picture(Struct):
     detail: str = ""
 
 
-class Result(Struct):
+class ToolOutput(Struct):
     """What a tool returned: text, content blocks or any JSON."""
 
     content: Any
@@ -26,7 +26,7 @@ class Result(Struct):
     failed: bool = False
 
 
-class Use(Struct):
+class ToolUse(Struct):
     """A tool call. `arguments` is JSON, parsed or as text."""
 
     name: Any
@@ -34,20 +34,20 @@ class Use(Struct):
     id: Any = ""
 
 
-class Message(Struct, gc=False):
+class ChatMessage(Struct, gc=False):
     role: Role
     text: str = ""
-    results: Sequence[Result] = ()
+    results: Sequence[ToolOutput] = ()
     pictures: Sequence[Picture] = ()
 
 
 class Reply(Struct):
     text: str = ""
-    uses: list[Use] = []
+    uses: list[ToolUse] = []
 
 
 class Conversation(Struct, kw_only=True):
-    messages: list[Message]
+    messages: list[ChatMessage]
     system: str = ""
     """A system prompt that the API keeps outside the messages."""
     tools: list[Any] = []

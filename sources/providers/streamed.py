@@ -3,25 +3,25 @@
 from typing import Any
 
 from wastewatch.sources.json_text import canonical
-from wastewatch.sources.providers.reading import Reply, Use
+from wastewatch.sources.providers.reading import Reply, ToolUse
 
 
 class StreamedReply:
     def __init__(self) -> None:
         self._text: list[str] = []
-        self._uses: list[tuple[Use, list[str]]] = []
-        self._open: dict[str, tuple[Use, list[str]]] = {}
+        self._uses: list[tuple[ToolUse, list[str]]] = []
+        self._open: dict[str, tuple[ToolUse, list[str]]] = {}
 
     def add_text(self, text: Any) -> None:
         if isinstance(text, str):
             self._text.append(text)
 
-    def start_use(self, index: Any, use: Use) -> None:
+    def start_use(self, index: Any, use: ToolUse) -> None:
         """`use.arguments` stands unless pieces follow."""
         self._uses.append((use, []))
         self._open[str(index)] = self._uses[-1]
 
-    def use_at(self, index: Any) -> Use | None:
+    def use_at(self, index: Any) -> ToolUse | None:
         return self._open[str(index)][0] if str(index) in self._open else None
 
     def add_arguments(self, index: Any, piece: Any) -> None:
@@ -30,5 +30,5 @@ class StreamedReply:
             self._open[str(index)][1].append(piece if isinstance(piece, str) else canonical(piece).decode())
 
     def finish(self) -> Reply:
-        uses = [Use(use.name, "".join(pieces) or use.arguments, use.id) for use, pieces in self._uses]
+        uses = [ToolUse(use.name, "".join(pieces) or use.arguments, use.id) for use, pieces in self._uses]
         return Reply("".join(self._text), uses)

@@ -5,7 +5,16 @@ from wastewatch.sources.history import read_each
 from wastewatch.sources.json_text import parse_if_json
 from wastewatch.sources.loose import Json, count, obj, objects, part
 from wastewatch.sources.providers.openai_content import text_in
-from wastewatch.sources.providers.reading import Conversation, Message, Picture, Reading, Reply, Result, Role, Use
+from wastewatch.sources.providers.reading import (
+    ChatMessage,
+    Conversation,
+    Picture,
+    Reading,
+    Reply,
+    Role,
+    ToolOutput,
+    ToolUse,
+)
 from wastewatch.sources.providers.streamed import StreamedReply
 from wastewatch.sources.providers.wire import Api, Wire
 
@@ -52,23 +61,25 @@ def _usage(usage: Json) -> Usage:
     )
 
 
-def _message(message: Json) -> Message:
+def _message(message: Json) -> ChatMessage:
     name, content = message.get("role"), message.get("content")
     role: Role = "assistant" if name == "assistant" else "system" if name == "system" else "user"
     if isinstance(content, str):
-        return Message(role, content)
+        return ChatMessage(role, content)
     results, pictures = [], []
     for block in objects(content):
         inner = [block]
         if block.get("type") == "tool_result":
-            results.append(Result(block.get("content"), block.get("tool_use_id"), failed=bool(block.get("is_error"))))
+            results.append(
+                ToolOutput(block.get("content"), block.get("tool_use_id"), failed=bool(block.get("is_error")))
+            )
             inner = objects(block.get("content"))
         pictures += [Picture(obj(item.get("source")).get("data")) for item in inner if item.get("type") == "image"]
-    return Message(role, text_in(content), results, pictures)
+    return ChatMessage(role, text_in(content), results, pictures)
 
 
-def _use(block: Json) -> Use:
-    return Use(block.get("name"), block.get("input"), block.get("id"))
+def _use(block: Json) -> ToolUse:
+    return ToolUse(block.get("name"), block.get("input"), block.get("id"))
 
 
 def _reply(body: Json) -> Reply | None:

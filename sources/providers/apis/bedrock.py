@@ -4,7 +4,16 @@ from wastewatch.schemas.event import Usage
 from wastewatch.sources.history import read_each
 from wastewatch.sources.loose import Json, count, obj, objects, part, string
 from wastewatch.sources.providers.openai_content import text_in
-from wastewatch.sources.providers.reading import Conversation, Message, Picture, Reading, Reply, Result, Role, Use
+from wastewatch.sources.providers.reading import (
+    ChatMessage,
+    Conversation,
+    Picture,
+    Reading,
+    Reply,
+    Role,
+    ToolOutput,
+    ToolUse,
+)
 from wastewatch.sources.providers.streamed import StreamedReply
 from wastewatch.sources.providers.wire import Api, Wire
 
@@ -45,26 +54,28 @@ def _usage(usage: Json) -> Usage:
     )
 
 
-def _message(message: Json) -> Message:
+def _message(message: Json) -> ChatMessage:
     blocks = objects(message.get("content"))
     results, pictures = [], []
     for block in blocks:
         inner = [block]
         if result := obj(block.get("toolResult")):
             failed = result.get("status") == "error"
-            results.append(Result(result.get("content"), result.get("toolUseId"), failed=failed))
+            results.append(ToolOutput(result.get("content"), result.get("toolUseId"), failed=failed))
             inner = objects(result.get("content"))
         images = [obj(item["image"]) for item in inner if "image" in item]
         pictures += [Picture(obj(image.get("source")).get("bytes")) for image in images]
     role: Role = "assistant" if message.get("role") == "assistant" else "user"
-    return Message(role, text_in([obj(obj(b.get("guardContent")).get("text")) or b for b in blocks]), results, pictures)
+    return ChatMessage(
+        role, text_in([obj(obj(b.get("guardContent")).get("text")) or b for b in blocks]), results, pictures
+    )
 
 
-def _use(block: Json) -> Use | None:
+def _use(block: Json) -> ToolUse | None:
     use = obj(block.get("toolUse"))
     if not use or use.get("type") == "server_tool_use":
         return None
-    return Use(use.get("name"), use.get("input"), use.get("toolUseId"))
+    return ToolUse(use.get("name"), use.get("input"), use.get("toolUseId"))
 
 
 def _reply(body: Json) -> Reply | None:

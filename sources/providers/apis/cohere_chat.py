@@ -5,7 +5,7 @@ from typing import Any
 from wastewatch.schemas.event import Usage
 from wastewatch.sources.loose import Json, count, obj, objects, string
 from wastewatch.sources.providers.openai_content import read_messages, text_in, uses_in
-from wastewatch.sources.providers.reading import Conversation, Message, Reading, Reply, Result, Role, Use
+from wastewatch.sources.providers.reading import ChatMessage, Conversation, Reading, Reply, Role, ToolOutput, ToolUse
 from wastewatch.sources.providers.streamed import StreamedReply
 from wastewatch.sources.providers.wire import Api, Wire
 
@@ -39,18 +39,18 @@ def _conversation(request: Json) -> Conversation:
     return Conversation(messages=messages, system=string(request.get("preamble")), tools=tools)
 
 
-def _v1_message(turn: Json, role: Any) -> Message:
+def _v1_message(turn: Json, role: Any) -> ChatMessage:
     results = [
-        Result(result.get("outputs"), name=obj(result.get("call")).get("name"))
+        ToolOutput(result.get("outputs"), name=obj(result.get("call")).get("name"))
         for result in objects(turn.get("tool_results"))
     ]
-    return Message(_V1_ROLES.get(string(role).upper(), "user"), string(turn.get("message")), results)
+    return ChatMessage(_V1_ROLES.get(string(role).upper(), "user"), string(turn.get("message")), results)
 
 
 def _reply(body: Json) -> Reply | None:
     if message := obj(body.get("message")):
         return Reply(text_in(message.get("content"), ""), uses_in(message))
-    uses = [Use(call.get("name"), call.get("parameters")) for call in objects(body.get("tool_calls"))]
+    uses = [ToolUse(call.get("name"), call.get("parameters")) for call in objects(body.get("tool_calls"))]
     return Reply(string(body["text"]), uses) if "text" in body else None
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from wastewatch.schemas.event import Usage
 from wastewatch.sources.history import read_each
 from wastewatch.sources.loose import Json, count, obj, objects, part, string
-from wastewatch.sources.providers.reading import Conversation, Message, Picture, Reading, Reply, Result, Use
+from wastewatch.sources.providers.reading import ChatMessage, Conversation, Picture, Reading, Reply, ToolOutput, ToolUse
 from wastewatch.sources.providers.wire import Api, Wire
 
 
@@ -20,7 +20,7 @@ def read(wire: Wire) -> Reading:
         candidate = next((found for found in objects(chunk.get("candidates")) if not count(found, "index")), {})
         parts += _listed(obj(candidate.get("content")).get("parts"))
     calls = [call for piece in parts if (call := obj(piece.get("functionCall"))).get("name")]
-    reply = Reply(_text(parts, ""), [Use(call["name"], call.get("args"), call.get("id")) for call in calls])
+    reply = Reply(_text(parts, ""), [ToolUse(call["name"], call.get("args"), call.get("id")) for call in calls])
     return Reading(
         id=body.get("responseId"),
         model=string(body.get("modelVersion")).removeprefix("models/"),
@@ -82,7 +82,7 @@ def _conversation(request: Json) -> Conversation:
     return Conversation(messages=messages, system=_text(_listed(system.get("parts"))), tools=tools)
 
 
-def _message(content: Json) -> Message:
+def _message(content: Json) -> ChatMessage:
     parts = _listed(content.get("parts"))
     results, pictures = [], []
     for piece in parts:
@@ -90,12 +90,12 @@ def _message(content: Json) -> Message:
         if result := obj(_either(piece, "functionResponse", "function_response")):
             inner = _listed(result.get("parts"))
             returned = [result.get("response"), *inner] if inner else result.get("response")
-            results.append(Result(returned, result.get("id"), result.get("name")))
+            results.append(ToolOutput(returned, result.get("id"), result.get("name")))
         for item in inner:
             media = obj(_either(item, "inlineData", "inline_data") or _either(item, "fileData", "file_data"))
             if string(_either(media, "mimeType", "mime_type")).startswith("image/"):
                 pictures.append(Picture(media.get("data")))
-    return Message("assistant" if content.get("role") == "model" else "user", _text(parts), results, pictures)
+    return ChatMessage("assistant" if content.get("role") == "model" else "user", _text(parts), results, pictures)
 
 
 API = Api("gemini.generate", r"/(?:models|tunedModels|endpoints)/(?P<model>[^/:]+):(?:streamG|g)enerateContent", read)

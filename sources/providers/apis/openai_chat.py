@@ -3,7 +3,7 @@
 from wastewatch.sources.loose import Json, amount, count, obj, objects, string
 from wastewatch.sources.providers.openai_content import read_messages, text_in, uses_in
 from wastewatch.sources.providers.openai_usage import read_usage
-from wastewatch.sources.providers.reading import Conversation, Message, Reading, Reply
+from wastewatch.sources.providers.reading import ChatMessage, Conversation, Reading, Reply
 from wastewatch.sources.providers.streamed import StreamedReply
 from wastewatch.sources.providers.wire import Api, Wire
 
@@ -28,7 +28,7 @@ def read(wire: Wire) -> Reading:
 
 def _conversation(request: Json) -> Conversation | None:
     if isinstance(request.get("prompt"), str):
-        return Conversation(messages=[Message("user", request["prompt"])])
+        return Conversation(messages=[ChatMessage("user", request["prompt"])])
     if "messages" not in request:
         return None
     tools = objects(request.get("tools") or request.get("functions"))

@@ -6,7 +6,7 @@ from wastewatch.sources.history import read_each
 from wastewatch.sources.loose import Json, amount, obj, objects, string
 from wastewatch.sources.providers.openai_content import pictures_in, read_message, text_in
 from wastewatch.sources.providers.openai_usage import read_usage
-from wastewatch.sources.providers.reading import Conversation, Message, Reading, Reply, Result, Use
+from wastewatch.sources.providers.reading import ChatMessage, Conversation, Reading, Reply, ToolOutput, ToolUse
 from wastewatch.sources.providers.wire import Api, Wire
 
 _CLIENT_CALLS = (
@@ -53,27 +53,27 @@ def _is_client_call(item: Json) -> bool:
     return item.get("type") in _CLIENT_CALLS or item.get("execution") == "client"
 
 
-def _use(item: Json) -> Use:
+def _use(item: Json) -> ToolUse:
     name = item.get("name") or string(item.get("type")).removesuffix("_call")
-    return Use(name, next((item[key] for key in _ARGUMENTS if key in item), None), item.get("call_id"))
+    return ToolUse(name, next((item[key] for key in _ARGUMENTS if key in item), None), item.get("call_id"))
 
 
 def _conversation(request: Json) -> Conversation:
     given = request.get("input")
-    messages = [Message("user", given)] if isinstance(given, str) else read_each(given, _message)
+    messages = [ChatMessage("user", given)] if isinstance(given, str) else read_each(given, _message)
     return Conversation(
         messages=messages, system=text_in(request.get("instructions")), tools=objects(request.get("tools"))
     )
 
 
-def _message(item: Json) -> Message:
+def _message(item: Json) -> ChatMessage:
     if "role" in item:
         return read_message(item)
     if string(item.get("type")).endswith("_output"):
         output: Any = item.get("output", item.get("tools"))
         pictures = pictures_in([output] if isinstance(output, dict) else output)
-        return Message("tool", "", [Result(output, item.get("call_id"))], pictures)
-    return Message("user" if item.get("type") == "mcp_approval_response" else "assistant")
+        return ChatMessage("tool", "", [ToolOutput(output, item.get("call_id"))], pictures)
+    return ChatMessage("user" if item.get("type") == "mcp_approval_response" else "assistant")
 
 
 def _from_stream(chunks: list[Json]) -> Json:
