@@ -8,6 +8,7 @@ _BEDROCK = re.compile(
     r"(?:ai21|amazon|anthropic|cohere|deepseek|google|meta|minimax|mistral|moonshot(?:ai)?|nvidia|openai|qwen|writer|zai)\."
 )
 _BEDROCK_VERSION = re.compile(r"-v\d+$")
+_FINE_TUNE = re.compile(r"^ft:|[.:]ft-")
 _DATE = re.compile(r"-(20\d\d-?\d\d-?\d\d|\d\d-20\d\d)$")
 
 
@@ -18,6 +19,10 @@ def last_part(model: str) -> str:
 
 def is_bedrock_id(model: str) -> bool:
     return bool(_BEDROCK.match(last_part(model)))
+
+
+def is_fine_tuned(model: str) -> bool:
+    return bool(_FINE_TUNE.search(last_part(model)))
 
 
 def clean_name(model: str) -> str:
@@ -34,6 +39,16 @@ def undated(name: str) -> str:
 
 def matches(pattern: str, model: str) -> bool:
     """Whether a user's pattern names this model, as it was reported, cleaned, or cleaned and without its date."""
-    pattern = pattern.strip().lower().replace("[", "[[]")
     name = clean_name(model)
-    return any(fnmatchcase(spelling, pattern) for spelling in (model.strip().lower(), name, undated(name)))
+    return _matches_any(pattern, model, name, undated(name))
+
+
+def prices_model(pattern: str, model: str) -> bool:
+    """Like `matches`, but a base model's name does not stand for its fine-tunes. `ft:` in front of it does."""
+    name = f"ft:{clean_name(model)}" if is_fine_tuned(model) else clean_name(model)
+    return _matches_any(pattern, model, name, undated(name))
+
+
+def _matches_any(pattern: str, *spellings: str) -> bool:
+    pattern = pattern.strip().lower().replace("[", "[[]")
+    return any(fnmatchcase(spelling.strip().lower(), pattern) for spelling in spellings)

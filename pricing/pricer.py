@@ -1,13 +1,16 @@
 """The cost of a call or of a usage total, recomputed from one registry."""
 
 from bisect import bisect_left
+from decimal import Decimal
 from functools import lru_cache
+
+from msgspec.structs import asdict, replace
 
 from wastewatch.pricing import tiers
 from wastewatch.pricing.price_list import PriceList
-from wastewatch.pricing.rates import Price, Rates, apply_rates
+from wastewatch.pricing.rates import Price, Rates, apply_rates, reported_price
 from wastewatch.pricing.settings import PricingSettings
-from wastewatch.schemas.event import Event, Usage
+from wastewatch.schemas.event import Event, ModelPass, Usage
 from wastewatch.schemas.timestamps import to_datetime
 
 __all__ = ["Price", "Pricer"]
@@ -27,25 +30,36 @@ class Pricer:
 
     def price(self, event: Event) -> Price | None:
         """What the call cost at its own time. A mark, and a failed call with no usage, cost nothing."""
-        return self.price_as(event, event.model)
+        return self.price_as(event, event.model) or self.stand_in(event.provider, event.reported_cost_usd)
 
     def price_as(self, event: Event, model: str) -> Price | None:
-        """What the same usage would have cost on another model of that provider."""
+        """What the same usage would have cost on another model of that provider. Never the provider's own figure."""
         usage = event.usage
         if not event.is_call:
             return _NOTHING
         prices = self._price_list(event.provider, model)
         if prices.is_free or event.service_tier == "free":
-            return _NOTHING
+            # Only the tokens are free.
+            return apply_rates({}, Usage(web_searches=usage.web_searches if usage else 0), fees=event.fees)
         if usage is None or _is_empty(usage):
             if not event.succeeded:
                 return _NOTHING
             if usage is None or (usage.input_tokens is None and usage.output_tokens is None):
                 return None
-        rates = self._rates_at(prices, event.timestamp, usage.input_tokens or 0, event.service_tier, event.speed)
+        if event.passes:
+            usage = _without(usage, event.passes)
+        rates = self._call_rates(event, prices, usage, event.speed)
         if event.kind == "chat" and event.succeeded and _lacks_a_billed_count(usage, rates):
             return None
-        return apply_rates(rates, usage)
+        price = apply_rates(rates, usage, fees=event.fees)
+        return self._with_passes(price, event, model) if price and event.passes else price
+
+    def stand_in(self, provider: str, reported_cost_usd: Decimal | float | None) -> Price | None:
+        """The provider's own figure, for usage that would otherwise be unpriced."""
+        # Gateways and instrumentations write 0 for a model that they cannot price either. OpenRouter bills the call.
+        if reported_cost_usd is None or not (reported_cost_usd or provider == "openrouter"):
+            return None
+        return reported_price(Decimal(str(reported_cost_usd)))
 
     def price_total(
         self,
@@ -58,6 +72,7 @@ class Pricer:
         request_tokens: int = 0,
         service_tier: str = "",
         speed: str = "",
+        region: str = "",
     ) -> Price | None:
         """What the summed usage of several requests cost.
 
@@ -66,20 +81,44 @@ class Pricer:
         prices = self._price_list(provider, model)
         if prices.is_free or service_tier == "free":
             return _NOTHING
-        return apply_rates(self._rates_at(prices, timestamp, request_tokens, service_tier, speed), usage, requests)
+        rates = self._rates_at(prices, timestamp, request_tokens, service_tier, speed, region)
+        return apply_rates(rates, usage, requests)
 
     def lighter_model(self, provider: str, model: str) -> str | None:
         """None unless the model is in the quality tier. Recommend it only where `price_as` finds it cheaper."""
         return self._lighter(model)
 
-    def _rates_at(self, prices: PriceList, timestamp: float, request_tokens: int, tier: str, speed: str) -> Rates:
+    def _with_passes(self, price: Price, event: Event, model: str) -> Price:
+        unpriced = set(price.unpriced_fees)
+        for each in event.passes:
+            prices = self._price_list(event.provider, each.model or model)
+            rates = self._call_rates(event, prices, each.usage, "" if each.model else event.speed)
+            if part := apply_rates(rates, each.usage, requests=0):
+                sums = {name: getattr(price, name) + getattr(part, name) for name in ("total", "input", "output")}
+                price = replace(price, **sums)
+            unpriced.update(part.unpriced_fees if part else [each.model or model])
+        return replace(price, unpriced_fees=tuple(sorted(unpriced)))
+
+    def _call_rates(self, event: Event, prices: PriceList, usage: Usage, speed: str) -> Rates:
+        return self._rates_at(prices, event.timestamp, usage.input_tokens or 0, event.service_tier, speed, event.region)
+
+    def _rates_at(self, prices: PriceList, timestamp: float, tokens: int, tier: str, speed: str, region: str) -> Rates:
         start = int(timestamp) // prices.steady_seconds * prices.steady_seconds
-        return self._rates(prices, start, bisect_left(prices.long_context_starts, request_tokens), tier, speed)
+        return self._rates(prices, start, bisect_left(prices.long_context_starts, tokens), tier, speed, region)
 
 
-def _resolve(prices: PriceList, start: int, starts_passed: int, tier: str, speed: str) -> Rates:
+def _resolve(prices: PriceList, start: int, starts_passed: int, tier: str, speed: str, region: str) -> Rates:
     request_tokens = prices.long_context_starts[starts_passed - 1] + 1 if starts_passed else 0
-    return prices.rates(to_datetime(start), request_tokens, tier.lower(), speed.lower())
+    region = "" if region.lower() == "global" else region
+    return prices.rates(to_datetime(start), request_tokens, tier.lower(), speed.lower(), region)
+
+
+def _without(usage: Usage, passes: list[ModelPass]) -> Usage:
+    rest = {
+        name: count and max(count - sum(getattr(each.usage, name) or 0 for each in passes), 0)
+        for name, count in asdict(usage).items()
+    }
+    return Usage(**rest)
 
 
 def _is_empty(usage: Usage) -> bool:

@@ -22,12 +22,14 @@ TOKEN_UNITS = (
     "output_image",
     "output_reasoning",
 )
+FEE = "fee:"
+"""In front of a name in an event's `fees`, it makes the name of a unit."""
 _STEP = Decimal(1).scaleb(-PLACES)
 _WIDE = Context(prec=50)
 
 Rates = Mapping[str, Decimal]
-"""Dollars for one of each unit that has a price: a token unit, audio_minute, character, rerank_search, web_search
-or request."""
+"""Dollars for one of each unit that has a price: a token unit, audio_minute, character, rerank_search, web_search,
+request or a fee."""
 
 
 class Price(msgspec.Struct, frozen=True, gc=False):
@@ -38,10 +40,22 @@ class Price(msgspec.Struct, frozen=True, gc=False):
     output: Decimal = ZERO
     input_rate: Decimal = ZERO
     cache_read_rate: Decimal = ZERO
+    unpriced_fees: tuple[str, ...] = ()
+    """The fees, and the models of passes, that `total` leaves out for want of a price."""
+    is_reported: bool = False
+    """Whether `total` is the provider's own figure, which has no parts or rates."""
 
 
-def apply_rates(rates: Rates, usage: Usage, requests: int = 1) -> Price | None:
-    """None if something was used that has no price.
+def reported_price(usd: Decimal) -> Price:
+    return Price(_rounded(usd), is_reported=True)
+
+
+def is_fee(unit: str) -> bool:
+    return unit == "web_search" or unit.startswith(FEE)
+
+
+def apply_rates(rates: Rates, usage: Usage, requests: int = 1, fees: Mapping[str, int] | None = None) -> Price | None:
+    """None if the work itself has no price. A fee without one is named in the result, and left out of its total.
 
     Tokens, seconds, characters and rerank searches are different measures of the same work, and a provider may
     report more of them than it bills. One measure with a price is enough.
@@ -65,23 +79,24 @@ def apply_rates(rates: Rates, usage: Usage, requests: int = 1) -> Price | None:
                 input_cost += count * rates[unit]
                 priced = True
 
-    fees = ZERO
+    fee_cost, unpriced_fees = ZERO, []
     if "request" in rates:
-        fees = requests * rates["request"]
-        priced = priced or len(rates) == 1
-    if usage.web_searches:
-        if "web_search" not in rates:
-            return None
-        fees += usage.web_searches * rates["web_search"]
+        fee_cost = requests * rates["request"]
+        priced = priced or all(unit == "request" or is_fee(unit) for unit in rates)
     if used and not priced:
         return None
+    if usage.web_searches or fees:
+        counts = {f"{FEE}{name}": count for name, count in (fees or {}).items()} | {"web_search": usage.web_searches}
+        fee_cost += sum(count * rates[unit] for unit, count in counts.items() if unit in rates)
+        unpriced_fees = sorted(unit.removeprefix(FEE) for unit, count in counts.items() if count and unit not in rates)
     input_rate = rates.get("input", ZERO)
     return Price(
-        _rounded(input_cost + output_cost + fees),
+        _rounded(input_cost + output_cost + fee_cost),
         _rounded(input_cost),
         _rounded(output_cost),
         input_rate,
         rates.get("cache_read", input_rate),
+        tuple(unpriced_fees),
     )
 
 

@@ -8,8 +8,8 @@ from decimal import Decimal
 from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices, TimeOfDateConstraint
 
-from wastewatch.pricing.names import clean_name, is_bedrock_id, last_part, undated
-from wastewatch.pricing.rates import TOKEN_UNITS
+from wastewatch.pricing.names import clean_name, is_bedrock_id, is_fine_tuned, last_part, undated
+from wastewatch.pricing.rates import FEE, TOKEN_UNITS
 
 _GATEWAY = "openrouter"
 _UNITS = {
@@ -19,6 +19,7 @@ _UNITS = {
     "input_mchars": ("character", 1_000_000),
     "rerank_searches_kcount": ("rerank_search", 1000),
     "web_searches_kcount": ("web_search", 1000),
+    "storage_searches_kcount": (f"{FEE}file_search", 1000),
     "requests_kcount": ("request", 1000),
 }
 
@@ -45,8 +46,18 @@ class RegistryEntry:
         tiered = [price for prices in lists for price in vars(prices).values() if isinstance(price, TieredPrices)]
         return tuple(sorted({tier.start for price in tiered for tier in price.tiers}))
 
+    def lists(self, tier: str, moment: datetime) -> bool:
+        """Whether the registry has checked this tier's prices by then, even if it found them to be the standard ones.
+
+        A model that has other service tiers, and this one on no day, has no prices of its own for it.
+        """
+        key = _context_key(tier)
+        alike = [variant for variant in self.model.price_variants or () if key in variant.when]
+        variants = [variant for variant in alike if variant.when[key] == tier] or alike
+        return any(not variant.constraint or variant.constraint.active(moment) for variant in variants)
+
     def rates(self, moment: datetime, request_tokens: int = 0, tier: str = "", speed: str = "") -> dict[str, Decimal]:
-        context = {"processing" if tier == "batch" else "service_tier": tier, "speed": speed}
+        context = {_context_key(tier): tier, "speed": speed}
         prices = self.model.get_prices(moment, context)
         rates = {}
         for key, (unit, per) in _UNITS.items():
@@ -58,11 +69,17 @@ class RegistryEntry:
         return rates
 
 
+def _context_key(tier: str) -> str:
+    return "processing" if tier == "batch" else "service_tier"
+
+
 def find_entry(provider: str, model: str) -> RegistryEntry | None:
     """The biller's own entry, else the vendor's. A gateway's entry is the last resort: it lags behind the vendor's."""
     providers = get_snapshot().providers
     for candidate, name in _candidates(providers, provider, model.strip().lower()):
-        if candidate and name and (found := candidate.find_model(name, all_providers=providers)):
+        found = candidate.find_model(name, all_providers=providers) if candidate and name else None
+        # A fine-tuned model costs more than its base model, so only an entry for fine-tunes will do.
+        if candidate and found and (is_fine_tuned(found.id) or not is_fine_tuned(model)):
             return RegistryEntry(candidate.id, found)
     return None
 

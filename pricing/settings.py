@@ -33,6 +33,7 @@ class OwnPrice(Section):
     rerank_search: Dollars | None = Field(None, description="Dollars per rerank search.")
     web_search: Dollars | None = Field(None, description="Dollars per web search.")
     request: Dollars | None = Field(None, description="Dollars per request, on top of its usage.")
+    fees: dict[str, Dollars] = Field({}, description="Dollars for one of each named fee, such as `file_search`.")
 
 
 class PricingSettings(Section):

@@ -16,6 +16,8 @@ MAX_TOOL_CALLS = 64
 MAX_TURNS = 20
 MAX_IMAGES = 32
 MAX_INPUTS = 20_000
+MAX_FEES = 32
+MAX_PASSES = 64
 
 Kind = Literal["chat", "embedding", "rerank", "transcription", "speech", "other", "checkpoint", "long_running", "end"]
 CALL_KINDS = frozenset({"chat", "embedding", "rerank", "transcription", "speech", "other"})
@@ -48,6 +50,11 @@ class Usage(Record):
     characters: Count = 0
     rerank_searches: Count = 0
     web_searches: Count = 0
+
+
+class ModelPass(Record):
+    usage: Usage
+    model: Name = ""
 
 
 class Prompt(Record):
@@ -147,6 +154,10 @@ class Event(Record):
     name: Name = ""
     state_hash: Hash = ""
     long_running: bool = True
+
+    region: Name = ""
+    fees: Annotated[dict[Name, Count], Meta(max_length=MAX_FEES)] = {}
+    passes: Annotated[list[ModelPass], Meta(max_length=MAX_PASSES)] = []
 
     @property
     def is_call(self) -> bool:

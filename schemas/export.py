@@ -7,6 +7,8 @@ from msgspec import Struct
 from wastewatch.schemas.event import Usage
 
 DAY_SECONDS = 86_400
+REGION_TAG = "inference_geo"
+"""The tag of a row whose inference was confined to one region."""
 
 
 class ExportRow(Struct, kw_only=True, gc=False):
@@ -16,7 +18,7 @@ class ExportRow(Struct, kw_only=True, gc=False):
     provider: str
     layout: str
     grouped_by: tuple[str, ...]
-    """What the file tells apart: api_key, batch, context_window, model, service_tier, workspace."""
+    """What the file tells apart: api_key, batch, context_window, model, region, service_tier, workspace."""
     timestamp: int
     """The start of the time bucket, in Unix seconds."""
     bucket_seconds: int

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import msgspec
 
 from wastewatch.pricing.pricer import Pricer
-from wastewatch.schemas.event import Event, Usage
+from wastewatch.schemas.event import Event, ModelPass, Usage
 from wastewatch.schemas.export import ExportRow
 from wastewatch.schemas.money import PLACES
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
-from wastewatch.sinks.clickhouse.rows import PRICE_COLUMNS, Row, price_values
+from wastewatch.sinks.clickhouse.rows import CALL_PRICE_COLUMNS, PRICE_COLUMNS, call_price_values
 from wastewatch.sinks.clickhouse.statements import sql
 from wastewatch.sinks.clickhouse.usage_prices import usage_price_values
 
@@ -32,7 +32,7 @@ class _Table(NamedTuple):
     name: str
     statement: str
     start: Stored
-    prices: Callable[[Stored, Pricer], Row]
+    prices: Callable[[Stored, Pricer], Stored]
 
 
 def reprice(
@@ -48,7 +48,7 @@ def _reprice_table(database: Database, pricer: Pricer, table: _Table, scope: Sto
     for page in _pages(database, table, scope):
         changed = []
         for row in page:
-            prices = dict(zip(PRICE_COLUMNS, table.prices(row, pricer), strict=True))
+            prices = table.prices(row, pricer)
             outcome.unpriced += prices["cost_usd"] is None
             if any(_differs(row[column], value) for column, value in prices.items()):
                 outcome.cost_change_usd += (prices["cost_usd"] or 0) - (row["cost_usd"] or 0)
@@ -78,24 +78,30 @@ def _usage(row: Stored) -> Usage:
     return Usage(**{field: row[field] for field in Usage.__struct_fields__ if field in row})
 
 
-def _call_prices(row: Stored, pricer: Pricer) -> Row:
-    names = ("execution_id", "kind", "provider", "model", "status", "error", "service_tier", "speed")
-    usage = _usage(row) if row["has_usage"] else None
-    event = Event(timestamp=row["timestamp"].timestamp(), usage=usage, **{name: row[name] for name in names})
-    return price_values(event, pricer)
+def _call_prices(row: Stored, pricer: Pricer) -> Stored:
+    names = ("execution_id", "kind", "provider", "model", "status", "error", "service_tier", "speed", "region", "fees")
+    event = Event(
+        timestamp=row["timestamp"].timestamp(),
+        usage=_usage(row) if row["has_usage"] else None,
+        reported_cost_usd=None if row["reported_cost_usd"] is None else float(row["reported_cost_usd"]),
+        passes=msgspec.json.decode(row["passes"] or "[]", type=list[ModelPass]),
+        **{name: row[name] for name in names},
+    )
+    return dict(zip(CALL_PRICE_COLUMNS, call_price_values(event, pricer), strict=True))
 
 
-def _import_prices(row: Stored, pricer: Pricer) -> Row:
+def _import_prices(row: Stored, pricer: Pricer) -> Stored:
     names = ("id", "provider", "layout", "bucket_seconds", "model", "tags", "service_tier", "speed")
     export_row = ExportRow(
         grouped_by=(),
         timestamp=int(row["timestamp"].timestamp()),
         request_tokens=row["request_tokens"],
         requests=row["requests"],
+        reported_cost_usd=row["reported_cost_usd"],
         usage=_usage(row) if row["has_usage"] else Usage(),
         **{name: row[name] for name in names},
     )
-    return usage_price_values(export_row, pricer)
+    return dict(zip(PRICE_COLUMNS, usage_price_values(export_row, pricer), strict=True))
 
 
 _TABLES = {

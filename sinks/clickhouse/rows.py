@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import astuple
 
-from wastewatch.pricing.pricer import Pricer
+from wastewatch.pricing.pricer import Price, Pricer
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.event import MAX_TIMESTAMP, Event, Usage
@@ -19,11 +19,13 @@ PRICE_COLUMNS = (
     *("cost_usd", "input_cost_usd", "output_cost_usd", "input_rate", "cache_read_rate"),
     *("lighter_model", "lighter_cost_usd"),
 )
+CALL_PRICE_COLUMNS = (*PRICE_COLUMNS, "unpriced_fees")
 EVENT_COLUMNS = (
     *("project", "execution_id", "id", "version", "timestamp", "kind", "tags", "provider", "api", "model", "status"),
     *("error", "service_tier", "speed", "duration_seconds", "tool_names", "name", "reported_cost_usd", "has_usage"),
     *Usage.__struct_fields__,
-    *PRICE_COLUMNS,
+    *CALL_PRICE_COLUMNS,
+    *("region", "fees", "passes"),
 )
 DETECTION_COLUMNS = (
     *("project", "execution_id", "id", "revision", "tags", "rule", "signature", "severity", "note", "confidence"),
@@ -35,7 +37,6 @@ MAX_USD = Decimal(10**20)
 """Leaves a Decimal(38, 12) room for sums. A call that costs more has a mistyped price, and is stored as unpriced."""
 
 _NO_USAGE = astuple(Usage())
-_UNPRICED = (None, None, None, 0, 0, "", None)
 
 
 def event_version(timestamp_ms: int, offset: int) -> int:
@@ -66,29 +67,34 @@ def event_row(event: Event, version: int, pricer: Pricer) -> Row:
         None if event.reported_cost_usd is None else _amount(Decimal(str(event.reported_cost_usd))),
         usage is not None,
         *(_NO_USAGE if usage is None else astuple(usage)),
-        *price_values(event, pricer),
+        *call_price_values(event, pricer),
+        event.region,
+        event.fees,
+        json_encoder.encode(event.passes).decode() if event.passes else "",
     )
 
 
 def price_values(event: Event, pricer: Pricer) -> Row:
     """The values of PRICE_COLUMNS."""
+    return call_price_values(event, pricer)[: len(PRICE_COLUMNS)]
+
+
+def call_price_values(event: Event, pricer: Pricer) -> Row:
+    """The values of CALL_PRICE_COLUMNS."""
     if not event.is_call:
-        return _UNPRICED
+        return (*values_of_prices(None, "", None), [])
     lighter_model = pricer.lighter_model(event.provider, event.model) or ""
-    price = pricer.price(event)
+    price, lighter = pricer.price(event), pricer.price_as(event, lighter_model) if lighter_model else None
+    return (*values_of_prices(price, lighter_model, lighter), list(price.unpriced_fees) if price else [])
+
+
+def values_of_prices(price: Price | None, lighter_model: str, lighter: Price | None) -> Row:
+    """The values of PRICE_COLUMNS. Where the provider's figure stands in, the cost's parts are unknown."""
     if price is None or max(price.total, price.input_rate, price.cache_read_rate) > MAX_USD:
-        return (*_UNPRICED[:5], lighter_model, None)
-    lighter = pricer.price_as(event, lighter_model) if lighter_model else None
+        return (None, None, None, 0, 0, lighter_model, None)
+    parts = (None, None) if price.is_reported else (price.input, price.output)
     lighter_cost = lighter.total if lighter and lighter.total <= MAX_USD else None
-    return (
-        price.total,
-        price.input,
-        price.output,
-        price.input_rate,
-        price.cache_read_rate,
-        lighter_model,
-        lighter_cost,
-    )
+    return (price.total, *parts, price.input_rate, price.cache_read_rate, lighter_model, lighter_cost)
 
 
 def detection_row(detection: Detection) -> Row:

@@ -7,6 +7,7 @@ from decimal import Decimal
 import genai_prices
 import pytest
 from genai_prices.data import providers
+from msgspec.structs import replace
 
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.pricing.settings import PricingSettings
@@ -56,6 +57,10 @@ def test_every_model_costs_what_the_library_says(provider):
         )
         if (ours := pricer.price(event)) is None:
             continue
+        is_claude = provider.id in ("anthropic", "google") and model.startswith("claude")
+        if is_claude and not provider.find_model(model).get_prices(moment).web_searches_kcount:
+            # Where the library lacks Claude's search fee, it leaves it out.
+            ours = replace(ours, total=ours.total - Decimal("0.01") * counts["web_searches"])
         counts["output_reasoning_tokens"] = counts.pop("reasoning_tokens")
         # The library wants to be told that the parts do not overlap.
         counts |= {"cache_image_read_tokens": 0, "cache_audio_write_tokens": 0, "cache_image_write_tokens": 0}

@@ -5,6 +5,7 @@ WHERE project = {project:String} AND layout >= {layout:String}
     AND (layout, id, bucket_seconds, grouped_by)
         > ({layout:String}, {id:String}, {bucket_seconds:UInt32}, {grouped_by:String})
     AND toDate(timestamp) BETWEEN {since:Date} AND {until:Date}
-    AND (cost_usd IS NULL OR NOT {only_unpriced:Bool})
+    -- A cost that is the provider's own figure has no parts.
+    AND (input_cost_usd IS NULL OR NOT {only_unpriced:Bool})
 ORDER BY project, layout, id, bucket_seconds, grouped_by
 LIMIT {rows:UInt64}

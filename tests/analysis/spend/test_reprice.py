@@ -1,7 +1,10 @@
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from tests.support.spend import HAIKU, M, claude, day
 from wastewatch.pricing.pricer import Pricer
+from wastewatch.schemas.event import ModelPass, Usage
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse import reprice as repricing
 from wastewatch.sinks.clickhouse.period import Period
@@ -44,3 +47,31 @@ def test_a_fuller_import_still_replaces_a_repriced_row(account):
     assert account.total("cost_usd") == Decimal("0.5")
     account.load(claude((0, HAIKU, 3 * M)))
     assert account.total("cost_usd") == 3
+
+
+def costs(account, table):
+    query = f"SELECT * FROM {table} FINAL WHERE project = {{project:String}} ORDER BY model"
+    rows = account.database.query(query, {"project": account.project})
+    return [(row["cost_usd"], *row.get("unpriced_fees", ())) for row in rows]
+
+
+def test_regions_fees_and_passes_are_stored_and_priced_the_same_again(account):
+    passes = [ModelPass(Usage(input_tokens=M // 10, output_tokens=0), model) for model in ("claude-opus-4-6", "acme-9")]
+    account.store(replace(account.call(0, HAIKU, M), region="us", fees={"code_execution": 2}, passes=passes))
+    assert costs(account, "stored_events") == [(Decimal("1.43"), "acme-9", "code_execution")]
+    assert reprice(account, [])["calls"] == Repriced(1, 0, 0)
+
+    reprice(account, [PRICES[0], {"model": "*", "fees": {"code_execution": "0.05"}}], only_unpriced=True)
+    assert costs(account, "stored_events") == [(Decimal("1.73"),)]
+
+
+def test_the_providers_figure_stands_in_until_there_is_a_price(account):
+    rows = [f"2026-06-01T10:00:00Z,{model},{M},0,7.25" for model in ("acme-9", HAIKU)]
+    account.load("\n".join(["created_at,model,prompt_tokens,completion_tokens,total_cost", *rows]))
+    account.store(*(replace(account.call(0, model, M), reported_cost_usd=7.25) for model in ("acme-9", HAIKU)))
+    tables = ("stored_events", "stored_usage")
+    assert [costs(account, table) for table in tables] == [[(Decimal("7.25"),), (1,)]] * 2
+    assert reprice(account, []) == dict.fromkeys(["calls", "imports"], Repriced(2, 0, 0))
+
+    assert reprice(account, only_unpriced=True) == dict.fromkeys(["calls", "imports"], Repriced(1, 1, 0, -5.25))
+    assert [costs(account, table) for table in tables] == [[(2,), (1,)]] * 2

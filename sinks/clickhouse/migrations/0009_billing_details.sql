@@ -1,0 +1,6 @@
+-- What a call's price depends on beyond its usage, so that `reprice` sees what the sink saw.
+ALTER TABLE stored_events
+    ADD COLUMN IF NOT EXISTS region LowCardinality(String) COMMENT 'Where inference was confined to. Empty for global.',
+    ADD COLUMN IF NOT EXISTS fees Map(LowCardinality(String), UInt64) COMMENT 'What is billed apiece, such as file searches.',
+    ADD COLUMN IF NOT EXISTS passes String COMMENT 'The parts of the usage that are priced on their own, as JSON. Empty for none.',
+    ADD COLUMN IF NOT EXISTS unpriced_fees Array(LowCardinality(String)) COMMENT 'Fees and passes that cost_usd leaves out for want of a price.';
