@@ -74,7 +74,14 @@ NAMES: dict[str, dict[str, str]] = {
     "schemas.codec": {"Message": "EncodedDetection", "avro_schema": "schemas.avro:avro_schema"},
     "sources.providers.reading": {"Message": "ChatMessage", "Result": "ToolOutput", "Use": "ToolUse"},
     "sinks.notify.records": {"Finding": "ReportedDetection", "Incident": "QuietPeriod"},
-    "sinks.notify.sender": {"Courier": "WebhookSender"},
+    "sinks.notify.sender": {
+        "Courier": "WebhookSender",
+        "retry_after_seconds": "sinks.notify.webhook:retry_after_seconds",
+    },
+    "sinks.notify.service": {
+        "JOURNAL_DAYS": "sinks.notify.journal:JOURNAL_DAYS",
+        "journal_topic": "sinks.notify.journal:journal_topic",
+    },
     "sinks.notify.wording": {"Wording": "NotificationText"},
     "sources.emitter.buffer": {"Outbox": "EventBuffer"},
     "sources.emitter.destinations.contract": {"Parcel": "EncodedEvent", "Receipt": "SendResult"},

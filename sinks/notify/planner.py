@@ -61,14 +61,20 @@ class Planner:
         for destination, rank in least.items():
             yield from self._update(destination, rank, detection, now)
 
-    def advance(self, now: float) -> Iterator[Changes]:
-        """Puts what has become due into the outbox."""
+    @property
+    def unsent(self) -> int:
+        """The notifications in the outbox, and those that wait for their time."""
+        summaries = sum(bool(period.executions) for periods in self._periods.values() for period in periods.values())
+        return len(self.outbox) + len(self._waiting) + summaries
+
+    def advance(self, now: float, *, flush: bool = False) -> Iterator[Changes]:
+        """Puts what has become due into the outbox. With `flush`, all that waits is due."""
         for key, case in list(self._waiting.items()):
-            if case.due_at is not None and case.due_at <= now:
+            if flush or (case.due_at is not None and case.due_at <= now):
                 yield self._applied(self._settle(key, case, now))
         for group, periods in list(self._periods.items()):
             for key, period in list(periods.items()):
-                if period.ends_at <= now:
+                if period.ends_at <= now or (flush and period.executions):
                     yield self._applied(self._close(key, period, now))
             if not periods:
                 del self._periods[group]

@@ -1,25 +1,25 @@
-"""The notifier: from the detections topic to the routes, remembering in a journal topic what it has said.
+"""The notifier: from the detections topic to the routes, remembering in a journal what it has said.
 
-Quiet periods span partitions, so one process at a time does all of it: the member of the
-`notify` group that holds the journal's first partition. The others stand by.
+Quiet periods span partitions, so one process at a time, the leader, does all of it. The others stand by.
 """
 
 import logging
 import queue
 import threading
 import time
-from collections.abc import Iterable
 from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 
-import msgspec
-from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+from confluent_kafka import KafkaException, Message, TopicPartition
 
-from wastewatch.runtime.kafka.consuming import Complaints, GroupReader, next_offsets
-from wastewatch.runtime.kafka.settings import KafkaSettings
-from wastewatch.runtime.kafka.side_topics import Appender, ensure_side_topic, partitions_of, read_to_end
+from wastewatch.runtime.kafka.consuming import Complaints, GroupReader, next_offsets, origin_of
+from wastewatch.runtime.kafka.dead_letter_writer import DeadLetterWriter, Unreadable
+from wastewatch.runtime.kafka.side_topics import partitions_of
 from wastewatch.runtime.status import Count, StatusReporter
 from wastewatch.schemas.codec import decode_detection
 from wastewatch.schemas.errors import InvalidEventError, WastewatchError
+from wastewatch.sinks.notify.election import LeaderElection
+from wastewatch.sinks.notify.journal import Journal, ensure_journal
 from wastewatch.sinks.notify.planner import Planner
 from wastewatch.sinks.notify.records import Changes, Notification
 from wastewatch.sinks.notify.sender import GIVE_UP_SECONDS, Outcome, WebhookSender
@@ -27,139 +27,121 @@ from wastewatch.sinks.notify.settings import NotifierSettings
 
 log = logging.getLogger(__name__)
 
-JOURNAL_DAYS = 7
 FIRST_LOOK_BACK_SECONDS = 600
 _POLL_SECONDS = 0.2
 
 
-def journal_topic(settings: KafkaSettings) -> str:
-    return f"{settings.topic_prefix}.notifications"
+@dataclass
+class Backlog:
+    """Lets another thread have everything sent, before a stop that the journal will not outlast."""
+
+    flush: threading.Event = field(default_factory=threading.Event)
+    """Once it is set, nothing waits for other rules or for the end of a quiet period."""
+    unsent: int = 0
+    """Covers every detection that the notifier has committed."""
 
 
-def run_notifier(settings: NotifierSettings, stop: threading.Event) -> None:
+def run_notifier(settings: NotifierSettings, stop: threading.Event, backlog: Backlog | None = None) -> None:
     """Blocks until `stop` is set; returns at once with no routes. Raises WastewatchError if it cannot start."""
     if not settings.all_routes():
         return
     since = time.time() - FIRST_LOOK_BACK_SECONDS
-    ensure_side_topic(settings, journal_topic(settings), JOURNAL_DAYS)
+    ensure_journal(settings)
     complaints = Complaints()
     with closing(StatusReporter(settings, "notify")) as status, closing(GroupReader(settings, "notify")) as member:
-        seat = _Seat(settings, member)
+        election = LeaderElection(settings, member)
         while not stop.is_set():
             try:
-                if term := seat.poll(_POLL_SECONDS):
+                if term := election.poll(_POLL_SECONDS):
                     with ExitStack() as cleanup:
-                        shift = _Shift(settings, member, status, cleanup, since)
-                        while not stop.is_set() and seat.poll(0) == term:
-                            shift.step()
+                        leader = _Leader(settings, member, status, backlog or Backlog(), cleanup, since)
+                        while not stop.is_set() and election.poll(0) == term:
+                            leader.step(stop)
                             status.report_if_due()
             except (WastewatchError, KafkaException) as error:
-                # What was not journalled was neither sent nor committed, so the next shift does it again.
+                # What was not journalled was neither sent nor committed, so the next term does it again.
                 complaints.warn("Notifications wait for Kafka", error)
                 stop.wait(1)
 
 
-class _Seat:
-    def __init__(self, settings: KafkaSettings, member: GroupReader) -> None:
-        self._member = member
-        self._terms = 0
-        self._held = False
-        partitions_of(settings, member.consumer, journal_topic(settings))
-        member.consumer.subscribe([journal_topic(settings)], on_assign=self._on_assign, on_revoke=self._on_revoke)
-
-    def poll(self, seconds: float) -> int:
-        """0 while another process has the seat; else a number that changes each time that this one gets it."""
-        self._member.take(100, seconds)
-        return self._terms if self._held else 0
-
-    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        consumer.assign(partitions)
-        consumer.pause(partitions)
-        self._terms += 1
-        self._held = any(partition.partition == 0 for partition in partitions)
-
-    def _on_revoke(self, _: Consumer, __: list[TopicPartition]) -> None:
-        self._held = False
-        self._member.forget()
-
-
-class _Shift:
-    """The work of one process while it has the seat. Everything raises WastewatchError when Kafka fails."""
+class _Leader:
+    """The work of one term. Everything raises WastewatchError when Kafka fails."""
 
     def __init__(
-        self, settings: NotifierSettings, member: GroupReader, status: StatusReporter, cleanup: ExitStack, since: float
+        self,
+        settings: NotifierSettings,
+        member: GroupReader,
+        status: StatusReporter,
+        backlog: Backlog,
+        cleanup: ExitStack,
+        first_since: float,
     ) -> None:
         self._member = member
         self._status = status
-        self._topic = journal_topic(settings)
-        self._journal = Appender(settings)
+        self._backlog = backlog
+        self._journal = Journal(settings)
         self._planner = Planner(settings)
-        self._since = self._restore(settings, since)
-        self._reader = cleanup.enter_context(closing(GroupReader(settings, "notify")))
         topic = settings.topics.detections
-        numbers = partitions_of(settings, self._reader.consumer, topic)
-        self._reader.consumer.assign([TopicPartition(topic, number) for number in numbers])
+        partitions = [TopicPartition(topic, number) for number in partitions_of(settings, member.consumer, topic)]
+        self._since = self._replay() or self._starting_time(partitions, settings.kafka_timeout_seconds, first_since)
+        self._journal.append([Changes(since=self._since)])
+        self._dead_letters = cleanup.enter_context(closing(DeadLetterWriter(settings, "notify")))
+        self._reader = cleanup.enter_context(closing(GroupReader(settings, "notify")))
+        self._reader.consumer.assign(partitions)
         self._outcomes: queue.SimpleQueue[tuple[Notification, Outcome]] = queue.SimpleQueue()
         routes = {route.destination: route for route in reversed(settings.all_routes())}
         self._senders = {
             key: WebhookSender(route, settings.dashboard_url, self._outcomes) for key, route in routes.items()
         }
-        self._handed_over: set[str] = set()
+        self._in_flight: set[str] = set()
         cleanup.callback(self._finish)
         log.info("Notifications go to %s", ", ".join(sorted({route.host for route in routes.values()})))
 
-    def step(self) -> None:
+    def step(self, stop: threading.Event) -> None:
         # 1. Read, and decide.
         messages = self._reader.take(5000, _POLL_SECONDS)
         now = time.time()
-        for message in messages:
-            self._hear(message, now)
-        self._write(self._planner.advance(now))
+        unreadable = self._hear(messages, now)
+        self._journal.append(self._planner.advance(now, flush=self._backlog.flush.is_set()))
         self._note_outcomes()
         # 2. Journal. After this, a restart finds every decision.
         self._journal.flush()
         # 3. Send. A notification stays in the journal's outbox until a later step notes its outcome.
         for notification in list(self._planner.outbox.values()):
-            if notification.id not in self._handed_over:
-                self._hand_over(notification)
-        # 4. Commit.
+            if notification.id not in self._in_flight:
+                self._send(notification)
+        # 4. Write dead letters, for the sink that stores these detections may be of a newer release, and commit.
+        self._dead_letters.write(unreadable, stop)
         self._member.commit(next_offsets(messages))
 
-    def _restore(self, settings: KafkaSettings, first_start: float) -> float:
+    def _replay(self) -> float | None:
+        """Restores the planner, and returns the journal's `since`."""
         since = None
-        for message in read_to_end(settings, self._topic):
-            try:
-                changes = msgspec.json.decode(message.value() or b"", type=Changes)
-            except ValueError as error:
-                log.error("Skipping offset %s of %s: %s", message.offset(), self._topic, error)
-                continue
+        for changes in self._journal.replay():
             self._planner.restore(changes)
             since = changes.since or since
-        if since is None:
-            topic = settings.topics.detections
-            committed = self._member.consumer.committed(
-                [TopicPartition(topic, number) for number in partitions_of(settings, self._member.consumer, topic)],
-                timeout=settings.kafka_timeout_seconds,
-            )
-            since = 1.0 if any(partition.offset >= 0 for partition in committed) else first_start
-        self._write([Changes(since=since)])
         return since
 
-    def _hear(self, message: Message, now: float) -> None:
-        if message.timestamp()[1] / 1000 < max(self._since, now - GIVE_UP_SECONDS):
-            return
-        try:
-            detection = decode_detection(message.value())
-        except InvalidEventError:
-            return  # The sink reports it.
-        self._write(self._planner.hear(detection, now))
+    def _starting_time(self, partitions: list[TopicPartition], timeout: float, first_since: float) -> float:
+        """For an empty journal. If the group has offsets, the journal has expired, and this is no first start."""
+        committed = self._member.consumer.committed(partitions, timeout=timeout)
+        return 1.0 if any(partition.offset >= 0 for partition in committed) else first_since
 
-    def _write(self, steps: Iterable[Changes]) -> None:
-        for changes in steps:
-            self._journal.append(self._topic, msgspec.json.encode(changes))
+    def _hear(self, messages: list[Message], now: float) -> list[Unreadable]:
+        unreadable = []
+        for message in messages:
+            if message.timestamp()[1] / 1000 < max(self._since, now - GIVE_UP_SECONDS):
+                continue
+            try:
+                detection = decode_detection(message.value())
+            except InvalidEventError as error:
+                unreadable.append(Unreadable(message.key(), message.value(), origin_of(message), str(error)))
+            else:
+                self._journal.append(self._planner.hear(detection, now))
+        return unreadable
 
-    def _hand_over(self, notification: Notification) -> None:
-        self._handed_over.add(notification.id)
+    def _send(self, notification: Notification) -> None:
+        self._in_flight.add(notification.id)
         if sender := self._senders.get(notification.destination):
             sender.send(notification)
         else:
@@ -171,8 +153,9 @@ class _Shift:
             notification, outcome = self._outcomes.get()
             self._status.counts[Count.NOTIFICATIONS if outcome == "sent" else Count.NOTIFICATION_FAILURES] += 1
             if outcome != "failed":
-                self._handed_over.discard(notification.id)
-                self._write([self._planner.done(notification)])
+                self._in_flight.discard(notification.id)
+                self._journal.append([self._planner.done(notification)])
+        self._backlog.unsent = self._planner.unsent
 
     def _finish(self) -> None:
         for sender in self._senders.values():

@@ -18,7 +18,7 @@ class Receiver:
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["Content-Length"]))
                 status, headers = receiver.script.pop(0) if receiver.script else (receiver.status, {})
-                seen = {"headers": self.headers, "body": body, "status": status}
+                seen = {"path": self.path, "headers": self.headers, "body": body, "status": status}
                 receiver.requests.append(SimpleNamespace(**seen, at=time.monotonic()))
                 self.send_response(status)
                 for name, value in headers.items():

@@ -1,13 +1,13 @@
 import threading
 import time
 
-import pytest
+from confluent_kafka import Producer
 
 from tests.support.processes import Service, wait_for
 from tests.support.receiver import Receiver
 from tests.support.stored import detection, publish, running
+from wastewatch.runtime.kafka.dead_letters import read_dead_letters
 from wastewatch.settings import load_settings
-from wastewatch.sinks.notify.sender import retry_after_seconds
 from wastewatch.sinks.notify.service import run_notifier
 
 
@@ -75,9 +75,12 @@ def test_another_sink_takes_over_a_summary_and_an_outbox_after_kill_9(kafka, tmp
     assert b'"url":"http://127.0.0.1:8484/projects/default/execution?id=run-' in receiver.requests[0].body
 
 
-@pytest.mark.parametrize(
-    ("header", "seconds"),
-    [("7", 7), ("Thu, 01 Jan 1970 00:01:40 GMT", 60), ("1e99", 3600), ("-5", 0), ("nan", 0), ("soon", 0), ("", 0)],
-)
-def test_retry_after_is_seconds_or_a_date(header, seconds):
-    assert retry_after_seconds(header, now=40) == seconds
+def test_a_detection_that_it_cannot_read_becomes_a_dead_letter_and_holds_up_no_other(kafka):
+    producer = Producer(kafka.producer_config())
+    producer.produce(kafka.topics.detections, b'{"severity": "of next year"}')
+    producer.flush()
+    publish(kafka, [problem("a")])
+    with Receiver() as receiver, running(run_notifier, routed(receiver.url)):
+        wait_for(lambda: receiver.accepted and list(read_dead_letters(kafka)))
+    (letter,) = read_dead_letters(kafka)
+    assert (letter.origin.topic, letter.value) == (kafka.topics.detections, b'{"severity": "of next year"}')

@@ -1,0 +1,71 @@
+"""A notifier goes on from the journal that the first release left."""
+
+import json
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from tests.releases.v1.write_journal import SENT, URL
+from tests.support.processes import wait_for
+from tests.support.receiver import Receiver
+from tests.support.stored import publish, running
+from wastewatch.runtime.kafka.offsets import GroupOffsets
+from wastewatch.runtime.kafka.side_topics import Appender
+from wastewatch.settings import load_settings
+from wastewatch.sinks.notify import planner
+from wastewatch.sinks.notify.journal import ensure_journal, journal_topic
+from wastewatch.sinks.notify.records import Changes
+from wastewatch.sinks.notify.service import Backlog, run_notifier
+
+FOLDER = Path(__file__).parent / "v1"
+ENTRIES = (FOLDER / "journal.jsonl").read_bytes().splitlines()
+
+
+def holds(new, old):
+    """Whether the new JSON has all of the old, and perhaps further keys."""
+    if isinstance(old, dict):
+        return isinstance(new, dict) and all(key in new and holds(new[key], old[key]) for key in old)
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+def test_every_field_of_every_entry_is_read():
+    assert {key for entry in ENTRIES for key in json.loads(entry)} == {"cases", "incidents", "outbox", "since"}
+    for entry in ENTRIES:
+        assert holds(json.loads(msgspec.json.encode(msgspec.json.decode(entry, type=Changes))), json.loads(entry))
+
+
+@pytest.fixture
+def receiver(monkeypatch):
+    with Receiver() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/hook"))
+        monkeypatch.setenv("no_proxy", "")
+        yield proxy
+
+
+def test_all_that_was_pending_is_sent_and_nothing_is_sent_again(kafka, receiver, monkeypatch):
+    monkeypatch.setattr(planner, "REMEMBER_SECONDS", 10**10)  # The sample gets older.
+    ensure_journal(kafka)
+    appender = Appender(kafka)
+    for entry in ENTRIES:
+        appender.append(journal_topic(kafka), entry)
+    appender.flush()
+    # As if the first release had not committed them. Only the journal knows of the pending ones.
+    publish(kafka, SENT)
+
+    backlog, offsets = Backlog(), GroupOffsets(kafka, "notify")
+    backlog.flush.set()
+    with running(run_notifier, load_settings(webhook_url=URL), backlog):
+        wait_for(lambda: offsets.lag(kafka.topics.detections) == 0 and backlog.unsent == 0)
+
+    assert [
+        (body["type"], body["execution_id"], body["executions"], body["wasted_usd"]) for body in receiver.accepted
+    ] == [
+        ("execution", "refused", 1, 1.5),
+        ("execution", "gathering", 1, 0.75),
+        ("summary", None, 3, 0.375),
+    ]
+    *_, refused = map(json.loads, (FOLDER / "journal_requests.jsonl").read_bytes().splitlines())
+    assert holds(receiver.accepted[0], {key: refused[key] for key in refused.keys() - {"title", "text"}})
