@@ -44,7 +44,10 @@ def calls_topic(app: faust.App, settings: KafkaSettings) -> Any:
 
 def state_table(app: faust.App, settings: KafkaSettings) -> Any:
     """The table under the window wrapper, whose keys are (key, window)."""
-    changelog = app.topic(
+    table = app.Table("executions", value_type=bytes)
+    table.tumbling(WINDOW_SECONDS, expires=2 * WINDOW_SECONDS)
+    # Only now, for `tumbling` discards a changelog topic that the table already has.
+    table.changelog_topic = app.topic(
         settings.topics.state,
         key_serializer="json",
         value_serializer="raw",
@@ -52,8 +55,6 @@ def state_table(app: faust.App, settings: KafkaSettings) -> Any:
         allow_empty=True,
         maxsize=4096,
     )
-    table = app.Table("executions", value_type=bytes, changelog_topic=changelog)
-    table.tumbling(WINDOW_SECONDS, expires=2 * WINDOW_SECONDS)
     return table
 
 

@@ -1,4 +1,4 @@
-"""Faust's consumer, with a fetch loop that passes over no record.
+"""Faust's consumer, with a fetch loop that passes over no record, and reads only committed transactions.
 
 Faust's own loop throws fetched records away around a rebalance, and counts on a seek that it does not always make.
 """
@@ -7,16 +7,19 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from copy import copy
 from enum import Enum, auto
 from typing import Any, Protocol
 
+from aiokafka.errors import IllegalStateError
 from faust.transport.drivers import aiokafka
 from faust.types import TP
 
 _POLL_SECONDS = 0.25
 _PAUSE_SECONDS = 0.01
 _QUEUED_EVENTS = 100
+_POSITIONS_SECONDS = 1
 
 
 class Owner(Protocol):
@@ -34,10 +37,28 @@ class Phase(Enum):
     READING = auto()
 
 
+class _CommittedReader(aiokafka.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        consumer = super()._create_worker_consumer(transport)
+        # Faust's only setting for this also puts its own producer and commits into transactions.
+        consumer._isolation_level = "read_committed"
+        return consumer
+
+    async def known_positions(self, partitions: Iterable[TP]) -> dict[TP, int]:
+        """Run it in this thread. It leaves out a partition that has been revoked, or is waiting for a position."""
+        positions = {}
+        for partition in partitions:
+            with suppress(TimeoutError, IllegalStateError):
+                async with asyncio.timeout(_PAUSE_SECONDS):
+                    positions[partition] = await self._ensure_consumer().position(partition)
+        return positions
+
+
 class Consumer(aiokafka.Consumer):
     """Reads the changelog until the table is whole, and only then the calls. Set `owner` before it starts."""
 
     owner: Owner
+    _thread: _CommittedReader
     # Or its chatter would come out as ours.
     logger = logging.getLogger("faust.consumer")
 
@@ -45,10 +66,18 @@ class Consumer(aiokafka.Consumer):
         super().__init__(*arguments, **options)
         self.phase = Phase.REVOKED
         self.moved_at = time.monotonic()
-        """When it last fetched a record or was assigned partitions."""
+        """When it last moved on in a partition, or was assigned partitions."""
+        self.skipped: dict[TP, range] = {}
+        """The offsets after a partition's last event that hold none: markers, and aborted or expired records."""
+        self._delivered: dict[TP, int] = {}
+        """The offset after the last event of each partition that went to the agent."""
+        self._positions_due = 0.0
         self._assigned = asyncio.Event()
         """Each assignment has its own, which is set for as long as it lasts."""
         self._fetching = asyncio.Lock()
+
+    def _new_consumer_thread(self) -> _CommittedReader:
+        return _CommittedReader(self, loop=self.loop, beacon=self.beacon)
 
     async def commit_now(self, offsets: Mapping[TP, int]) -> bool:
         """False if the group has moved on. Faust's public `commit` takes no offsets."""
@@ -92,6 +121,8 @@ class Consumer(aiokafka.Consumer):
                     records = await self._getmany(partitions, _POLL_SECONDS) if assigned.is_set() else {}
                     for partition, batch in records.items():
                         await self._deliver(TP(*partition), batch, assigned)
+                    if self.phase is Phase.READING and time.monotonic() > self._positions_due:
+                        await self._note_skipped(assigned)
                 # A fetch costs as much as several events, so steady traffic is not fetched one event at a time.
                 await asyncio.sleep(next_fetch - time.monotonic())
             else:
@@ -106,7 +137,16 @@ class Consumer(aiokafka.Consumer):
             if not self.app.rebalancing:
                 raise
         if assigned.is_set() and not self.app.rebalancing:
-            self.phase = Phase.READING
+            self.phase, self._delivered, self.skipped = Phase.READING, dict(offsets), {}
+
+    async def _note_skipped(self, assigned: asyncio.Event) -> None:
+        """Call between fetches. Without it, a partition that ends in a marker would have lag for ever."""
+        self._positions_due = time.monotonic() + _POSITIONS_SECONDS
+        positions = await self._thread.call_thread(self._thread.known_positions, list(self._delivered))
+        for partition, position in positions.items() if assigned.is_set() else ():
+            skipped = range(self._delivered[partition], position)
+            if skipped and skipped != self.skipped.get(partition):
+                self.skipped[partition], self.moved_at = skipped, time.monotonic()
 
     def _wanted(self) -> set[TP]:
         # A full queue would block the loop, and Faust does not wake it when it empties the queue.
@@ -125,5 +165,7 @@ class Consumer(aiokafka.Consumer):
             marker = copy(records[-1])
             marker.key, marker.value = b'""', None
             records = [marker]
+        elif records:
+            self._delivered[partition] = records[-1].offset + 1
         for record in records:
             await self.callback(self._to_message(partition, record))

@@ -16,7 +16,7 @@ from wastewatch.schemas.errors import InvalidEventError, WastewatchError
 from wastewatch.streams.engine import Engine
 from wastewatch.streams.state import State
 from wastewatch.streams.worker.producer import WorkerProducer
-from wastewatch.streams.worker.store import WINDOW_SECONDS, Key, Store
+from wastewatch.streams.worker.store import Key, Store
 
 IDLE_SECONDS = 30
 _FLUSHED_AT_ONCE = 1000
@@ -79,6 +79,13 @@ class Processor:
             raise
         self._next[partition], self._stream_times[partition] = offset + 1, origin.timestamp_ms / 1000
 
+    def skip(self, partition: int, offsets: range) -> None:
+        """Moves past offsets that hold no event, provided that every event before them has been handled."""
+        expected = self._next.get(partition)
+        if expected is not None and expected in offsets:
+            self._gaps.setdefault(partition, []).append(range(expected, offsets.stop))
+            self._next[partition] = offsets.stop
+
     def _apply(self, value: bytes | None, origin: Origin) -> None:
         event = decode_event(value, origin)
         key = (origin.partition, f"{event.project}/{event.execution_id}")
@@ -91,11 +98,11 @@ class Processor:
         if origin.offset <= execution.offset:
             return None
         self._store.changed(key)
-        window = origin.timestamp_ms // 1000 // WINDOW_SECONDS
-        if window > execution.window + 1:
+        record_time = origin.timestamp_ms / 1000
+        if self._store.has_expired(execution.window, record_time):
             self._outbox.publish(self._engine.flush(execution.state))
             execution.state = State()
-        execution.offset, execution.window = origin.offset, max(window, execution.window)
+        execution.offset, execution.window = origin.offset, max(self._store.window_at(record_time), execution.window)
         # 2. Publish its detections at once.
         self._outbox.publish(self._engine.apply(execution.state, event))
         self._unpublished.pop(key, None)
@@ -146,9 +153,10 @@ class Processor:
             if committed > end:
                 raise WastewatchError(
                     f"partition {partition} of the calls topic ends at offset {end}, but the worker has read to "
-                    f"{committed}. If the topic was made anew, delete the worker's group and its changelog topic too"
+                    f"{committed}. If a producer has a transaction open there, wait until it ends. If the topic was "
+                    "made anew, delete the worker's group and its changelog topic too"
                 )
-            # Gaps in what Kafka still has are the markers of transactions.
+            # Gaps in what Kafka still has are the markers of transactions, and aborted records.
             for gap in [*self._gaps.pop(partition, []), range(offset, start)]:
                 if lost := range(gap.start, min(gap.stop, start)):
                     self._counts[Count.EXPIRED] += len(lost)

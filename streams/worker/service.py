@@ -123,6 +123,8 @@ class Worker:
         next_sweep = time.monotonic() + SWEEP_SECONDS
         while True:
             await asyncio.sleep(CHECKPOINT_SECONDS)
+            for partition, offsets in self._app.consumer.skipped.items():
+                self._processor.skip(partition.partition, offsets)
             if self._processor.has_gaps or time.monotonic() > next_sweep:
                 await self._check_offsets()
             if time.monotonic() > next_sweep:

@@ -33,8 +33,8 @@ _decode_key = msgspec.json.Decoder(TableKey).decode
 class CachedState:
     state: State
     offset: int = -1
-    window: int = 0
-    """Of Kafka record time."""
+    window: float = 0.0
+    """The start of the table's window that holds its latest Kafka record time."""
     used_at: float = 0.0
 
 
@@ -46,6 +46,7 @@ class Store:
 
     def __init__(self, table: Any, outbox: WorkerProducer) -> None:
         self._table = table
+        self._window = table.window
         self._outbox = outbox
         self._epoch = ""
         self._rows: dict[Key, TableKey] = {}
@@ -90,6 +91,14 @@ class Store:
         execution.used_at = time.monotonic()
         return execution
 
+    def window_at(self, record_time: float) -> float:
+        """The start of the table's window that holds that time."""
+        return float(self._window.current(record_time)[0])
+
+    def has_expired(self, window: float, record_time: float) -> bool:
+        """Whether the table no longer keeps the window with that start."""
+        return bool(self._window.stale(window, record_time))
+
     def changed(self, key: Key) -> None:
         """Has the next checkpoint write an execution that `get` has just given."""
         self._changed[key] = self._cache[key]
@@ -99,8 +108,7 @@ class Store:
         changed, self._changed = self._changed, {}
         rows, pause_at = [], time.monotonic() + _SLICE_SECONDS
         for key, execution in changed.items():
-            start = float(execution.window * WINDOW_SECONDS)
-            row = (f"{key[0]}/{self._epoch}/{key[1]}", (start, start + WINDOW_SECONDS))
+            row = (f"{key[0]}/{self._epoch}/{key[1]}", self._window.current(execution.window))
             header = _HEADER.pack(execution.offset, execution.state.unpublished)
             rows.append((key, row, header + save(execution.state)))
             self._changed.pop(key, None)
@@ -130,9 +138,9 @@ class Store:
         await self._outbox.acknowledged()
 
     def sweep(self, clocks: dict[int, float], keep: Collection[Key]) -> None:
-        """Deletes the executions that no event at or after their partition's clock could still read."""
+        """Deletes the executions whose window has expired at their partition's stream time."""
         for key, row in list(self._rows.items()):
-            if row[1][1] + WINDOW_SECONDS <= clocks.get(key[0], 0) and key not in self._cache and key not in keep:
+            if key not in self._cache and key not in keep and self.has_expired(row[1][0], clocks.get(key[0], 0)):
                 self._outdated.append((key, self._rows.pop(key)))
 
     def _rank(self, row: TableKey) -> tuple[int, bool, TableKey]:
@@ -144,9 +152,7 @@ class Store:
         if (row := self._rows.get(key)) is None:
             return CachedState(State())
         value = self._table.data[row]
-        return CachedState(
-            restore(value[_HEADER.size :]), _HEADER.unpack_from(value)[0], int(row[1][0]) // WINDOW_SECONDS
-        )
+        return CachedState(restore(value[_HEADER.size :]), _HEADER.unpack_from(value)[0], row[1][0])
 
     def _trim_cache(self) -> None:
         stale = time.monotonic() - _CACHED_SECONDS

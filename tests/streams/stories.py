@@ -23,6 +23,11 @@ def prompt(text):
     return Prompt(text=text[:2048], hash=digest(text[:2048]), length=len(text))
 
 
+def call_at(id, seconds, execution_id="run", **fields):
+    fields |= {"model": "gpt-4o", "usage": Usage(input_tokens=1000, output_tokens=100)}
+    return Event(execution_id=execution_id, id=str(id), timestamp=START + seconds, **fields)
+
+
 class Story:
     def __init__(self, captures_results=True, **rules):
         self.engine, self.state = Engine(EngineSettings(rules=rules)), State()

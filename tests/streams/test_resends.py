@@ -5,19 +5,12 @@ from decimal import Decimal
 import msgspec
 import pytest
 
-from tests.streams.stories import CALL_USD, START, Story
+from tests.streams.stories import CALL_USD, Story, call_at
 from wastewatch.jobs.scanning import scan
-from wastewatch.schemas.event import Event, Usage
 from wastewatch.streams.bloom import BloomFilter
 from wastewatch.streams.settings import EngineSettings
 from wastewatch.streams.state import State, restore, save
 from wastewatch.streams.window import packed
-
-USAGE = Usage(input_tokens=1000, output_tokens=100)
-
-
-def call(id, at, **fields):
-    return Event(execution_id="run", id=str(id), timestamp=START + at, model="gpt-4o", usage=USAGE, **fields)
 
 
 def state_after(events):
@@ -28,24 +21,24 @@ def state_after(events):
 
 @pytest.mark.parametrize("per_second", [1, 300, 10**9])
 def test_a_long_execution_is_known_again_from_its_first_event_to_its_last(per_second):
-    events = [call(n, n // per_second) for n in range(14_000 if per_second == 10**9 else 40_000)]
+    events = [call_at(n, n // per_second) for n in range(14_000 if per_second == 10**9 else 40_000)]
     state = state_after(events)
     assert not any(state.is_new(event) for event in events)
     assert len(save(state)) < 85_000
 
 
 def test_an_event_sent_again_with_a_new_time_is_known_among_the_last_12_000():
-    state = state_after(call(n, n) for n in range(12_000))
-    assert not any(state.is_new(call(n, 20_000 + n)) for n in range(12_000))
+    state = state_after(call_at(n, n) for n in range(12_000))
+    assert not any(state.is_new(call_at(n, 20_000 + n)) for n in range(12_000))
 
 
 def test_late_events_are_new_though_older_ones_had_the_same_times():
-    state = state_after(call(n, n / 10) for n in range(12_000))
-    assert all(state.is_new(call(f"late-{n}", n)) for n in range(1000))
+    state = state_after(call_at(n, n / 10) for n in range(12_000))
+    assert all(state.is_new(call_at(f"late-{n}", n)) for n in range(1000))
 
 
 def test_events_in_order_are_new_however_full_the_filter_and_after_a_clock_far_ahead():
-    state_after(call(n, 10**8 if n % 1000 == 249 and n < 20_000 else n) for n in range(150_000))
+    state_after(call_at(n, 10**8 if n % 1000 == 249 and n < 20_000 else n) for n in range(150_000))
 
 
 @pytest.mark.parametrize(("held", "fewest", "most"), [(10_000, 0, 0), (30_000, 5, 30), (100_000, 6500, 7500)])
@@ -57,7 +50,7 @@ def test_how_many_of_50_000_new_keys_the_filter_takes_for_known(held, fewest, mo
 
 
 def test_a_long_loop_read_twice_wastes_what_it_does_once():
-    run, events = Story(), [call(n, n // 300, request_hash="same") for n in range(2300)]
+    run, events = Story(), [call_at(n, n // 300, request_hash="same") for n in range(2300)]
     for event in events * 2:
         run.apply(event)
     assert run.wasted == 2299 * CALL_USD
@@ -66,7 +59,7 @@ def test_a_long_loop_read_twice_wastes_what_it_does_once():
 def test_scan_counts_nothing_twice_however_long_ago_it_came_and_whatever_its_time(monkeypatch):
     # With this, the state alone would have let the repeats through.
     monkeypatch.setattr("wastewatch.streams.state._SPARSE_FILTER", 0)
-    events = [call(n, n // 300, request_hash="same") for n in range(2300)]
+    events = [call_at(n, n // 300, request_hash="same") for n in range(2300)]
     again = [msgspec.structs.replace(event, timestamp=event.timestamp + 10_000) for event in events]
     result = scan(events + again, EngineSettings())
     assert (result.total("cost_usd"), result.total("wasted_usd")) == (2300 * CALL_USD, 2299 * CALL_USD)

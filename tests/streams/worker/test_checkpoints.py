@@ -7,6 +7,7 @@ from collections import defaultdict
 from types import SimpleNamespace
 
 import pytest
+from faust.windows import TumblingWindow
 
 from tests.faults.traffic import home_partition
 from tests.streams.worker.workers import retry_counts, storm
@@ -27,10 +28,12 @@ HOUR_MS = 3_600_000
 
 
 class Worker:
-    def __init__(self, settings):
+    def __init__(self, settings, window=None):
         self.settings, self.counts = settings, defaultdict(float)
         self.commits, self.may_commit = [], True
         self.table = state_table(build_app(settings, "faust"), settings)
+        if window:
+            self.table.using_window(window)
         self.engine, outbox = Engine(settings), WorkerProducer(settings, self.counts)
         self.store = store.Store(self.table, outbox)
         self.processor = Processor(self.engine, self.store, outbox, self.commit, self.counts)
@@ -122,6 +125,41 @@ async def test_state_is_swept_only_past_committed_events_and_its_memory_is_then_
     await sweep()
     assert (len(worker.table.data), len(worker.store), len(cached())) == (0, 0, others)
     assert len((await Worker(kafka).recover(2)).table.data) == 0
+
+
+@on_a_loop
+async def test_rows_are_keyed_by_the_tables_window_and_state_expires_with_it(kafka, _):
+    worker = await Worker(kafka, window=TumblingWindow(3 * 3600, expires=9 * 3600)).recover()
+    worker.read(range(4), hour=4)
+    await worker.processor.checkpoint()
+    assert [window for _, window in worker.table.data] == [(3 * 3600, 6 * 3600 - 0.1)]
+
+    worker.read([4], hour=11)
+    worker.read(range(5, 8), hour=18)
+    await worker.processor.checkpoint(last=True)
+    assert retry_counts(kafka) == [5]
+    assert [window for _, window in worker.table.data] == [(18 * 3600, 21 * 3600 - 0.1)]
+
+
+@on_a_loop
+async def test_state_lasts_to_the_end_of_the_next_hour(kafka, _):
+    for last_hour, counts in [(2, []), (1, [5])]:
+        worker = Worker(kafka)
+        await worker.processor.assign(positions(), [HOME])
+        worker.read(range(4))
+        worker.read([4], hour=last_hour)
+        await worker.processor.checkpoint()
+        assert retry_counts(kafka) == counts
+
+
+@on_a_loop
+async def test_offsets_without_events_are_committed_only_after_the_events_before_them(kafka, _):
+    worker = await Worker(kafka).recover()
+    for offset in range(2):
+        worker.read([offset])
+        worker.processor.skip(HOME, range(2, 9))
+        await worker.processor.checkpoint()
+    assert worker.commits == [1, 9]
 
 
 @on_a_loop

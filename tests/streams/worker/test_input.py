@@ -3,11 +3,10 @@
 import signal
 
 import msgspec
-from confluent_kafka import Producer, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import Producer
 
 from tests.faults.traffic import home_partition
-from tests.streams.worker.workers import retry_counts, start_worker, storm, wait_until_read
+from tests.streams.worker.workers import expire, retry_counts, start_worker, storm, wait_until_read
 from tests.support.topics import read_topic, send_events
 from wastewatch.schemas.codec import Origin, decode_event, encode_event
 
@@ -22,12 +21,6 @@ def produce(settings, partition, values, key=None):
 def event_in(message):
     origin = Origin(message.topic(), message.partition(), message.offset(), message.timestamp()[1])
     return decode_event(message.value(), origin)
-
-
-def expire(settings, partition, before):
-    admin = AdminClient(settings.client_config())
-    for deletion in admin.delete_records([TopicPartition(settings.topics.calls, partition, before)]).values():
-        deletion.result()
 
 
 def test_undecodable_messages_become_dead_letters_and_hold_nothing_up(kafka, tmp_path):

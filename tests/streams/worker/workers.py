@@ -4,6 +4,9 @@ import random
 import sys
 from contextlib import closing
 
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AdminClient
+
 from tests.faults.executions import Execution
 from tests.support.processes import Service, wait_for
 from tests.support.topics import read_topic
@@ -40,3 +43,9 @@ def retry_counts(settings, name="run"):
     """Of each published revision of the execution's retry storm."""
     published = [decode_detection(message.value()) for message in read_topic(settings, settings.topics.detections)]
     return [d.evidence["retry_count"] for d in published if (d.execution_id, d.rule) == (name, "retry_storm")]
+
+
+def expire(settings, partition, before):
+    admin = AdminClient(settings.client_config())
+    for deletion in admin.delete_records([TopicPartition(settings.topics.calls, partition, before)]).values():
+        deletion.result()
