@@ -55,7 +55,7 @@ class State(msgspec.Struct, omit_defaults=True, gc=False):
     block_times: list[float] = []
     """The time of every 250th of those events."""
     horizon: float = 0.0
-    """The first release dropped old ids. In state that it wrote, events before this time count as repeats."""
+    """The first release dropped old ids. In state that it wrote, events up to this time count as repeats."""
     older_ids: BloomFilter | None = None
     """The ids that have left `seen`."""
     older_until: float = 0.0
@@ -64,7 +64,7 @@ class State(msgspec.Struct, omit_defaults=True, gc=False):
     def is_new(self, event: Event) -> bool:
         """Notes the event. docs/rules.md gives the limits for very long executions."""
         key = packed(event.id)
-        if event.timestamp < self.horizon or key in self.seen or self._is_among_older(key, event.timestamp):
+        if key in self.seen or self._is_among_older(key, event.timestamp):
             return False
         self.seen += key
         if len(self.seen) % (8 * _BLOCK) == 0:
@@ -74,6 +74,8 @@ class State(msgspec.Struct, omit_defaults=True, gc=False):
         return True
 
     def _is_among_older(self, key: bytes, at: float) -> bool:
+        if self.horizon and at <= self.horizon:
+            return True
         if self.older_ids is None:
             return False
         # A filter that is filling up errs, so it is then asked only about events that are late enough to be in it.

@@ -1,0 +1,89 @@
+"""An upgrade from the first release's own code, in the middle of loops."""
+
+import io
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+from confluent_kafka import Producer
+
+from tests.faults.pipeline import Pipeline
+from tests.releases.frozen_streams import event_in, values
+from tests.support.processes import Service
+from tests.support.topics import read_topic
+from wastewatch.analysis.totals import read_detections, read_executions
+from wastewatch.jobs.scanning import scan
+from wastewatch.schemas.codec import decode_detection, encode_detection
+from wastewatch.schemas.topics import execution_key
+from wastewatch.sinks.clickhouse.database import open_database
+
+FIRST_RELEASE = "8774943"
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def first_release(tmp_path):
+    """The environment in which `wastewatch` is the first release."""
+    command = ["git", "-C", ROOT, "archive", FIRST_RELEASE, "app", "pricing", "schemas", "sinks", "sources", "streams"]
+    archive = shutil.which("git") and subprocess.run(command, capture_output=True).stdout
+    if not archive:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"needs git, and a clone whose history has the commit {FIRST_RELEASE}")
+    folder = tmp_path / "first-release"
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder)
+    package = (folder / "app").rename(folder / "wastewatch")
+    for part in set(folder.iterdir()) - {package}:
+        part.rename(package / part.name)
+
+    environment = {"PYTHONPATH": str(folder)}
+    where = [sys.executable, "-c", "import wastewatch.streams.state as state; print(state.__file__)"]
+    assert subprocess.check_output(where, env=os.environ | environment, text=True).startswith(str(folder))
+    return environment
+
+
+def send(settings, messages):
+    producer = Producer(settings.producer_config())
+    for value in messages:
+        event = event_in(value)
+        producer.produce(settings.topics.calls, value, execution_key(event.project, event.execution_id))
+    assert producer.flush(60) == 0
+
+
+def test_an_upgrade_in_mid_loop_gives_the_detections_and_dollars_of_scan(kafka, apache_only, first_release, tmp_path):
+    before, after = values("traffic-before"), values("traffic-after")
+    send(kafka, before)
+    with Pipeline(kafka, tmp_path) as pipeline:
+        with (
+            Service(tmp_path / "old-worker.log", "worker", env=first_release) as worker,
+            Service(tmp_path / "old-sink.log", "sink", env=first_release) as sink,
+        ):
+            pipeline.catch_up("worker")
+            pipeline.catch_up("sink")
+            pipeline.catch_up("sink", kafka.topics.detections)
+            assert sink.stop() == 0, sink.output
+            stored = read_topic(kafka, kafka.topics.detections)
+            assert worker.stop() == 0, worker.output
+        published = read_topic(kafka, kafka.topics.detections)
+        assert len(published) > len(stored) > 0, "detections of the first release should be both stored and waiting"
+
+        # The last event that it read comes again, as after a producer's retry.
+        send(kafka, [before[-1], *after])
+        pipeline.sink.start()
+        pipeline.worker.start()
+        pipeline.finish_work()
+        pipeline.finish_storing()
+
+    expected = scan(map(event_in, before + after), kafka)
+    wasted = {found.id: found.wasted_usd for found in expected.detections}
+    old = [decode_detection(message.value()) for message in published]
+    assert any(0 < found.wasted_usd < wasted[found.id] for found in old), "a paged loop should span the upgrade"
+    with open_database(kafka) as database:
+        assert read_executions(database) == sorted(expected.executions, key=lambda row: row["execution_id"])
+        assert {found.id: found.as_result() for found in read_detections(database) if found.execution_id} == {
+            found.id: decode_detection(encode_detection(found).value).as_result() for found in expected.detections
+        }
