@@ -7,15 +7,19 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic.fields import FieldInfo
+from pydantic_settings import BaseSettings, EnvSettingsSource
 
 from wastewatch.schemas.errors import SettingsError
 
 PREFIX = "WASTEWATCH_"
 FILE_VARIABLE = "WASTEWATCH_CONFIG"
 DEFAULT_FILE = Path("wastewatch.toml")
+_NESTING = "__"
+_JSON_STARTS = ('["', "[{", "[]", '{"', "{}")
 # Kubernetes sets these in every pod of a namespace that has a service named wastewatch or wastewatch-something.
 _SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT_\d+_(TCP|UDP)|_PORT=(tcp|udp)://")
 
@@ -56,15 +60,7 @@ def load(section: type[S], path: Path | None = None, *, own_keys_only: bool = Fa
     `own_keys_only` passes over other parts' keys, for code that runs inside users' services.
     Raises SettingsError.
     """
-    values = _read_file(path)
-    for name, text in sorted(os.environ.items()):
-        if name.startswith(PREFIX) and name != FILE_VARIABLE and text and not _SERVICE_LINK.search(f"{name}={text}"):
-            keys = name.removeprefix(PREFIX).lower().split("__")
-            if keys[0] in section.model_fields:
-                values = merged(values, _nested(keys, name, text))
-            elif not own_keys_only:
-                hint = re.sub(r"'(\w+)'", lambda key: PREFIX + key[1].upper(), nearest(keys[0], section.model_fields))
-                raise SettingsError(f"unknown variable {name}; {hint}")
+    values = merged(_read_file(path), _Environment(section, _variables(section, own_keys_only))())
     values |= {key: value for key, value in overrides.items() if value is not None}
     if own_keys_only:
         values = {key: value for key, value in values.items() if key in section.model_fields}
@@ -95,6 +91,7 @@ def explain(error: ValidationError) -> str:
 
 
 def _read_file(path: Path | None) -> dict[str, Any]:
+    """Not through pydantic-settings, which refuses a byte order mark and passes over a file that is missing."""
     named = path or os.environ.get(FILE_VARIABLE)
     if not named and not DEFAULT_FILE.exists():
         return {}
@@ -109,13 +106,41 @@ def _read_file(path: Path | None) -> dict[str, Any]:
         raise SettingsError(f"{path} is not valid TOML: {error}") from None
 
 
-def _nested(keys: list[str], name: str, text: str) -> dict[str, Any]:
-    value: Any = text
-    if text.startswith(('["', "[{", "[]", '{"', "{}")):
-        try:
-            value = json.loads(text)
-        except ValueError as error:
-            raise SettingsError(f"{name} is not valid JSON: {error}") from None
-    for key in reversed(keys[1:]):
-        value = {key: value}
-    return {keys[0]: value}
+def _variables(section: type[Section], own_keys_only: bool) -> dict[str, Any]:
+    """The section's variables, by their names in lower case. pydantic-settings would pass over a misspelt one."""
+    found = {}
+    for name, text in sorted(os.environ.items()):
+        if name.startswith(PREFIX) and name != FILE_VARIABLE and text and not _SERVICE_LINK.search(f"{name}={text}"):
+            key = name.removeprefix(PREFIX).lower().partition(_NESTING)[0]
+            if key in section.model_fields:
+                found[name.lower()] = _decoded(name, text)
+            elif not own_keys_only:
+                hint = re.sub(r"'(\w+)'", lambda known: PREFIX + known[1].upper(), nearest(key, section.model_fields))
+                raise SettingsError(f"unknown variable {name}; {hint}")
+    # It would also pass over `KAFKA__X` beside `KAFKA`, so the nested variable wins.
+    tables = {name for name in found if any(other.startswith(name + _NESTING) for other in found)}
+    return {name: value for name, value in found.items() if name not in tables or isinstance(value, dict)}
+
+
+def _decoded(name: str, text: str) -> Any:
+    """A list may also be given as `a,b`, so the text decides what is JSON, and not the key's type."""
+    try:
+        return json.loads(text) if text.startswith(_JSON_STARTS) else text
+    except ValueError as error:
+        raise SettingsError(f"{name} is not valid JSON: {error}") from None
+
+
+class _Environment(EnvSettingsSource):
+    """Matches decoded variables to a section's keys, and nests them."""
+
+    def __init__(self, section: type[Section], variables: dict[str, Any]) -> None:
+        model = cast(type[BaseSettings], section)
+        super().__init__(model, case_sensitive=True, env_prefix=PREFIX.lower(), env_nested_delimiter=_NESTING)
+        self.env_vars = variables
+
+    def field_is_complex(self, field: FieldInfo) -> bool:
+        """Every key takes nested variables, so that one under a plain key is refused and not ignored."""
+        return True
+
+    def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
+        return value

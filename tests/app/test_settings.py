@@ -51,6 +51,47 @@ def test_an_unknown_variable_is_refused_but_kubernetes_service_links_are_not(mon
         load_settings()
 
 
+@pytest.mark.parametrize(
+    ("variables", "text"),
+    [
+        ({"RULES__BLOCK": "loops, zombie"}, 'rules.block = ["loops", "zombie"]'),
+        ({"RULES__BLOCK": '["loops"]', "RULES__ENABLED": "[]"}, 'rules = {block = ["loops"], enabled = []}'),
+        ({"RULES": '{"block": ["loops"]}', "RULES__WARNING_USD": "2"}, 'rules = {block = ["loops"], warning_usd = 2}'),
+        (
+            {"RULES__MUTE_TAGS__TEAM": '["a", "b"]', "RULES__MUTE_TAGS__N": "7"},
+            'rules.mute_tags = {team = ["a", "b"], n = "7"}',
+        ),
+        ({"PROJECTS__BATCH__RULES__DISABLED": '["zombie"]'}, 'projects.batch.rules.disabled = ["zombie"]'),
+        ({"PROJECTS": '{"Batch": {}}'}, "[projects.Batch]"),
+        ({"KAFKA": "[::1]:9092", "KAFKA_SASL_USERNAME": "null"}, 'kafka = "[::1]:9092"\nkafka_sasl_username = "null"'),
+        ({"PORT": "", "topic_prefix": "123"}, 'topic_prefix = "123"'),
+    ],
+)
+def test_variables_mean_what_the_same_keys_do_in_the_file(variables, text, monkeypatch):
+    with monkeypatch.context() as environment:
+        for name, value in variables.items():
+            environment.setenv(f"WASTEWATCH_{name}", value)
+        from_variables = load_settings()
+    assert from_variables == from_file(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("RULES__BLOCK", '["loops"', "WASTEWATCH_RULES__BLOCK is not valid JSON"),
+        ("RULES__MUTE_TAGS__TEAM", '["a",', "WASTEWATCH_RULES__MUTE_TAGS__TEAM is not valid JSON"),
+        ("RULES__TOOL_LOP__MIN_CALLS", "4", "unknown key 'tool_lop'; did you mean 'tool_loop'"),
+        ("KAFKA__SASL_USERNAME", "me", "kafka: should be a valid string"),
+        ("CONFIG", "missing.toml", "cannot read missing.toml: No such file"),
+    ],
+)
+def test_a_wrong_variable_is_never_passed_over(name, value, message, monkeypatch):
+    monkeypatch.setenv("WASTEWATCH_KAFKA", "broker:9092")
+    monkeypatch.setenv(f"WASTEWATCH_{name}", value)
+    with pytest.raises(SettingsError, match=message):
+        load_settings()
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_the_generated_reference_is_current(name):
     page = Path(__file__).parents[2] / "docs" / name
