@@ -4,16 +4,19 @@ PARTS := schemas runtime pricing sources streams sinks analysis
 TREE ?= build/tree
 SEED ?= 1
 
-.PHONY: help demo test faults bench docs lint tree
+.PHONY: help demo test test-client faults bench docs lint tree
 
 help: ## List the targets
-	@grep -E '^[a-z]+:.*## ' Makefile | sed -E 's/:.*## /\t/'
+	@grep -E '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/'
 
 demo: .venv/installed ## Run the whole pipeline once on generated sample traffic
 	$(BIN)/wastewatch demo
 
 test: .venv/installed-dev ## Run the tests
 	$(BIN)/pytest -n 3 --dist loadfile
+
+test-client: .venv/installed-dev ## Install the client in fresh environments, and use it from there
+	$(BIN)/pytest -m installs tests/client
 
 faults: .venv/installed-dev ## Check that faults lose nothing: SEED="1 2 3" for three runs, SHORT=1 for brief ones
 	$(BIN)/python -m tests.faults $(SEED) $(if $(SHORT),--short) --break worker sink

@@ -84,6 +84,10 @@ NAMES: dict[str, dict[str, str]] = {
     },
     "sinks.notify.wording": {"Wording": "NotificationText"},
     "sources.emitter.buffer": {"Outbox": "EventBuffer"},
+    "sources.emitter.destinations": {
+        "KafkaDestination": "sources.emitter.destinations.kafka:KafkaDestination",
+        "KafkaFeed": "sources.emitter.destinations.kafka:KafkaFeed",
+    },
     "sources.emitter.destinations.contract": {"Parcel": "EncodedEvent", "Receipt": "SendResult"},
     "sources.emitter.raw_events": {
         "Call": "sources.emitter.attempt:HttpAttempt",

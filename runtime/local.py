@@ -1,5 +1,6 @@
 """The folder that holds the embedded database and tells other commands where a running `up` is."""
 
+import fcntl
 import os
 from pathlib import Path
 
@@ -19,3 +20,44 @@ class LocalSettings(Section):
     @classmethod
     def _absolute(cls, folder: Path) -> Path:
         return folder.expanduser().absolute()
+
+    @property
+    def server_address_file(self) -> Path:
+        """Holds the web server's base URL, and is locked for as long as that server runs."""
+        return self.data_dir / "server.address"
+
+
+def live_address(path: Path) -> str | None:
+    """What the file holds while its writer keeps it locked. The lock ends with that process, however it ends."""
+    try:
+        with path.open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return file.read() or None
+            # Closing is not enough: a child that was forked meanwhile would keep the lock.
+            fcntl.flock(file, fcntl.LOCK_UN)
+    except OSError:
+        pass
+    return None
+
+
+class AddressFile:
+    """Publishes an address for `live_address`, until it is closed. Raises OSError."""
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._file = path.open("ab", buffering=0)
+
+    def publish(self, address: str) -> bool:
+        """Never blocks. False while another process holds the file."""
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        self._file.truncate(0)
+        self._file.write(address.encode())
+        return True
+
+    def close(self) -> None:
+        self._file.close()

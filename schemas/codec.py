@@ -1,11 +1,11 @@
 """Events and detections as Kafka messages."""
 
 import re
-from typing import Any, NamedTuple
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from wastewatch.schemas import avro
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import MAX_EVENT_BYTES, MAX_ID_BYTES, Event
@@ -13,7 +13,9 @@ from wastewatch.schemas.hashing import digest
 from wastewatch.schemas.timestamps import parse_timestamp
 from wastewatch.schemas.topics import execution_key
 
-_events = avro.VersionedCodec(avro.schema_history("event"))
+if TYPE_CHECKING:
+    from wastewatch.schemas.avro import VersionedCodec
+
 _JSON_OBJECT = re.compile(rb"\s*\{")
 _detection_decoder = msgspec.json.Decoder(Detection)
 
@@ -49,7 +51,7 @@ def checked(fields: Event | dict[str, Any]) -> Event:
 
 def encode_event(event: Event) -> bytes:
     """Avro single-object encoding. Raises InvalidEventError past the size limit."""
-    value = _events.encode(msgspec.to_builtins(event))
+    value = _avro_events().encode(msgspec.to_builtins(event))
     _check_size(len(value))
     return value
 
@@ -59,7 +61,7 @@ def decode_event(value: bytes | None, origin: Origin) -> Event:
     if not value:
         raise InvalidEventError("the message is empty")
     _check_size(len(value))
-    event = checked(_events.decode(value) if value.startswith(avro.MARK) else _read_json(value))
+    event = checked(_read_json(value) if _JSON_OBJECT.match(value) else _read_avro(value))
     # The record time tells apart equal offsets of a topic that was deleted and made again.
     event.id = event.id or f"{origin.topic[-80:]}-{origin.partition}-{origin.offset}-{origin.timestamp_ms}"
     event.timestamp = event.timestamp or max(origin.timestamp_ms, 0) / 1000
@@ -87,9 +89,23 @@ def _check_size(size: int) -> None:
         raise InvalidEventError(f"the event has {size:,} bytes; the limit is {MAX_EVENT_BYTES:,}")
 
 
-def _read_json(value: bytes) -> dict[str, Any]:
-    if not _JSON_OBJECT.match(value):
+@cache
+def _avro_events() -> "VersionedCodec":
+    # Imported at first use, here and below: the client has fastavro only with its Kafka extra.
+    from wastewatch.schemas.avro import VersionedCodec, schema_history
+
+    return VersionedCodec(schema_history("event"))
+
+
+def _read_avro(value: bytes) -> Any:
+    from wastewatch.schemas.avro import MARK
+
+    if not value.startswith(MARK):
         raise InvalidEventError("neither Avro single-object encoding nor a JSON object")
+    return _avro_events().decode(value)
+
+
+def _read_json(value: bytes) -> dict[str, Any]:
     try:
         fields = _without_nulls(msgspec.json.decode(value))
     except (ValueError, RecursionError) as error:

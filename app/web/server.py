@@ -1,6 +1,7 @@
 """Starting and stopping the server."""
 
 import asyncio
+import logging
 import socket
 import threading
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from contextlib import closing
 from aiohttp import web
 
 from wastewatch.runtime.kafka.admin import ensure_topics
+from wastewatch.runtime.local import AddressFile
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database
@@ -24,6 +26,10 @@ from wastewatch.web.parts import PARTS, ServerParts
 MAX_URL_BYTES = 65_536
 _DRAIN_SECONDS = 15
 _PAGE_THREADS = 4
+_POLL_SECONDS = 0.1
+_LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+log = logging.getLogger(__name__)
 
 
 def run_server(
@@ -66,12 +72,29 @@ async def _serve(
         app, access_log=None, auto_decompress=False, max_line_size=MAX_URL_BYTES, shutdown_timeout=_DRAIN_SECONDS
     )
     await runner.setup()
+    host, port = listener.getsockname()[:2]
+    publishing = asyncio.create_task(_publish(app[PARTS].settings, _url(_LOOPBACK_OF.get(host, host), port)))
     try:
         await web.SockSite(runner, listener).start()
         if ready:
-            host, port = listener.getsockname()[:2]
-            ready(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+            ready(_url(host, port))
         while not stop.is_set():
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(_POLL_SECONDS)
     finally:
+        publishing.cancel()
         await runner.cleanup()
+
+
+async def _publish(settings: Settings, url: str) -> None:
+    """Tells this user's emitters where the server is, until cancelled. Of several servers, one at a time does."""
+    try:
+        with closing(AddressFile(settings.server_address_file)) as file:
+            while not file.publish(url):
+                await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.Event().wait()
+    except OSError as error:
+        log.warning("Local emitters need emit_url: cannot write %s: %s", settings.server_address_file, error.strerror)
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,12 +1,11 @@
 """How to reach Kafka, and what the topics are called."""
 
-import fcntl
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
 
-from wastewatch.runtime.local import LocalSettings
+from wastewatch.runtime.local import LocalSettings, live_address
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.schemas.topics import Topics
 
@@ -56,16 +55,8 @@ class KafkaSettings(LocalSettings):
 
     def in_memory_broker(self) -> str | None:
         """The address of the in-memory cluster of a running `up`, unless `kafka` names another."""
-        address = None
-        try:
-            with self.address_file.open() as file:
-                address = file.read()
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return address if address and self.kafka in (None, address) else None
-        except OSError:
-            pass
-        return None
+        address = live_address(self.address_file)
+        return address if self.kafka in (None, address) else None
 
     def broker(self) -> str:
         """The bootstrap servers. Raises SettingsError when there are none."""

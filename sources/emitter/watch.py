@@ -14,6 +14,7 @@ from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import InvalidEventError, SettingsError
 from wastewatch.schemas.event import CALL_KINDS, Event, Kind, Usage
 from wastewatch.sources.emitter.buffer import Stats
+from wastewatch.sources.emitter.destinations import check_destination
 from wastewatch.sources.emitter.emitter import Emitter
 from wastewatch.sources.emitter.execution import Execution
 from wastewatch.sources.emitter.guard import Handler
@@ -31,8 +32,9 @@ H = TypeVar("H", bound=Handler)
 class Watch:
     """Sends one event for each provider call of the clients that it wraps.
 
-    Give at most one of `kafka`, `url` and `file`; with none, the settings choose. Further keywords override settings
-    by name. Raises SettingsError. It connects at first use, and a destination that is away never fails a call.
+    Give at most one of `kafka`, `url` and `file`; with none, the settings choose, and else it finds a local `up`.
+    Further keywords override settings by name. Raises SettingsError. It connects at first use, and a destination that
+    is away never fails a call.
     """
 
     def __init__(
@@ -58,6 +60,7 @@ class Watch:
         if kafka or url or file:
             overrides = {"emit_url": "", "emit_file": ""} | overrides
         loaded = load(WatchSettings, Path(config) if config else None, own_keys_only=True, **overrides)
+        check_destination(loaded)
         try:
             checked(Event(execution_id="any", project=project))
         except (InvalidEventError, TypeError):

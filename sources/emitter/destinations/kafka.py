@@ -174,7 +174,8 @@ class KafkaFeed(_Connection):
             since = int((time.time() - BLOCK_SECONDS) * 1000)
             starts = [TopicPartition(self._topic, partition, OFFSET_BEGINNING) for partition in new]
             # The in-memory cluster cannot search by time.
-            if not consumer.cluster_id(self._settings.kafka_timeout_seconds).startswith("mockCluster"):
+            cluster_id = consumer.list_topics(self._topic, timeout=self._settings.kafka_timeout_seconds).cluster_id
+            if not (cluster_id or "").startswith("mockCluster"):
                 times = [TopicPartition(self._topic, partition, since) for partition in new]
                 starts = consumer.offsets_for_times(times, timeout=self._settings.kafka_timeout_seconds)
             consumer.incremental_assign(starts)

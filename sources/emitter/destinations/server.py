@@ -1,4 +1,4 @@
-"""`wastewatch serve`, over HTTP."""
+"""The web server of `wastewatch serve` or `up`: the one at `emit_url`, or else the one that runs locally."""
 
 import gzip
 import ssl
@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from wastewatch.runtime.local import live_address
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.schemas.event import Event
@@ -54,7 +55,9 @@ class _Answer(NamedTuple):
 
 class _Server:
     def __init__(self, settings: WatchSettings) -> None:
-        self.name = str(settings.emit_url).rstrip("/")
+        self._url = str(settings.emit_url).rstrip("/") if settings.emit_url else None
+        self._address_file = settings.server_address_file
+        self.name = self._url or "the local server"
         token = settings.emit_token
         self._headers = {"Authorization": f"Bearer {token.get_secret_value()}"} if token else {}
 
@@ -62,13 +65,20 @@ class _Server:
     def _opener(self) -> urllib.request.OpenerDirector:
         # With no redirect handler: following one would pass the token on, and turn a POST into a GET.
         opener = urllib.request.OpenerDirector()
-        opener.add_handler(urllib.request.ProxyHandler())
         opener.add_handler(urllib.request.HTTPHandler())
-        opener.add_handler(urllib.request.HTTPSHandler(context=ssl.create_default_context()))
+        # The local server speaks plain HTTP, and a proxy could not reach it.
+        if self._url:
+            opener.add_handler(urllib.request.ProxyHandler())
+            opener.add_handler(urllib.request.HTTPSHandler(context=ssl.create_default_context()))
         return opener
 
     def _ask(self, path: str, seconds: float, body: bytes | None = None, **headers: Any) -> _Answer:
-        request = urllib.request.Request(self.name + path, body, self._headers | headers)
+        # Looked up each time, because `up` may start later, or come back on another port.
+        if not (url := self._url or live_address(self._address_file)):
+            raise WastewatchError(
+                f"no `wastewatch up` is using {self._address_file.parent}: start one, or set WASTEWATCH_EMIT_URL"
+            )
+        request = urllib.request.Request(url + path, body, self._headers | headers)
         with self._opener.open(request, timeout=seconds) as reply:
             return _Answer(reply.status, reply.read(), reply.headers.get("Retry-After", ""))
 
