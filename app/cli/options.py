@@ -19,6 +19,14 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing el
 Port = Annotated[
     int | None, typer.Option("--port", min=0, max=65535, help="The server's port: 8484 unless set; 0 takes a free one.")
 ]
+MoveFrom = Annotated[
+    str | None,
+    typer.Option(
+        "--move-from",
+        metavar="ID",
+        help="Store new calls in this database, though the topics belong to another. The refusal gives its ID.",
+    ),
+]
 
 
 class SeverityChoice(StrEnum):

@@ -2,9 +2,10 @@
 
 import secrets
 import tempfile
-import time
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -14,9 +15,9 @@ from pydantic import SecretStr
 from wastewatch.analysis.totals import read_detections, read_executions
 from wastewatch.jobs.results import Result
 from wastewatch.jobs.sending import send
-from wastewatch.pipeline.supervisor import ThreadGroup, run_worker_process, with_kafka
+from wastewatch.pipeline.local import LocalPipeline
+from wastewatch.pipeline.supervisor import with_kafka
 from wastewatch.runtime.kafka.admin import delete_topics, ensure_topics
-from wastewatch.runtime.kafka.offsets import GroupOffsets
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.schemas.event import Event
 from wastewatch.settings import Settings
@@ -52,31 +53,17 @@ def throwaway(settings: Settings, config: Path | None) -> Iterator[Stage]:
         yield Stage(settings, database, config)
 
 
-def run_once(stage: Stage, items: Iterable[Event | Rejected]) -> Result:
-    """Sends the events, waits until they and their detections are stored, and reads the result from ClickHouse."""
+def run_once(stage: Stage, items: Iterable[Event | Rejected], pipeline: LocalPipeline | None = None) -> Result:
+    """Sends the events, waits until they and their detections are stored, and reads the result from ClickHouse.
+
+    Give a `pipeline` to start it again afterwards, with the worker's state.
+    """
     settings, database, config = stage
-    with ThreadGroup() as storing:
-        storing.start(lambda stop: run_sink(settings, stop, database))
-        # The worker publishes its last changes when it stops, so the sink has to outlast it.
-        with ThreadGroup() as judging:
-            judging.start(lambda stop: run_worker_process(settings, config, stop, quiet=True))
-            sent = send(items, settings)
-            _drain(settings, "worker", settings.topics.calls, judging)
-        _drain(settings, "sink", settings.topics.calls, storing)
-        _drain(settings, "sink", settings.topics.detections, storing)
+    with nullcontext(pipeline) if pipeline else closing(LocalPipeline(settings, config, quiet=True)) as services:
+        services.start(partial(run_sink, settings, database=database), threading.Event())
+        sent = send(items, settings)
+        services.drain(stall_seconds=_STALLED_SECONDS)
     return Result(read_executions(database), read_detections(database), sent.rejected)
-
-
-def _drain(settings: Settings, service: str, topic: str, parts: ThreadGroup) -> None:
-    with closing(GroupOffsets(settings, service)) as offsets:
-        last, deadline = 0, 0.0
-        while lag := offsets.lag(topic):
-            parts.check()
-            if lag != last:
-                last, deadline = lag, time.monotonic() + _STALLED_SECONDS
-            elif time.monotonic() > deadline:
-                raise WastewatchError(f"the {service} has read nothing for {_STALLED_SECONDS} s")
-            time.sleep(0.1)
 
 
 def _drop(database: Database, name: str) -> None:

@@ -7,19 +7,22 @@ from functools import partial
 
 from wastewatch.analysis.spend.schedule import run_schedule
 from wastewatch.runtime.kafka.admin import ensure_topics
+from wastewatch.runtime.kafka.binding import bind_database
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.deletion import run_retention
+from wastewatch.sinks.clickhouse.identity import claim_for
 from wastewatch.sinks.clickhouse.service import run_sink
-from wastewatch.sinks.notify.service import run_notifier
+from wastewatch.sinks.notify.service import Backlog, run_notifier
 
 
-def run_storing(settings: Settings, stop: threading.Event, database: Database) -> None:
+def run_storing(settings: Settings, stop: threading.Event, database: Database, backlog: Backlog | None = None) -> None:
     """Blocks until `stop` is set and every part has finished. If one fails, sets `stop` and raises its error."""
     ensure_topics(settings)
+    check_database = partial(bind_database, settings, claim_for(settings, database))
     parts: list[Callable[[], None]] = [
-        partial(run_sink, settings, stop, database),
-        partial(run_notifier, _with_dashboard_url(settings), stop),
+        partial(run_sink, settings, stop, database, check_database),
+        partial(run_notifier, _with_dashboard_url(settings), stop, backlog),
         partial(run_schedule, settings, stop, database),
         partial(run_retention, settings, stop, database),
     ]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from wastewatch.pipeline.changelog_mirror import ChangelogMirror
 from wastewatch.pipeline.memory_cluster import NOTICE, memory_cluster
 from wastewatch.runtime.settings import FILE_VARIABLE
 from wastewatch.schemas.errors import WastewatchError
@@ -34,7 +35,14 @@ def with_kafka(settings: Settings) -> Iterator[Settings]:
         yield settings.model_copy(update=changes)
 
 
-def run_worker_process(settings: Settings, config: Path | None, stop: threading.Event, *, quiet: bool = False) -> None:
+def run_worker_process(
+    settings: Settings,
+    config: Path | None,
+    stop: threading.Event,
+    *,
+    quiet: bool = False,
+    mirror: ChangelogMirror | None = None,
+) -> None:
     """Keeps a worker running until `stop` is set. Raises WastewatchError if it fails again and again."""
     shared = ("kafka", "kafka_session_seconds", "kafka_security_protocol", "topic_prefix", "data_dir")
     environment = os.environ | {f"WASTEWATCH_{key.upper()}": str(getattr(settings, key)) for key in shared}
@@ -43,14 +51,19 @@ def run_worker_process(settings: Settings, config: Path | None, stop: threading.
     command = [sys.executable, "-P", "-m", "wastewatch", "worker", "--supervised", *["--quiet"] * quiet]
     failures = 0
     while not stop.is_set():
+        if mirror:
+            mirror.restore()
         started = time.monotonic()
         # A session of its own keeps Ctrl-C from reaching it before this process has decided to stop.
         child = subprocess.Popen(
             command, env=environment, stdin=subprocess.PIPE, stdout=sys.stderr, start_new_session=True
         )
-        while child.poll() is None and not stop.wait(0.1):
-            pass
-        status = _end(child)
+        try:
+            while child.poll() is None and not stop.wait(0.1):
+                if mirror:
+                    mirror.follow()
+        finally:
+            status = _end(child)
         if stop.is_set():
             if status:
                 raise WastewatchError(f"the worker ended with status {status}")
@@ -73,7 +86,9 @@ def _end(child: "subprocess.Popen[bytes]") -> int:
 class ThreadGroup:
     """Threads that stop together. Leaving the block stops them, and raises the first one's error."""
 
-    def __init__(self, stop: threading.Event | None = None) -> None:
+    def __init__(self, stop: threading.Event | None = None, *, ended: threading.Event | None = None) -> None:
+        """When a thread ends, it sets both events. Only `stop` stops the others."""
+        self._ended = ended or threading.Event()
         self.stop = stop or threading.Event()
         self._threads: list[threading.Thread] = []
         self._errors: list[Exception] = []
@@ -91,6 +106,7 @@ class ThreadGroup:
             except Exception as error:
                 self._errors.append(error)
             self.stop.set()
+            self._ended.set()
 
         self._threads.append(threading.Thread(target=run))
         self._threads[-1].start()
@@ -99,8 +115,12 @@ class ThreadGroup:
         if self._errors:
             raise self._errors[0]
 
-    def finish(self) -> None:
+    def join(self) -> None:
+        """Stops the threads, and waits for them."""
         self.stop.set()
         for thread in self._threads:
             thread.join()
+
+    def finish(self) -> None:
+        self.join()
         self.check()

@@ -22,7 +22,7 @@ from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.runtime.status import Count, StatusReporter
 from wastewatch.schemas.codec import decode_detection, decode_event
 from wastewatch.schemas.detection import Detection
-from wastewatch.schemas.errors import InvalidEventError, WastewatchError
+from wastewatch.schemas.errors import InvalidEventError, SettingsError, WastewatchError
 from wastewatch.schemas.event import Event
 from wastewatch.sinks.clickhouse.clients import DatabaseError
 from wastewatch.sinks.clickhouse.database import Database
@@ -43,11 +43,16 @@ class Batch(NamedTuple):
     detections: list[Detection]
 
 
-def run_sink(settings: SinkSettings, stop: threading.Event, database: Database) -> None:
-    """Blocks until `stop` is set. Raises WastewatchError if Kafka cannot be reached at the start."""
+def run_sink(
+    settings: SinkSettings, stop: threading.Event, database: Database, check: Callable[[], None] = lambda: None
+) -> None:
+    """Blocks until `stop` is set. Raises WastewatchError if Kafka cannot be reached at the start.
+
+    `check` runs after each rebalance, before anything more is stored. A SettingsError from it ends the sink.
+    """
     ensure_topics(settings)
     with closing(_Sink(settings, Writer(database, Pricer(settings)), stop)) as sink:
-        sink.run()
+        sink.run(check)
 
 
 class _Sink:
@@ -61,13 +66,17 @@ class _Sink:
         self._complaints = Complaints()
         self._expiry = ExpiryWatch(self._reader.consumer, settings.kafka_timeout_seconds, self._report_expired)
         self._done: dict[Place, int] = {}
+        self._rebalanced = False
 
-    def run(self) -> None:
+    def run(self, check: Callable[[], None]) -> None:
         topics = [self._topics.calls, self._topics.detections]
         self._reader.consumer.subscribe(topics, on_assign=self._on_assign, on_revoke=self._on_revoke)
         while not self._stop.is_set():
             # 1. Read.
             messages = self._reader.take(BATCH_MESSAGES, BATCH_SECONDS)
+            rebalanced, self._rebalanced = self._rebalanced, False
+            if rebalanced and not self._retry("check its database", check):
+                return
             self._expiry.check(messages)
             # 2. Insert. Rows that are inserted twice, by a retry or by the next owner of a partition, show once.
             batch, unreadable = self._decode(messages)
@@ -107,6 +116,8 @@ class _Sink:
             try:
                 attempt()
                 break
+            except SettingsError:
+                raise
             except WastewatchError as error:
                 failures += 1
                 self._complaints.warn(f"The sink cannot {action}, and keeps trying while Kafka holds the events", error)
@@ -141,7 +152,7 @@ class _Sink:
         )
 
     def _on_assign(self, _: Consumer, partitions: list[TopicPartition]) -> None:
-        self._done = self._expiry.assigned(partitions)
+        self._done, self._rebalanced = self._expiry.assigned(partitions), True
         log.info("The sink reads %d partitions", len(partitions))
 
     def _on_revoke(self, _: Consumer, __: list[TopicPartition]) -> None:

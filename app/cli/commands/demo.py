@@ -1,4 +1,6 @@
 import logging
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +12,7 @@ from wastewatch.cli.terminal import err, start_logging, stop_on_signal
 
 if TYPE_CHECKING:
     from wastewatch.jobs.demo import Stage
+    from wastewatch.pipeline.local import LocalPipeline
 
 
 def demo(
@@ -27,6 +30,7 @@ def demo(
     from wastewatch.cli.result_view import show
     from wastewatch.jobs.demo import run_once, throwaway
     from wastewatch.jobs.sample_traffic import sample_lines
+    from wastewatch.pipeline.local import LocalPipeline
     from wastewatch.settings import load_settings
     from wastewatch.sources.call_log import read_record
 
@@ -34,28 +38,29 @@ def demo(
     settings = load_settings(config, port=port)
     start_logging(logging.WARNING)
     items = read_inputs(files, settings) if files else (read_record(line, settings) for line in sample_lines())
-    with throwaway(settings, config) as stage:
+    with throwaway(settings, config) as stage, closing(LocalPipeline(stage.settings, config, quiet=True)) as pipeline:
         source = "the calls" if files else "generated sample traffic (made up; no provider is called)"
         err.print(f"Sending {source} through Kafka, the worker and ClickHouse...")
-        result = run_once(stage, items)
+        result = run_once(stage, items, pipeline)
         err.print()
         show(result, as_json)
         if serve:
-            _serve(stage)
+            _serve(stage, pipeline)
     if result.rejected:
         raise typer.Exit(1)
 
 
-def _serve(stage: "Stage") -> None:
-    from wastewatch.pipeline.supervisor import ThreadGroup, run_worker_process
+def _serve(stage: "Stage", pipeline: "LocalPipeline") -> None:
     from wastewatch.sinks.clickhouse.service import run_sink
     from wastewatch.web.server import run_server
 
-    settings, database, config = stage
-    with ThreadGroup(stop_on_signal()) as parts:
-        parts.start(lambda stop: run_worker_process(settings, config, stop, quiet=True))
-        parts.start(lambda stop: run_sink(settings, stop, database))
-        run_server(settings, parts.stop, database, lambda url: err.print(f"\nThe dashboard is at {url} (Ctrl-C stops)"))
+    settings, database, _ = stage
+    stop = stop_on_signal()
+    pipeline.start(partial(run_sink, settings, database=database), stop)
+    try:
+        run_server(settings, stop, database, lambda url: err.print(f"\nThe dashboard is at {url} (Ctrl-C stops)"))
+    finally:
+        pipeline.finish(give_up=stop_on_signal())
 
 
 def register(app: typer.Typer) -> None:
