@@ -138,6 +138,7 @@ def _exchange(fields: Json, project: str | None) -> Exchange:
         response=fields.get("response"),
         error=label(fields.get("error")),
         duration_seconds=amount(fields.get("duration_seconds")),
+        response_headers=obj(fields.get("response_headers")),
     )
 
 

@@ -83,6 +83,7 @@ class _Call(TypedDict, total=False):
 
     request: dict[str, msgspec.Raw]
     response: Any
+    response_headers: Any
     url: Any
     status: Any
     error: Any

@@ -91,6 +91,7 @@ LAYOUTS = (
             "context_window": ("context_window",),
             "web_searches": ("web_search_count",),
             "speed": ("speed",),
+            "region": ("inference_geo",),
         },
         input_excludes_cache=True,
     ),
@@ -132,6 +133,7 @@ LAYOUTS = (
         },
         optional={
             "cost": ("cost_total",),
+            "own_key_cost": ("byok_usage_inference",),
             "cache_read": ("tokens_cached",),
             "reasoning": ("tokens_reasoning",),
             "service_tier": ("variant",),

@@ -4,13 +4,14 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from decimal import Decimal
 from functools import lru_cache
 from typing import BinaryIO, TypeVar
 
 import msgspec
 
 from wastewatch.schemas.event import MAX_NAME_CHARS, Usage
-from wastewatch.schemas.export import DAY_SECONDS, ExportRow
+from wastewatch.schemas.export import DAY_SECONDS, REGION_TAG, ExportRow
 from wastewatch.schemas.hashing import digest
 from wastewatch.sources.exports.layouts import OPENAI
 from wastewatch.sources.exports.numbers import parse_count, parse_dollars
@@ -57,6 +58,8 @@ class Export:
         dimensions, midnights, all_midnight = set(unseen), set(), True
         for _, cells in self._table.rows():
             unseen -= {key for key in unseen if cells[key]}
+            if _region(cells):
+                dimensions.add("region")
             self._dates = self._dates or order_shown_by(cells["time"])
             if all_midnight:
                 with suppress(ValueError):
@@ -82,6 +85,8 @@ class Export:
         bucket = self._bucket_seconds(cells, start)
         timestamp = start.seconds - start.seconds % DAY_SECONDS if bucket == DAY_SECONDS else start.seconds
         tags = {key: _text(cells[key]) for key in _TAGS if cells.get(key)}
+        if region := _region(cells):
+            tags[REGION_TAG] = region
         tier = "batch" if self._parsed(cells, "batch", _yes) else _variant(cells.get("service_tier", ""))
         speed, context = _variant(cells.get("speed", "")), _least_context(cells.get("context_window", ""))
         # Calls with no id are told apart by their size.
@@ -102,8 +107,13 @@ class Export:
             request_tokens=(usage.input_tokens or 0) if requests == 1 else context,
             requests=requests or None,
             usage=usage,
-            reported_cost_usd=self._parsed(cells, "cost", parse_dollars),
+            reported_cost_usd=self._reported_cost(cells),
         )
+
+    def _reported_cost(self, cells: Cells) -> Decimal | None:
+        """With the user's own key, OpenRouter's total is only its fee, and the model's provider bills the rest."""
+        cost, upstream = (self._parsed(cells, key, parse_dollars) for key in ("cost", "own_key_cost"))
+        return (cost or 0) + upstream if upstream else cost
 
     def _usage(self, cells: Cells, model: str) -> Usage:
         input_tokens, output_tokens = self._count(cells, "input"), self._count(cells, "output")
@@ -174,6 +184,11 @@ def _text(cell: str) -> str:
 def _variant(cell: str) -> str:
     name = _text(cell).lower().rstrip(".")
     return "" if name in _STANDARD else name
+
+
+def _region(cells: Cells) -> str:
+    name = _variant(cells.get("region", ""))
+    return "" if name.replace(" ", "_") in ("global", "not_available") else name
 
 
 def _yes(cell: str) -> bool:

@@ -13,6 +13,7 @@ from wastewatch.sources.exports.layouts import explain_unknown, normal_name, rec
 MAX_LINE_CHARS = 100_000
 _HEADER_WITHIN = 30
 _SEPARATORS = ",;\t|"
+_MAY_BE_CUT_OFF = ("speed", "region", "api_key", "app")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum)\b", re.IGNORECASE)
 
 
@@ -45,7 +46,7 @@ class Table:
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
         """Each data row's number, as a spreadsheet shows it, and its fields. Empty and totals rows are left out."""
         width, time, number = len(self.names), self.positions["time"], self._header_line
-        least = max(position for key, position in self.positions.items() if key not in ("speed", "api_key", "app")) + 1
+        least = max(position for key, position in self.positions.items() if key not in _MAY_BE_CUT_OFF) + 1
         places = list(self.positions.items())
         lines = islice(self._lines(), self._header_line, None)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)

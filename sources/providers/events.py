@@ -3,14 +3,17 @@
 import re
 from typing import Any
 
+from msgspec.structs import replace
+
 from wastewatch.schemas.codec import checked
-from wastewatch.schemas.event import MAX_INPUTS, Event, Usage
+from wastewatch.schemas.event import MAX_FEES, MAX_INPUTS, MAX_PASSES, Event, Usage
 from wastewatch.schemas.hashing import digest
 from wastewatch.sources.history import HISTORY_KEYS, history_digest, read_each
 from wastewatch.sources.json_text import canonical
 from wastewatch.sources.loose import Json, label
 from wastewatch.sources.owner import check_owner
 from wastewatch.sources.providers.chat_fields import describe_conversation, describe_reply, remove_text
+from wastewatch.sources.providers.gateways import was_free
 from wastewatch.sources.providers.reading import Conversation, Reading
 from wastewatch.sources.providers.texts import without_drift
 from wastewatch.sources.settings import CaptureSettings
@@ -18,6 +21,7 @@ from wastewatch.sources.settings import CaptureSettings
 _CODE = re.compile(r"[\w.:/-]{1,80}", re.ASCII)
 _CODE_KEYS = ("code", "type", "status", "error_type", "err_code", "__type")
 _ORDINARY_TIERS = ("standard", "on_demand")
+_NO_REGION = ("global", "not_available")
 
 
 def complete(event: Event, reading: Reading, settings: CaptureSettings) -> Event:
@@ -27,10 +31,16 @@ def complete(event: Event, reading: Reading, settings: CaptureSettings) -> Event
     event.kind = reading.kind
     event.model = label(reading.model) or requested
     event.usage = _consistent(reading.usage)
-    tier = "free" if requested.endswith(":free") else label(reading.service_tier).lower()
+    tier = (
+        "free" if was_free(requested, event.model, reading.reported_cost_usd) else label(reading.service_tier).lower()
+    )
     event.service_tier = "default" if tier in _ORDINARY_TIERS else label(tier)
     event.speed = label(reading.speed)
     event.reported_cost_usd = reading.reported_cost_usd
+    region = label(reading.region).lower() or event.region
+    event.region = "" if region in _NO_REGION else region
+    event.fees = {label(name): count for name, count in list(reading.fees.items())[:MAX_FEES] if count}
+    event.passes = reading.passes[:MAX_PASSES]
     event.inputs = reading.inputs[:MAX_INPUTS]
     event.voice, event.channels, event.multichannel = label(reading.voice), reading.channels, reading.multichannel
 
@@ -47,6 +57,12 @@ def complete(event: Event, reading: Reading, settings: CaptureSettings) -> Event
     if settings.capture == "hashes":
         remove_text(event)
     return checked(event)
+
+
+def from_cache(reading: Reading) -> Reading:
+    """The same exchange where a gateway answered from its cache: nothing was used, and nothing is billed."""
+    nothing = Usage(input_tokens=0, output_tokens=0)
+    return replace(reading, usage=nothing, service_tier="free", reported_cost_usd=None, fees={}, passes=[])
 
 
 def error_code(failure: Any, status: int) -> str:

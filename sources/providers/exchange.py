@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
 from wastewatch.schemas.hashing import digest
 from wastewatch.sources.json_text import TOO_DEEP, canonical, parse_if_json
 from wastewatch.sources.loose import label, obj
-from wastewatch.sources.providers import apis
-from wastewatch.sources.providers.events import complete, error_code
-from wastewatch.sources.providers.hosts import provider_at
+from wastewatch.sources.providers import apis, background
+from wastewatch.sources.providers.events import complete, error_code, from_cache
+from wastewatch.sources.providers.gateways import is_cache_hit
+from wastewatch.sources.providers.hosts import provider_at, region_at
 from wastewatch.sources.providers.wire import Api, Wire, split_reply
 from wastewatch.sources.settings import CaptureSettings
 from wastewatch.sources.tags import read_tags
@@ -45,6 +47,8 @@ class Exchange(Struct, kw_only=True):
     error: str = ""
     """The type name of the exception that ended the call."""
     duration_seconds: float | None = None
+    response_headers: dict[str, Any] = {}
+    """Only those that tell of a gateway's cache are read."""
 
 
 class _Route(NamedTuple):
@@ -52,11 +56,17 @@ class _Route(NamedTuple):
     provider: str
     path: dict[str, str]
     query: dict[str, list[str]]
+    host: str
 
 
 def is_known(url: str) -> bool:
     """Whether a reader takes this URL."""
     return len(url) <= MAX_URL_CHARS and _route(url) is not None
+
+
+def is_fetch(url: str) -> bool:
+    """Whether the URL fetches the result of an earlier call. No other GET is worth reading."""
+    return is_known(url) and (route := _route(url)) is not None and "fetches" in route.path
 
 
 def read_exchange(exchange: Exchange, settings: CaptureSettings) -> Event:
@@ -87,11 +97,14 @@ def _read(exchange: Exchange, route: _Route, settings: CaptureSettings) -> Event
         succeeded=200 <= status < 300 and not exchange.error,
     )
     reading = route.api.read(wire)
+    if exchange.response_headers and wire.succeeded and is_cache_hit(exchange.response_headers):
+        reading = from_cache(reading)
     failure = reading.error or next((found for chunk in [body, *chunks] if (found := chunk.get("error"))), "")
     if not failure and status >= 400:
         failure = body
     # An error's id names a request to the provider's support, and gateways repeat it for retries.
     reply_id = reading.id if status < 400 and isinstance(reading.id, str) else ""
+    model = label(wire.request.get("model")) or label(route.path.get("model"))
     event = Event(
         execution_id=exchange.execution_id,
         project=exchange.project,
@@ -100,12 +113,21 @@ def _read(exchange: Exchange, route: _Route, settings: CaptureSettings) -> Event
         tags=read_tags(exchange.tags),
         provider=route.provider,
         api=route.api.name,
-        model=label(wire.request.get("model")) or label(route.path.get("model")),
+        model=model,
+        region=region_at(route.host, model),
         status=status,
         error=error_code(failure or exchange.error, status),
         duration_seconds=exchange.duration_seconds,
     )
-    return complete(event, reading, settings)
+    if reading.fetches and not reading.billed:
+        return background.checkpoint(reading.fetches, complete(event, reading, settings), starts=False)
+    if reading.fetches:
+        return complete(background.as_fetched(reading.fetches, event), reading, settings)
+    event = complete(event, reading, settings)
+    if reading.background and reply_id:
+        background.remember(reply_id, event if reading.billed else replace(event, id=reply_id))
+        return event if reading.billed else background.checkpoint(reply_id, event, starts=True)
+    return event
 
 
 def _derived_id(exchange: Exchange) -> str:
@@ -124,7 +146,7 @@ def _route(url: str) -> _Route | None:
     for pattern, api in _apis():
         if match := pattern.search(unquote(path)):
             groups = {name: value for name, value in match.groupdict().items() if value}
-            return _Route(api, provider_at(parts.hostname or ""), groups, parse_qs(parts.query))
+            return _Route(api, provider_at(parts.hostname or ""), groups, parse_qs(parts.query), parts.hostname or "")
     return None
 
 

@@ -1,5 +1,7 @@
 """Who bills a call, going by the host that it went to."""
 
+import re
+
 _DOMAINS = {
     "openai.com": "openai",
     "anthropic.com": "anthropic",
@@ -32,6 +34,14 @@ _DOMAINS = {
     "z.ai": "zai",
     "bigmodel.cn": "zhipuai",
 }
+_REGIONAL = re.compile(r"(\w\w)[.-]api\.(?:openai\.com|together\.ai)|api\.(\w\w)\.mistral\.ai")
+_REGIONAL_VERTEX = re.compile(r"(?!global)([\w-]+)-aiplatform\.googleapis\.com|aiplatform\.(\w+)\.rep\.googleapis\.com")
+
+
+def region_at(host: str, model: str) -> str:
+    """The region of an endpoint that may cost more than the global one."""
+    found = _REGIONAL.fullmatch(host) or ("claude" in model and _REGIONAL_VERTEX.fullmatch(host))
+    return found[1] or found[2] if found else ""
 
 
 def provider_at(host: str) -> str:

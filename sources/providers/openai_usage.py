@@ -1,7 +1,20 @@
 """The `usage` object of OpenAI's APIs, in the dialects of the hosts that copy them."""
 
 from wastewatch.schemas.event import Usage
-from wastewatch.sources.loose import Json, count, obj, part
+from wastewatch.sources.loose import Json, amount, count, obj, part
+
+_TICKS_IN_A_DOLLAR = 10**10
+
+
+def reported_cost(usage: Json) -> float | None:
+    """What OpenRouter, Perplexity or xAI says that the call cost, whoever sends the bill."""
+    cost = amount(obj(usage.get("cost")).get("total_cost", usage.get("cost")))
+    upstream = amount(obj(usage.get("cost_details")).get("upstream_inference_cost"))
+    # With the user's own key, `cost` is only OpenRouter's fee. Without one, it holds the upstream cost already.
+    if usage.get("is_byok", upstream is not None and cost is not None and cost < upstream / 2):
+        return None if upstream is None else round((cost or 0) + upstream, 12)
+    ticks = amount(usage.get("cost_in_usd_ticks"), 10**17)
+    return cost if ticks is None else ticks / _TICKS_IN_A_DOLLAR
 
 
 def read_usage(usage: Json, provider: str) -> Usage:
@@ -24,7 +37,8 @@ def read_usage(usage: Json, provider: str) -> Usage:
         output_image_tokens=part(made, "image_tokens"),
         web_searches=part(
             obj(usage.get("server_tool_use_details") or usage.get("server_tool_use")), "web_search_requests"
-        ),
+        )
+        or part(usage, "num_search_queries"),
     )
     cached = found.cache_read_tokens + found.cache_write_tokens
     if found.input_tokens is not None and cached > found.input_tokens and provider != "openrouter":

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from wastewatch.schemas.event import Input, Kind, Usage
+from wastewatch.schemas.event import Input, Kind, ModelPass, Usage
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -73,3 +73,13 @@ class Reading(Struct, kw_only=True):
     voice: str = ""
     channels: int = 0
     multichannel: bool = False
+
+    region: Any = ""
+    fees: dict[str, int] = {}
+    passes: list[ModelPass] = []
+    background: bool = False
+    """Whether the request started work whose result may be fetched later."""
+    fetches: str = ""
+    """The id of the response that this request only fetches."""
+    billed: bool = True
+    """False while background work is unfinished, and for a fetch of what was counted when it was made."""

@@ -46,7 +46,10 @@ class Wire(Struct, kw_only=True):
 class Api(Struct):
     name: str
     path: str
-    """A pattern for the end of the URL's path. A group named `model` stands in when the bodies name none."""
+    """A pattern for the end of the URL's path. A group named `model` stands in when the bodies name none.
+
+    One named `fetches` marks a URL that fetches an earlier call's result.
+    """
     read: Callable[[Wire], Reading]
     """Takes bodies of any shape without raising."""
 

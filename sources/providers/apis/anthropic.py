@@ -1,9 +1,9 @@
 """Anthropic messages, also through Vertex AI and Bedrock's InvokeModel."""
 
-from wastewatch.schemas.event import Usage
+from wastewatch.schemas.event import ModelPass, Usage
 from wastewatch.sources.history import read_each
-from wastewatch.sources.json_text import parse_if_json
-from wastewatch.sources.loose import Json, count, obj, objects, part
+from wastewatch.sources.loose import Json, count, label, obj, objects, part, string
+from wastewatch.sources.providers.aws_stream import unwrapped
 from wastewatch.sources.providers.openai_content import text_in
 from wastewatch.sources.providers.reading import (
     ChatMessage,
@@ -27,25 +27,53 @@ def read(wire: Wire) -> Reading:
         system=text_in(request.get("system")),
         tools=objects(request.get("tools")),
     )
+    counts, passes, declined = _billing(usage)
     return Reading(
         id=body.get("id"),
         # Bedrock's price depends on the region prefix of the id in the path, which the reply leaves out.
-        model=wire.path.get("bedrock_model") or body.get("model"),
-        usage=_usage(usage),
+        model=wire.path.get("bedrock_model") or _fallback_model(usage) or body.get("model"),
+        usage=counts,
         service_tier=usage.get("service_tier"),
         speed=usage.get("speed"),
         identity=(identity := wire.identity()) and identity | wire.path,
         conversation=conversation if "messages" in request else None,
         reply=reply,
+        region=usage.get("inference_geo") or request.get("inference_geo"),
+        fees={"code_execution": int(_pays_for_code(body, conversation.tools)), "declined_attempt": declined},
+        passes=passes,
     )
 
 
-def _usage(usage: Json) -> Usage:
-    """Anthropic's input count leaves out the cache, and its totals leave out compaction."""
-    passes = [usage, *(step for step in objects(usage.get("iterations")) if step.get("type") == "compaction")]
+def _billing(usage: Json) -> tuple[Usage, list[ModelPass], int]:
+    """All usage, its passes, and how many attempts were declined before any output.
+
+    Anthropic's totals are those of the model that answered. They leave out compaction, advisors, and the attempts
+    of models that declined.
+    """
+    steps = objects(usage.get("iterations"))
+    extra = [step for step in steps if step.get("type") in ("compaction", "advisor_message")]
+    declined: list[Json] = []
+    if fallback := _fallback_model(usage):
+        declined = [
+            step for step in steps if step.get("type") == "message" and step.get("model") not in (None, fallback)
+        ]
+    # Whether an attempt without output is billed depends on why it was declined.
+    billed = [*extra, *(step for step in declined if part(step, "output_tokens"))]
+    passes = [ModelPass(_usage(step), label(step.get("model"))) for step in billed]
+    return _usage(usage, *billed), passes, sum(not part(step, "output_tokens") for step in declined)
+
+
+def _fallback_model(usage: Json) -> str:
+    steps = objects(usage.get("iterations"))
+    return next((string(step.get("model")) for step in steps if step.get("type") == "fallback_message"), "")
+
+
+def _usage(usage: Json, *others: Json) -> Usage:
+    """Anthropic's input count leaves out the cache."""
+    steps = [usage, *others]
 
     def total(key: str) -> int:
-        return sum(part(step, key) for step in passes)
+        return sum(part(step, key) for step in steps)
 
     reads, writes = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
     return Usage(
@@ -53,12 +81,19 @@ def _usage(usage: Json) -> Usage:
         output_tokens=None if count(usage, "output_tokens") is None else total("output_tokens"),
         cache_read_tokens=reads,
         cache_write_tokens=writes,
-        cache_write_1h_tokens=sum(
-            part(obj(step.get("cache_creation")), "ephemeral_1h_input_tokens") for step in passes
-        ),
+        cache_write_1h_tokens=sum(part(obj(step.get("cache_creation")), "ephemeral_1h_input_tokens") for step in steps),
         reasoning_tokens=part(obj(usage.get("output_tokens_details")), "thinking_tokens"),
         web_searches=part(obj(usage.get("server_tool_use")), "web_search_requests"),
     )
+
+
+def _pays_for_code(body: Json, tools: list[Json]) -> bool:
+    """Running code is billed by the container's hour, unless the request also has a web tool."""
+    ran = any(
+        block.get("type") == "server_tool_use" and "code_execution" in string(block.get("name"))
+        for block in objects(body.get("content"))
+    )
+    return ran and not any(string(tool.get("type")).startswith(("web_search", "web_fetch")) for tool in tools)
 
 
 def _message(message: Json) -> ChatMessage:
@@ -92,8 +127,9 @@ def _reply(body: Json) -> Reply | None:
 def _from_stream(chunks: list[Json]) -> tuple[Json, Reply]:
     body: Json = {}
     usage: Json = {}
+    server_tools = []
     reply = StreamedReply()
-    for chunk in map(_unwrapped, chunks):
+    for chunk in map(unwrapped, chunks):
         delta, block = obj(chunk.get("delta")), obj(chunk.get("content_block"))
         body = obj(chunk.get("message")) or body
         # Counts are cumulative, so a later one replaces an earlier one.
@@ -101,15 +137,11 @@ def _from_stream(chunks: list[Json]) -> tuple[Json, Reply]:
         usage |= {key: value for key, value in counts.items() if value or (value == 0 and key not in usage)}
         if block.get("type") == "tool_use":
             reply.start_use(chunk.get("index"), _use(block))
+        elif block.get("type") == "server_tool_use":
+            server_tools.append(block)
         reply.add_text(block.get("text") or delta.get("text"))
         reply.add_arguments(chunk.get("index"), delta.get("partial_json"))
-    return body | {"usage": usage}, reply.finish()
-
-
-def _unwrapped(chunk: Json) -> Json:
-    """boto3 hands over each event of InvokeModelWithResponseStream as bytes inside a chunk."""
-    payload = obj(chunk.get("chunk")).get("bytes")
-    return obj(parse_if_json(payload.decode(errors="replace"))) if isinstance(payload, bytes) else chunk
+    return body | {"usage": usage, "content": server_tools}, reply.finish()
 
 
 API = Api(

@@ -31,15 +31,27 @@ def read(wire: Wire) -> Reading:
         id=obj(body.get("ResponseMetadata")).get("RequestId"),
         model=routed.rpartition("/")[2],
         error=obj(body.get("Error")).get("Code") or next((key for key in body if key.endswith("Exception")), ""),
-        usage=_usage(obj(body.get("usage"))),
+        usage=read_usage(obj(body.get("usage"))),
         service_tier=obj(body.get("serviceTier")).get("type"),
         identity=wire.identity(),
         conversation=conversation if "messages" in request else None,
         reply=reply,
+        fees=_fees(wire),
     )
 
 
-def _usage(usage: Json) -> Usage:
+def _fees(wire: Wire) -> dict[str, int]:
+    """Nova's own tools, such as nova_grounding, are billed for each call that uses them."""
+    starts = [obj(obj(chunk.get("contentBlockStart")).get("start")) for chunk in wire.chunks]
+    uses = [obj(block.get("toolUse")) for block in [*starts, *_blocks(wire.body)]]
+    return {string(use.get("name")): 1 for use in uses if use.get("type") == "server_tool_use"}
+
+
+def _blocks(body: Json) -> list[Json]:
+    return objects(obj(obj(body.get("output")).get("message")).get("content"))
+
+
+def read_usage(usage: Json) -> Usage:
     """Bedrock's input count leaves out the cache."""
     fresh = count(usage, "inputTokens")
     reads = part(usage, "cacheReadInputTokens", "cacheReadInputTokenCount")
@@ -79,7 +91,7 @@ def _use(block: Json) -> ToolUse | None:
 
 
 def _reply(body: Json) -> Reply | None:
-    blocks = objects(obj(obj(body.get("output")).get("message")).get("content"))
+    blocks = _blocks(body)
     return Reply(text_in(blocks, ""), [*filter(None, map(_use, blocks))]) if "output" in body else None
 
 

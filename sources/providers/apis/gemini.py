@@ -1,5 +1,6 @@
 """Gemini's generateContent, on AI Studio and Vertex AI. Requests may spell keys in camelCase or snake_case."""
 
+import re
 from typing import Any
 
 from wastewatch.schemas.event import Usage
@@ -8,28 +9,54 @@ from wastewatch.sources.loose import Json, count, obj, objects, part, string
 from wastewatch.sources.providers.reading import ChatMessage, Conversation, Picture, Reading, Reply, ToolOutput, ToolUse
 from wastewatch.sources.providers.wire import Api, Wire
 
+_BILLED_BY_PROMPT = re.compile(r"gemini-[12]\.")
+
 
 def read(wire: Wire) -> Reading:
     body: Json = {}
     usage: Json = {}
     parts: list[Json] = []
+    grounding: list[Json] = []
     for chunk in wire.chunks or [wire.body]:
         body |= chunk
         if "promptTokenCount" in obj(chunk.get("usageMetadata")):
             usage = chunk["usageMetadata"]
         candidate = next((found for found in objects(chunk.get("candidates")) if not count(found, "index")), {})
         parts += _listed(obj(candidate.get("content")).get("parts"))
+        grounding += [obj(each.get("groundingMetadata")) for each in objects(chunk.get("candidates"))]
     calls = [call for piece in parts if (call := obj(piece.get("functionCall"))).get("name")]
     reply = Reply(_text(parts, ""), [ToolUse(call["name"], call.get("args"), call.get("id")) for call in calls])
+    model, counts = string(body.get("modelVersion")).removeprefix("models/"), _usage(usage)
+    searches, fees = _grounding([*filter(None, grounding)], model or wire.path.get("model", ""))
+    if counts:
+        counts.web_searches = searches
     return Reading(
         id=body.get("responseId"),
-        model=string(body.get("modelVersion")).removeprefix("models/"),
-        usage=_usage(usage),
+        model=model,
+        usage=counts,
         service_tier=usage.get("serviceTier") or string(usage.get("trafficType")).removeprefix("ON_DEMAND_"),
         identity=wire.identity(),
         conversation=_conversation(wire.request) if "contents" in wire.request else None,
         reply=reply if "candidates" in body else None,
+        fees=fees,
     )
+
+
+def _grounding(metadata: list[Json], model: str) -> tuple[int, dict[str, int]]:
+    """The billed searches, and other fees. From Gemini 3 each distinct query is billed; before that, the prompt."""
+    if not metadata:
+        return 0, {}
+
+    def queries(key: str) -> set[str]:
+        lists = [each[key] for each in metadata if isinstance(each.get(key), list)]
+        return {string(query).strip() for listed in lists for query in listed} - {""}
+
+    sources = {kind for each in metadata for chunk in objects(each.get("groundingChunks")) for kind in chunk}
+    # A search of Maps lists its queries as web searches.
+    only_maps = "maps" in sources and "web" not in sources
+    searches = 0 if only_maps else len(queries("webSearchQueries")) + len(queries("imageSearchQueries"))
+    fees = {"maps_grounding": int("maps" in sources), "retrieval_grounding": int(bool(queries("retrievalQueries")))}
+    return min(searches, 1) if _BILLED_BY_PROMPT.search(model) else searches, fees
 
 
 def _usage(usage: Json) -> Usage | None:

@@ -1,29 +1,42 @@
 """OpenAI chat completions, and the hosts that copy it: Azure, OpenRouter, DeepSeek, Mistral, LiteLLM, vLLM..."""
 
-from wastewatch.sources.loose import Json, amount, count, obj, objects, string
+import re
+
+from wastewatch.sources.loose import Json, count, obj, objects, string
 from wastewatch.sources.providers.openai_content import read_messages, text_in, uses_in
-from wastewatch.sources.providers.openai_usage import read_usage
+from wastewatch.sources.providers.openai_usage import read_usage, reported_cost
 from wastewatch.sources.providers.reading import ChatMessage, Conversation, Reading, Reply
 from wastewatch.sources.providers.streamed import StreamedReply
 from wastewatch.sources.providers.wire import Api, Wire
+
+_SEARCH_MODEL = re.compile(r"-search-(?:preview|api)|:online")
 
 
 def read(wire: Wire) -> Reading:
     body, reply = _from_stream(wire.chunks) if wire.chunks else (wire.body, _reply(wire.body))
     usage = obj(body.get("usage") or obj(body.get("x_groq")).get("usage"))
     choice = _first_choice(body)
+    counts = read_usage(usage, wire.provider)
+    if counts.input_tokens is not None and not counts.web_searches:
+        counts.web_searches = int(_always_searches(wire.request))
     return Reading(
         id=body.get("id"),
         model=body.get("model"),
         error=choice.get("error") or (body if body.get("object") == "error" else ""),
-        usage=read_usage(usage, wire.provider),
+        usage=counts,
         service_tier=body.get("service_tier") or usage.get("service_tier"),
         speed=usage.get("speed"),
-        reported_cost_usd=amount(usage.get("cost")),
+        reported_cost_usd=reported_cost(usage),
         identity=wire.identity(),
         conversation=_conversation(wire.request),
         reply=reply,
     )
+
+
+def _always_searches(request: Json) -> bool:
+    """OpenAI's search models and OpenRouter's web plugin bill a search for each call, and do not report it."""
+    plugins = [plugin.get("id") for plugin in objects(request.get("plugins")) if plugin.get("enabled", True)]
+    return "web" in plugins or bool(_SEARCH_MODEL.search(string(request.get("model"))))
 
 
 def _conversation(request: Json) -> Conversation | None:

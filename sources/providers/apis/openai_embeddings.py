@@ -1,8 +1,9 @@
 """OpenAI embeddings, and the hosts that copy it: Azure, Voyage, Mistral..."""
 
 from wastewatch.schemas.event import Usage
-from wastewatch.sources.loose import amount, count, obj
+from wastewatch.sources.loose import count, obj
 from wastewatch.sources.providers.inputs import embedded, embedding_options
+from wastewatch.sources.providers.openai_usage import reported_cost
 from wastewatch.sources.providers.reading import Reading
 from wastewatch.sources.providers.wire import Api, Wire
 
@@ -15,7 +16,7 @@ def read(wire: Wire) -> Reading:
         id=wire.body.get("id"),
         model=wire.body.get("model"),
         usage=None if tokens is None else Usage(input_tokens=tokens, output_tokens=0),
-        reported_cost_usd=amount(usage.get("cost")),
+        reported_cost_usd=reported_cost(usage),
         identity=wire.identity(),
         inputs=embedded(wire.request.get("input", wire.request.get("inputs")), embedding_options(wire.request)),
     )

@@ -1,7 +1,7 @@
 """OpenAI image generation and editing. Only its usage is read."""
 
 from wastewatch.sources.loose import obj
-from wastewatch.sources.providers.openai_usage import read_usage
+from wastewatch.sources.providers.openai_usage import read_usage, reported_cost
 from wastewatch.sources.providers.reading import Reading
 from wastewatch.sources.providers.wire import Api, Wire
 
@@ -11,7 +11,7 @@ def read(wire: Wire) -> Reading:
     usage = read_usage(obj(body.get("usage")), wire.provider)
     usage.output_image_tokens = usage.output_image_tokens or usage.output_tokens or 0
     # No identity: asking again for the same picture is how one gets another.
-    return Reading(kind="other", usage=usage)
+    return Reading(kind="other", usage=usage, reported_cost_usd=reported_cost(obj(body.get("usage"))))
 
 
 API = Api("openai.images", r"(?:/deployments/(?P<model>[^/]+))?/images/(?:generations|edits)", read)

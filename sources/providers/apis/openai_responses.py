@@ -1,11 +1,12 @@
 """OpenAI's Responses API."""
 
+from collections import Counter
 from typing import Any
 
 from wastewatch.sources.history import read_each
-from wastewatch.sources.loose import Json, amount, obj, objects, string
+from wastewatch.sources.loose import Json, label, obj, objects, string
 from wastewatch.sources.providers.openai_content import pictures_in, read_message, text_in
-from wastewatch.sources.providers.openai_usage import read_usage
+from wastewatch.sources.providers.openai_usage import read_usage, reported_cost
 from wastewatch.sources.providers.reading import ChatMessage, Conversation, Reading, Reply, ToolOutput, ToolUse
 from wastewatch.sources.providers.wire import Api, Wire
 
@@ -18,6 +19,7 @@ _CLIENT_CALLS = (
     "apply_patch_call",
 )
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation")
+_BILLED_TOOLS = ("file_search_call", "image_generation_call", "x_search_call")
 
 
 def read(wire: Wire) -> Reading:
@@ -31,17 +33,37 @@ def read(wire: Wire) -> Reading:
         # The provider holds the history, so only its size shows that the same words are a later turn.
         identity["history_tokens"] = usage.input_tokens
     text = "".join(text_in(item.get("content"), "") for item in output if item.get("type") == "message")
+    fetches = label(wire.path.get("fetches"))
+    unfinished = body.get("status") in ("queued", "in_progress")
+    background = bool(body.get("background") or wire.request.get("background"))
+    if fetches:
+        # A response that was not made in the background was counted when it was made.
+        billed = "status" in body and wire.succeeded and not unfinished and body.get("background") is not False
+    else:
+        billed = not (background and unfinished)
     return Reading(
         id=body.get("id"),
         model=body.get("model"),
         error=body.get("error") or ("failed" if body.get("status") == "failed" else ""),
         usage=usage,
         service_tier=body.get("service_tier"),
-        reported_cost_usd=amount(obj(body.get("usage")).get("cost")),
+        reported_cost_usd=reported_cost(obj(body.get("usage"))),
         identity=identity,
         conversation=_conversation(wire.request) if wire.request else None,
         reply=Reply(text, [_use(item) for item in output if _is_client_call(item)]) if "output" in body else None,
+        fees=_fees(output),
+        background=background,
+        fetches=fetches,
+        billed=billed,
     )
+
+
+def _fees(output: list[Json]) -> dict[str, int]:
+    kinds = [string(item.get("type")) for item in output if item.get("status") != "failed"]
+    # Code runs in a container, and it is the container that is billed.
+    containers = {string(item.get("container_id")) for item in output if item.get("type") == "code_interpreter_call"}
+    tools = Counter(kind.removesuffix("_call") for kind in kinds if kind in _BILLED_TOOLS)
+    return {**tools, "code_interpreter": len(containers)}
 
 
 def _is_search(item: Json) -> bool:
@@ -95,4 +117,4 @@ def _from_stream(chunks: list[Json]) -> Json:
     return body | {"output": output, "error": body.get("error") or error}
 
 
-API = Api("openai.responses", r"/responses(?:/compact)?", read)
+API = Api("openai.responses", r"/responses(?:/compact|/(?P<fetches>resp_[\w=-]+|[0-9a-f-]{36})(?:/cancel)?)?", read)

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from tests.support.spend import HAIKU, M, claude, day
+from tests.support.spend import HAIKU, M, claude, day, table
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.event import ModelPass, Usage
 from wastewatch.settings import Settings
@@ -49,8 +49,8 @@ def test_a_fuller_import_still_replaces_a_repriced_row(account):
     assert account.total("cost_usd") == 3
 
 
-def costs(account, table):
-    query = f"SELECT * FROM {table} FINAL WHERE project = {{project:String}} ORDER BY model"
+def costs(account, name):
+    query = f"SELECT * FROM {name} FINAL WHERE project = {{project:String}} ORDER BY model"
     rows = account.database.query(query, {"project": account.project})
     return [(row["cost_usd"], *row.get("unpriced_fees", ())) for row in rows]
 
@@ -70,8 +70,18 @@ def test_the_providers_figure_stands_in_until_there_is_a_price(account):
     account.load("\n".join(["created_at,model,prompt_tokens,completion_tokens,total_cost", *rows]))
     account.store(*(replace(account.call(0, model, M), reported_cost_usd=7.25) for model in ("acme-9", HAIKU)))
     tables = ("stored_events", "stored_usage")
-    assert [costs(account, table) for table in tables] == [[(Decimal("7.25"),), (1,)]] * 2
+    assert [costs(account, name) for name in tables] == [[(Decimal("7.25"),), (1,)]] * 2
     assert reprice(account, []) == dict.fromkeys(["calls", "imports"], Repriced(2, 0, 0))
 
     assert reprice(account, only_unpriced=True) == dict.fromkeys(["calls", "imports"], Repriced(1, 1, 0, -5.25))
-    assert [costs(account, table) for table in tables] == [[(2,), (1,)]] * 2
+    assert [costs(account, name) for name in tables] == [[(2,), (1,)]] * 2
+
+
+def test_us_only_rows_cost_more_and_are_not_added_to_an_import_that_merged_them(account):
+    header = "usage_date_utc,model_version,usage_input_tokens_no_cache,usage_input_tokens_cache_write_5m,"
+    header += "usage_input_tokens_cache_write_1h,usage_input_tokens_cache_read,usage_output_tokens,"
+    rows = [(day(0), "claude-opus-4-6", M, 0, 0, 0, 0, geo) for geo in ("us", "global", "not_available")]
+    account.load(table(f"{header}ignored", *rows))
+    account.load(table(f"{header}inference_geo", *rows))
+    assert (account.total("cost_usd"), account.total()) == (Decimal("15.5"), 3 * M)
+    assert reprice(account, [])["imports"].changed == 0

@@ -110,3 +110,11 @@ def test_an_unknown_layout_is_told_what_it_has_and_needs():
         read("Usage in May", "date,model,input_token_count", "2026-05-04,m,1")
     with pytest.raises(ExportError, match=r"are: name, age\. OpenAI usage needs start_time.*OpenRouter usage needs"):
         read("name,age", "x,3")
+
+
+def test_openrouter_with_the_users_own_key_costs_its_fee_and_the_providers_bill():
+    header = "generation_id,created_at,model_permaslug,tokens_prompt,tokens_completion,cost_total,byok_usage_inference"
+    rows = read(
+        header, *(f"g,2026-05-04 10:00:00,acme/large,9,4,{cost}" for cost in ("0.02,0.4", ",0.4", "0.5,0", ","))
+    )
+    assert [row.reported_cost_usd for row in rows] == [Decimal("0.42"), Decimal("0.4"), Decimal("0.5"), None]
