@@ -1,8 +1,9 @@
 """The call log: JSON Lines of provider calls, checkpoints and lifecycle marks. See docs/call-log.md."""
 
 import codecs
+import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import IO, Any
 
 from msgspec import Struct
@@ -24,6 +25,7 @@ from wastewatch.sources.tags import read_tags
 MAX_LINE_BYTES = 32 * 2**20
 _TOO_LONG = f"the line is too long; the limit is {MAX_LINE_BYTES // 2**20} MB"
 _UTF16_STARTS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"{\0", b"\0{")
+_CR_LINE = re.compile(rb"(\r*+)([^\r\n]*+)")
 _FORMS = ("url", "checkpoint", "long_running", "end", "event")
 _COMMON = ("execution_id", "project", "id", "timestamp", "tags")
 
@@ -59,16 +61,36 @@ def numbered_lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, bytes] |
                 yield Rejected(name, number, "the file is UTF-16; save it as UTF-8")
                 return
             if len(line) > MAX_LINE_BYTES and not line.endswith(b"\n"):
-                yield Rejected(name, number, _TOO_LONG)
+                yield Rejected(name, number, _why_too_long(line))
                 while line and not line.endswith(b"\n"):
                     line = stream.readline(2**20)
             elif (line := line.removeprefix(codecs.BOM_UTF8)) and not line.isspace():
-                yield number, line
+                if line.find(b"\r", 0, -2) < 0:
+                    yield number, line
+                else:
+                    number = yield from _split_at_carriage_returns(line.rstrip(), number)
             number += 1
     except EOFError:
         yield Rejected(name, number, "the gzip data is cut short; the lines before this one were read")
     except (OSError, zlib.error) as error:
         yield Rejected(name, number, f"the rest cannot be read: {error}")
+
+
+def _split_at_carriage_returns(text: bytes, number: int) -> Generator[tuple[int, bytes], None, int]:
+    """Returns the number of the last line."""
+    for found in _CR_LINE.finditer(text):
+        number += len(found[1])
+        if found[2].strip():
+            yield number, found[2] + b"\n"
+    return number
+
+
+def _why_too_long(start: bytes) -> str:
+    if start.find(b"\r", 0, -1) >= 0:
+        return f"{_TOO_LONG}. The file's lines end in CR alone; save it with LF line ends"
+    if start.removeprefix(codecs.BOM_UTF8).startswith(b"["):
+        return f"{_TOO_LONG}. It is a JSON array; `jq -c '.[]'` gives each item a line"
+    return _TOO_LONG
 
 
 def read_line(line: bytes, settings: CaptureSettings, project: str | None = None) -> Event:
@@ -80,6 +102,8 @@ def read_line(line: bytes, settings: CaptureSettings, project: str | None = None
 
 def read_record(fields: dict[str, Any], settings: CaptureSettings, project: str | None = None) -> Event:
     """Like `read_line`, for a line that is parsed already."""
+    if isinstance(fields, list):
+        raise InvalidEventError("not a JSON object but a JSON array; a call log has one object on each line")
     if not isinstance(fields, dict):
         raise InvalidEventError("not a JSON object; a call log has one object on each line")
     forms = [form for form in _FORMS if fields.get(form) is not None]

@@ -14,10 +14,12 @@ from wastewatch.schemas.errors import SettingsError, WastewatchError
 if TYPE_CHECKING:
     from wastewatch.schemas.event import Event
     from wastewatch.sources.call_log import Rejected
+    from wastewatch.sources.notices import Notice, Notify
     from wastewatch.sources.settings import CaptureSettings
 
 _SHOWN_REJECTIONS = 20
-FILES_HELP = "Call logs (JSON Lines) or OTLP JSON, gzipped or not. `-` is standard input."
+_SHOWN_NOTICES = 5
+FILES_HELP = "Call logs (JSON Lines), OTLP JSON or Jaeger JSON, gzipped or not. `-` is standard input."
 
 Files = Annotated[list[Path], typer.Argument(metavar="FILE", help=FILES_HELP, show_default=False)]
 
@@ -29,28 +31,44 @@ def check_files(paths: Sequence[Path]) -> None:
             raise SettingsError(f"{path} {'is a folder; name the files in it' if path.is_dir() else 'does not exist'}")
 
 
-def read_inputs(paths: Sequence[Path], settings: "CaptureSettings") -> "Iterator[Event | Rejected]":
+def read_inputs(
+    paths: Sequence[Path], settings: "CaptureSettings", notices: "list[Notice] | None" = None
+) -> "Iterator[Event | Rejected]":
+    """Prints rejections as they come, and at the end the notices, which it also adds to `notices`."""
     from wastewatch.sources.call_log import Rejected
+    from wastewatch.sources.notices import Unfetched
 
-    rejections = 0
-    for item in _read(paths, settings):
+    notices = [] if notices is None else notices
+    rejections, unfetched = 0, Unfetched()
+    for path, item in _read(paths, settings, notices.append):
         if isinstance(item, Rejected):
             rejections += 1
             if rejections <= _SHOWN_REJECTIONS:
                 err.print(plain(f"{item.file}:{item.line}: {item.reason}"), style="red")
+        else:
+            unfetched.see(path, item)
         yield item
     if rejections > _SHOWN_REJECTIONS:
         err.print(f"... and {rejections - _SHOWN_REJECTIONS:,} more rejected lines", style="red")
+    notices += unfetched.notices()
+    for notice in notices[:_SHOWN_NOTICES]:
+        err.print(plain(f"{notice.file}{f':{notice.line}' if notice.line else ''}: {notice.text}"), style="yellow")
+    if len(notices) > _SHOWN_NOTICES:
+        err.print(
+            f"... and {len(notices) - _SHOWN_NOTICES:,} more notices of usage that is not counted", style="yellow"
+        )
 
 
-def _read(paths: Sequence[Path], settings: "CaptureSettings") -> "Iterator[Event | Rejected]":
+def _read(
+    paths: Sequence[Path], settings: "CaptureSettings", notify: "Notify"
+) -> "Iterator[tuple[str, Event | Rejected]]":
     from wastewatch.sources.files import read_file
 
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn(), TimeRemainingColumn())
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
         for path in paths:
             if str(path) == "-":
-                yield from read_file(sys.stdin.buffer, "-", settings)
+                yield from (("-", item) for item in read_file(sys.stdin.buffer, "-", settings, notify))
                 continue
             try:
                 file = path.open("rb")
@@ -59,8 +77,8 @@ def _read(paths: Sequence[Path], settings: "CaptureSettings") -> "Iterator[Event
             with file:
                 size = path.stat().st_size
                 task = progress.add_task(plain(path.name), total=size or None)
-                for count, item in enumerate(read_file(file, str(path), settings)):
+                for count, item in enumerate(read_file(file, str(path), settings, notify)):
                     if size and count % 100 == 0:
                         progress.update(task, completed=file.tell())
-                    yield item
+                    yield str(path), item
                 progress.remove_task(task)

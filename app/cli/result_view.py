@@ -94,6 +94,13 @@ def _print_totals(result: Result) -> None:
     )
     if unpriced := result.total("unpriced_calls"):
         out.print(f"Not in that cost: {_count(unpriced, 'unpriced call')}, with no usage or no known price.")
+    if fees := result.caveats.unpriced_fees:
+        named = ", ".join(f"{name} ({_count(calls, 'call')})" for name, calls in fees.most_common())
+        out.print(plain(f"Not in that cost, for want of a price: {named}."))
+    if reported := result.caveats.provider_priced_calls:
+        out.print(f"In that cost at the provider's own figure: {_count(reported, 'call')}.")
+    if result.notices:
+        out.print(f"Not in that cost: the usage in {_count(len(result.notices), 'notice')} above.", style="yellow")
     if result.rejected:
         out.print(f"Not read: {_count(len(result.rejected), 'rejected line')}.", style="red")
     if result.detections:

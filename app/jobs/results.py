@@ -1,11 +1,28 @@
 """What `scan` and `demo` found, in the one shape that both print."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
+from wastewatch.pricing.rates import Price
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
 from wastewatch.sources.call_log import Rejected
+from wastewatch.sources.notices import Notice
+
+
+@dataclass
+class Caveats:
+    """The calls whose cost is not wholly the registry's."""
+
+    unpriced_fees: Counter[str] = field(default_factory=Counter)
+    """For each fee that has no price, how many calls had it."""
+    provider_priced_calls: int = 0
+
+    def add(self, price: Price | None) -> None:
+        if price and (price.unpriced_fees or price.is_reported):
+            self.unpriced_fees.update(price.unpriced_fees)
+            self.provider_priced_calls += price.is_reported
 
 
 @dataclass
@@ -14,6 +31,8 @@ class Result:
     detections: list[Detection]
     """The latest revision of each."""
     rejected: list[Rejected]
+    caveats: Caveats = field(default_factory=Caveats)
+    notices: list[Notice] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.executions.sort(key=lambda row: (row["project"], row["execution_id"]))
@@ -26,8 +45,14 @@ class Result:
         return any(SEVERITY_RANK[found.severity] >= SEVERITY_RANK[severity] for found in self.detections)
 
     def as_json(self) -> dict[str, Any]:
+        remarks = {
+            "unpriced_fees": dict(sorted(self.caveats.unpriced_fees.items())),
+            "provider_priced_calls": self.caveats.provider_priced_calls,
+            "notices": self.notices,
+        }
         return {
             **{column: _tidy(self.total(column)) for column in ("calls", "cost_usd", "wasted_usd", "unpriced_calls")},
+            **{key: value for key, value in remarks.items() if value},
             "rejected": self.rejected,
             "executions": [{key: _tidy(value) for key, value in row.items()} for row in self.executions],
             "detections": [{key: _tidy(value) for key, value in d.as_result().items()} for d in self.detections],

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from wastewatch.jobs.results import Result
+from wastewatch.jobs.results import Caveats, Result
 from wastewatch.pricing.pricer import Price
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.event import Event
@@ -29,7 +29,7 @@ def scan(items: Iterable[Event | Rejected], settings: EngineSettings) -> Result:
     engine = Engine(settings)
     rows: dict[Key, dict[str, Any]] = {}
     detections: dict[str, Detection] = {}
-    rejected = []
+    rejected, caveats = [], Caveats()
 
     def keep(published: list[Detection]) -> None:
         for detection in published:
@@ -48,12 +48,13 @@ def scan(items: Iterable[Event | Rejected], settings: EngineSettings) -> Result:
             price = engine.pricer.price(event) if event.is_call else None
             if event.is_call:
                 _add_call(row, event, price)
+                caveats.add(price)
             keep(engine.apply_new(scratch.state(key), event, price))
         for key in rows:
             keep(engine.flush(scratch.state(key)))
     for found in detections.values():
         rows[found.project, found.execution_id or ""]["wasted_usd"] += found.wasted_usd
-    return Result(list(rows.values()), list(detections.values()), rejected)
+    return Result(list(rows.values()), list(detections.values()), rejected, caveats)
 
 
 def _new_row(project: str, execution_id: str) -> dict[str, Any]:

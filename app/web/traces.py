@@ -1,5 +1,8 @@
 """`POST /v1/traces`: OTLP/HTTP, which answers in the encoding of the request."""
 
+import itertools
+import logging
+
 from aiohttp import web
 from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
@@ -7,6 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
+from wastewatch.sources.notices import Notice
 from wastewatch.sources.otlp import read_traces
 from wastewatch.web.access import authorize
 from wastewatch.web.api import json_reply
@@ -16,6 +20,9 @@ from wastewatch.web.refusal import RefusalError
 PATH = "/v1/traces"
 _PROTOBUF = "application/x-protobuf"
 _REASONS_SHOWN = 5
+
+log = logging.getLogger(__name__)
+_exports_with_notices = itertools.count(1)
 
 routes = web.RouteTableDef()
 
@@ -27,13 +34,20 @@ async def post_traces(request: web.Request) -> web.Response:
     if request.content_type not in (_PROTOBUF, "application/json"):
         raise RefusalError(415, f"Content-Type must be {_PROTOBUF} or application/json")
     protobuf = request.content_type == _PROTOBUF
+    notices: list[Notice] = []
     async with parts.intake.body(request) as body:
         _, rejected = await parts.ingestion.take(
-            lambda: read_traces(body, protobuf=protobuf, settings=parts.settings, project=project)
+            lambda: read_traces(
+                body, protobuf=protobuf, settings=parts.settings, project=project, notify=notices.append
+            )
         )
     answer = ExportTraceServiceResponse()
-    if rejected:
-        reasons = list(dict.fromkeys(item.reason for item in rejected))
+    # Many exporters ignore the answer, so the log tells of it too, ever more rarely.
+    if notices and (number := next(_exports_with_notices)).bit_count() == 1:
+        log.warning("%s (exports like this so far: %d)", notices[0].text, number)
+    if rejected or notices:
+        # With no rejected spans, OTLP takes the message as a warning.
+        reasons = list(dict.fromkeys([*(item.reason for item in rejected), *(notice.text for notice in notices)]))
         answer.partial_success.rejected_spans = len(rejected)
         answer.partial_success.error_message = "; ".join(reasons[:_REASONS_SHOWN])
     if protobuf:

@@ -10,14 +10,15 @@ from wastewatch.schemas.event import MAX_NAME_CHARS, Event, Input, Kind
 from wastewatch.schemas.timestamps import parse_timestamp
 from wastewatch.sources.json_text import parse_if_json
 from wastewatch.sources.loose import Json, amount, count, label, obj, string
+from wastewatch.sources.otlp.billing import read_billing
 from wastewatch.sources.otlp.bodies import read_bodies
 from wastewatch.sources.otlp.content import REDACTED, find_content, indexed
 from wastewatch.sources.otlp.messages import read_conversation, read_reply
 from wastewatch.sources.otlp.model_spans import REQUESTED_MODEL, SERVED_MODEL
 from wastewatch.sources.otlp.spans import Span
-from wastewatch.sources.otlp.usage import read_usage
-from wastewatch.sources.providers.events import complete, error_code
-from wastewatch.sources.providers.hosts import provider_at
+from wastewatch.sources.providers.events import complete, error_code, from_cache
+from wastewatch.sources.providers.gateways import CACHE_HEADERS, is_cache_hit
+from wastewatch.sources.providers.hosts import provider_at, region_at
 from wastewatch.sources.providers.inputs import embedded, embedding_options, reranked
 from wastewatch.sources.providers.reading import Reading
 from wastewatch.sources.providers.wire import without_metadata
@@ -53,7 +54,6 @@ _PROVIDERS = {
     "moonshot": "moonshotai",
 }
 _FINISH = ("gen_ai.response.finish_reasons", "llm.finish_reason", "gen_ai.completion.0.finish_reason")
-_TIER = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
 
 
 def read_span(span: Span, kind: Kind, settings: CaptureSettings, project: str | None) -> Event:
@@ -67,10 +67,14 @@ def read_span(span: Span, kind: Kind, settings: CaptureSettings, project: str | 
     provider = _provider(span)
     reading = _read(span, kind, parameters)
     if kind == "chat" and (whole := read_bodies(span, provider)):
-        reading = replace(whole, usage=reading.usage or whole.usage, model=reading.model or whole.model)
+        reading = replace(whole, model=reading.model or whole.model)
+    reading = read_billing(span, reading, parameters, provider)
+    if is_cache_hit({name: span.attributes.get(f"http.response.header.{name}") for name in CACHE_HEADERS}):
+        reading = from_cache(reading)
     raised = next((fields.get("exception.type") for name, fields in span.events if name == "exception"), None)
     failure = span.first("error.type") or (span.failed and (raised or "error"))
     status = count(span.attributes, "http.response.status_code", "http.status_code") or (0 if failure else 200)
+    model = label(span.first(*REQUESTED_MODEL) or parameters.get("model") or reading.model)
     event = Event(
         execution_id=_named(context, *_EXECUTION) or span.trace_id,
         project=project or _named(context, "wastewatch.project") or "default",
@@ -79,7 +83,8 @@ def read_span(span: Span, kind: Kind, settings: CaptureSettings, project: str | 
         tags=_tags(context),
         provider=provider,
         api="otlp.openinference" if span.first("openinference.span.kind") else "otlp.gen_ai",
-        model=label(span.first(*REQUESTED_MODEL) or parameters.get("model") or reading.model),
+        model=model,
+        region=region_at(_host(span), model),
         status=status,
         error=error_code(failure, status),
         duration_seconds=amount(round(span.end - span.start, 6)),
@@ -89,13 +94,7 @@ def read_span(span: Span, kind: Kind, settings: CaptureSettings, project: str | 
 
 
 def _read(span: Span, kind: Kind, parameters: Json) -> Reading:
-    reading = Reading(
-        kind=kind,
-        model=span.first(*SERVED_MODEL),
-        usage=read_usage(span.attributes, generates=kind == "chat"),
-        service_tier=span.first(*_TIER),
-        reported_cost_usd=amount(span.first("llm.cost.total", "gen_ai.usage.cost")),
-    )
+    reading = Reading(kind=kind, model=span.first(*SERVED_MODEL))
     prefix = "gen_ai.request."
     asked = {key.removeprefix(prefix): value for key, value in span.attributes.items() if key.startswith(prefix)}
     options = without_metadata(parameters | asked)
@@ -142,11 +141,14 @@ def _tags(attributes: Json) -> dict[str, str]:
 
 def _provider(span: Span) -> str:
     """The host comes first: an instrumentation names the SDK's maker even when the SDK calls someone else."""
-    address = string(span.first("server.address", "gen_ai.openai.api_base"))
-    host = re.split(r"[/:]", address.rpartition("//")[2])[0].lower()
     named = string(span.first("gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system"))
     name = label(named.lower().partition(".")[0])
-    return provider_at(host) or _PROVIDERS.get(name, name)
+    return provider_at(_host(span)) or _PROVIDERS.get(name, name)
+
+
+def _host(span: Span) -> str:
+    address = string(span.first("server.address", "gen_ai.openai.api_base"))
+    return re.split(r"[/:]", address.rpartition("//")[2])[0].lower()
 
 
 def _answered(span: Span) -> bool | None:

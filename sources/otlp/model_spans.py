@@ -1,18 +1,21 @@
 """Which spans are calls to a model, so that each call counts once."""
 
+import re
 import threading
 from collections import OrderedDict
 
 from wastewatch.schemas.event import Kind
 from wastewatch.sources.loose import string
 from wastewatch.sources.otlp.spans import Span
-from wastewatch.sources.otlp.usage import read_usage
+from wastewatch.sources.otlp.totals import UsageTree, span_key
+from wastewatch.sources.otlp.usage import mentions_usage, read_usage
 
 REQUESTED_MODEL = ("gen_ai.request.model", "llm.request.model_name", "ai.model.id")
 SERVED_MODEL = (
     "gen_ai.response.model",
     "llm.response.model_name",
     "llm.model_name",
+    "ai.response.model",
     "embedding.model_name",
     "reranker.model_name",
 )
@@ -26,6 +29,7 @@ _KINDS: dict[str, Kind] = {
 }
 _NOT_A_MODEL = ("traceloop.span.kind", "gen_ai.tool.name")
 _NOT_A_MODEL_NAMES = ("invoke_agent", "create_agent", "invoke_workflow", "execute_tool")
+_MANY_CALLS = re.compile(r"agent|workflow|chain|tool|task|session|retriev|guardrail|evaluat")
 _MAX_STEPS_UP = 16
 
 
@@ -39,6 +43,16 @@ def kind_of(span: Span) -> Kind | None:
         return "chat" if span.first(*REQUESTED_MODEL, *SERVED_MODEL) else None
     names_a_model = span.first(*REQUESTED_MODEL, *SERVED_MODEL, "llm.invocation_parameters")
     return kind if kind and (names_a_model or _has_usage(span, kind)) else None
+
+
+def _likely_kind(span: Span) -> Kind | None:
+    """For an operation that the conventions do not name. It holds only if no span below this one has usage."""
+    operation = _operation(span)
+    if not operation or _MANY_CALLS.search(operation) or span.first("ai.operationId", *_NOT_A_MODEL):
+        return None
+    if not span.first(*REQUESTED_MODEL, *SERVED_MODEL):
+        return None
+    return "embedding" if "embed" in operation else "rerank" if "rerank" in operation else "chat"
 
 
 def _operation(span: Span) -> str:
@@ -60,11 +74,24 @@ class Wrappers:
         self._size = size
         self._parents: OrderedDict[int, None] = OrderedDict()
         self._lock = threading.Lock()
+        self._tree = UsageTree(size)
+
+    def repeats_others(self, key: int) -> bool:
+        """Whether usage has been seen below the span with this `span_key`."""
+        return self._tree.has_usage_below(key)
 
     def calls_among(self, spans: list[Span], project: str | None) -> list[tuple[Span, Kind]]:
         """The model spans that stand for a call of their own."""
+        return self.sort_out(spans, project)[0]
+
+    def sort_out(self, spans: list[Span], project: str | None) -> tuple[list[tuple[Span, Kind]], list[Span]]:
+        """Those spans, and the others whose usage is in no span below them."""
+        with_usage = [span for span in spans if mentions_usage(span.attributes)]
+        self._tree.add(spans, with_usage, project)
+        alone = [span for span in with_usage if not (kind_of(span) or self.repeats_others(span_key(span, project)))]
         by_id = {(span.trace_id, span.span_id): span for span in spans}
         models = [(span, kind, _has_usage(span, kind)) for span in spans if (kind := kind_of(span))]
+        models += [(span, kind, _has_usage(span, kind)) for span in alone if (kind := _likely_kind(span))]
         parents = {
             hash((project, span.trace_id, parent_id, kind, has_usage))
             for span, kind, has_usage in models
@@ -81,7 +108,7 @@ class Wrappers:
             self._parents.update(dict.fromkeys(parents))
             while len(self._parents) > self._size:
                 self._parents.popitem(last=False)
-        return calls
+        return calls, [span for span in alone if not _likely_kind(span)]
 
 
 def _wrapping(span: Span, by_id: dict[tuple[str, str], Span]) -> list[str]:

@@ -51,24 +51,35 @@ def from_protobuf(body: bytes) -> list[Span]:
         request = ExportTraceServiceRequest.FromString(body)
     except DecodeError:
         raise InvalidEventError("not an OTLP trace export in protobuf") from None
-    return _limited(_protobuf_spans(request))
+    return limited(_protobuf_spans(request))
 
 
 def from_json(document: Any) -> list[Span]:
     """Raises InvalidEventError."""
-    if not isinstance(document, dict) or (document and not isinstance(_field(document, "resourceSpans"), list)):
+    if not isinstance(document, dict) or (document and not isinstance(_groups(document), list)):
         raise InvalidEventError("not an OTLP trace export: it needs a resourceSpans array")
-    return _limited(_json_spans(document))
+    return limited(_json_spans(document))
 
 
-def _limited(spans: Iterator[Span]) -> list[Span]:
+def is_otlp(document: Json) -> bool:
+    return _groups(document) is not None
+
+
+def _groups(document: Json) -> Any:
+    """Tempo calls them batches, and its API and Jaeger's put the export inside another object."""
+    export = obj(document.get("trace") or document.get("result"))
+    places = (_field(document, "resourceSpans"), document.get("batches"), _field(export, "resourceSpans"))
+    return next((found for found in places if found is not None), None)
+
+
+def limited(spans: Iterator[Span]) -> list[Span]:
     found = list(islice(spans, MAX_SPANS + 1))
     if len(found) > MAX_SPANS:
         raise InvalidEventError(f"the export has too many spans; the limit is {MAX_SPANS:,}")
     return found
 
 
-def _resource(attributes: Json) -> Json:
+def checked_resource(attributes: Json) -> Json:
     """Every span reads all of its resource's attributes."""
     if len(attributes) > MAX_RESOURCE_ATTRIBUTES:
         raise InvalidEventError(f"a resource has too many attributes; the limit is {MAX_RESOURCE_ATTRIBUTES}")
@@ -77,7 +88,7 @@ def _resource(attributes: Json) -> Json:
 
 def _protobuf_spans(request: Any) -> Iterator[Span]:
     for group in request.resource_spans:
-        resource = _resource(_protobuf_pairs(group.resource.attributes))
+        resource = checked_resource(_protobuf_pairs(group.resource.attributes))
         for span in (span for scope in group.scope_spans for span in scope.spans):
             yield Span(
                 trace_id=span.trace_id.hex(),
@@ -110,9 +121,10 @@ def _protobuf_value(value: Any) -> Any:
 
 
 def _json_spans(document: Json) -> Iterator[Span]:
-    for group in objects(_field(document, "resourceSpans")):
-        resource = _resource(_json_pairs(obj(group.get("resource")).get("attributes")))
-        for span in (span for scope in objects(_field(group, "scopeSpans")) for span in objects(scope.get("spans"))):
+    for group in objects(_groups(document)):
+        resource = checked_resource(_json_pairs(obj(group.get("resource")).get("attributes")))
+        scopes = _field(group, "scopeSpans") or _field(group, "instrumentationLibrarySpans")
+        for span in (span for scope in objects(scopes) for span in objects(scope.get("spans"))):
             dropped = [amount(_field(span, key)) for key in ("droppedAttributesCount", "droppedEventsCount")]
             yield Span(
                 trace_id=_hex(_field(span, "traceId")),

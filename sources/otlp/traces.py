@@ -1,11 +1,12 @@
 """An OTLP export request as events."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
 from wastewatch.sources.call_log import Rejected
 from wastewatch.sources.json_text import parse_json
+from wastewatch.sources.notices import Notice, Notify
 from wastewatch.sources.otlp.calls import read_span
 from wastewatch.sources.otlp.model_spans import Wrappers
 from wastewatch.sources.otlp.spans import Span, from_json, from_protobuf
@@ -15,14 +16,16 @@ _received = Wrappers()
 
 
 def read_traces(
-    body: bytes, *, protobuf: bool, settings: CaptureSettings, project: str | None = None
+    body: bytes, *, protobuf: bool, settings: CaptureSettings, project: str | None = None, notify: Notify | None = None
 ) -> Iterator[Event | Rejected]:
     """An event for each model call, oldest first. A given project overrides the spans'.
 
+    `notify` hears of usage that is not counted.
     Raises InvalidEventError, at the call, if the body as a whole is unreadable.
     """
     spans = from_protobuf(body) if protobuf else from_json(parse_json(body))
-    return read_spans(spans, _received, settings, project)
+    passed_over = (lambda span: notify(Notice("traces", 1, not_counted(span)))) if notify else None
+    return read_spans(spans, _received, settings, project, passed_over=passed_over)
 
 
 def read_spans(
@@ -31,10 +34,22 @@ def read_spans(
     settings: CaptureSettings,
     project: str | None = None,
     place: tuple[str, int] = ("traces", 1),
+    passed_over: Callable[[Span], object] | None = None,
 ) -> Iterator[Event | Rejected]:
-    """`place` is the file and line that a rejection names."""
-    for span, kind in sorted(wrappers.calls_among(spans, project), key=lambda call: call[0].start):
+    """`place` is the file and line that a rejection names. `passed_over` gets each span whose usage is not counted."""
+    calls, uncounted = wrappers.sort_out(spans, project)
+    if passed_over:
+        for span in uncounted:
+            passed_over(span)
+    for span, kind in sorted(calls, key=lambda call: call[0].start):
         try:
             yield read_span(span, kind, settings, project)
         except InvalidEventError as error:
             yield Rejected(*place, f"span {span.span_id[:32]!r}: {error}")
+
+
+def not_counted(span: Span) -> str:
+    return (
+        f"span {span.span_id[:32]!r} has usage that is not counted: it is not a call to a named model, and no span "
+        "below it has usage. Instrument the model's client too"
+    )

@@ -1,43 +1,54 @@
 """A span's token counts. Of several names for one count, the first that is present is taken."""
 
-from wastewatch.schemas.event import Usage
-from wastewatch.sources.loose import Json, count
+import re
 
+from wastewatch.schemas.event import Usage
+from wastewatch.sources.loose import Json, amount, count, part
+
+
+def _gen_ai(*names: str) -> tuple[str, ...]:
+    return tuple(f"gen_ai.usage.{name}" for name in names)
+
+
+COST = ("llm.cost.total", *_gen_ai("cost", "total_cost"))
 _INPUT = (
-    "gen_ai.usage.input_tokens",
-    "gen_ai.usage.prompt_tokens",
+    *_gen_ai("input_tokens", "prompt_tokens"),
     "llm.token_count.prompt",
     "ai.usage.inputTokens",
     "ai.usage.promptTokens",
 )
 _OUTPUT = (
-    "gen_ai.usage.output_tokens",
-    "gen_ai.usage.completion_tokens",
+    *_gen_ai("output_tokens", "completion_tokens"),
     "llm.token_count.completion",
     "ai.usage.outputTokens",
     "ai.usage.completionTokens",
 )
-_TOTAL = ("gen_ai.usage.total_tokens", "llm.usage.total_tokens", "llm.token_count.total", "ai.usage.tokens")
+_TOTAL = (
+    *("gen_ai.usage.total_tokens", "llm.usage.total_tokens", "llm.token_count.total"),
+    *("ai.usage.tokens", "ai.usage.totalTokens"),
+)
 _PARTS = {
     "cache_read_tokens": (
-        "gen_ai.usage.cache_read.input_tokens",
-        "gen_ai.usage.cache_read_input_tokens",
-        "gen_ai.usage.input_tokens.cached",
-        "gen_ai.usage.details.cache_read_tokens",
+        *_gen_ai("cache_read.input_tokens", "cache_read_input_tokens", "cache_read_tokens", "input_tokens.cached"),
+        *_gen_ai("cached_input_tokens", "cached_tokens", "details.cache_read_tokens"),
+        *_gen_ai("details.cache_read_input_tokens", "details.cached_content_tokens"),
         "llm.token_count.prompt_details.cache_read",
+        "ai.usage.inputTokenDetails.cacheReadTokens",
         "ai.usage.cachedInputTokens",
     ),
     "cache_write_tokens": (
-        "gen_ai.usage.cache_write.input_tokens",
-        "gen_ai.usage.cache_creation.input_tokens",
-        "gen_ai.usage.cache_creation_input_tokens",
-        "gen_ai.usage.details.cache_write_tokens",
+        *_gen_ai("cache_write.input_tokens", "cache_write_input_tokens", "cache_write_tokens"),
+        *_gen_ai("cache_creation.input_tokens", "cache_creation_input_tokens", "cache_creation_tokens"),
+        *_gen_ai("input_tokens.cache_write", "details.cache_write_tokens", "details.cache_creation_input_tokens"),
         "llm.token_count.prompt_details.cache_write",
+        "ai.usage.inputTokenDetails.cacheWriteTokens",
     ),
     "reasoning_tokens": (
-        "gen_ai.usage.reasoning.output_tokens",
-        "gen_ai.usage.reasoning_tokens",
+        *_gen_ai("reasoning.output_tokens", "reasoning_tokens", "output_tokens.reasoning"),
+        *_gen_ai("details.reasoning_tokens", "details.thinking_tokens", "details.thoughts_tokens"),
+        "llm.usage.reasoning_tokens",
         "llm.token_count.completion_details.reasoning",
+        "ai.usage.outputTokenDetails.reasoningTokens",
         "ai.usage.reasoningTokens",
     ),
     "input_audio_tokens": ("gen_ai.usage.audio.input_tokens", "llm.token_count.prompt_details.audio"),
@@ -45,7 +56,15 @@ _PARTS = {
     "output_audio_tokens": ("gen_ai.usage.audio.output_tokens", "llm.token_count.completion_details.audio"),
     "input_image_tokens": ("gen_ai.usage.image.input_tokens",),
     "output_image_tokens": ("gen_ai.usage.image.output_tokens",),
+    "web_searches": _gen_ai("server_tool_use.web_search_requests", "details.web_search_requests"),
 }
+_FRESH_INPUT = "ai.usage.inputTokenDetails.noCacheTokens"
+_CACHE_OUTSIDE_INPUT = re.compile(r"claude|anthropic|nova", re.IGNORECASE)
+
+
+def mentions_usage(attributes: Json) -> bool:
+    """Whether a span of any kind says that tokens or dollars were spent."""
+    return any(amount(attributes[key]) for key in (*_INPUT, *_OUTPUT, *_TOTAL, *COST) if key in attributes)
 
 
 def read_usage(attributes: Json, *, generates: bool) -> Usage | None:
@@ -58,9 +77,32 @@ def read_usage(attributes: Json, *, generates: bool) -> Usage | None:
     parts = {field: count(attributes, *names) or 0 for field, names in _PARTS.items()}
     usage = Usage(input_tokens=sent, output_tokens=made, **parts)
     cached = usage.cache_read_tokens + usage.cache_write_tokens
-    # A part cannot exceed its whole, so such an instrumentation left the part out.
-    if sent is not None and cached > sent:
+    beyond = part(attributes, *_TOTAL) - (sent or 0) - (made or 0)
+    # The instrumentation left a part out if it exceeds its whole, or if it is what the total has beyond the rest.
+    if sent is not None and (cached > sent or cached == beyond or count(attributes, _FRESH_INPUT) == sent):
         usage.input_tokens = sent + cached
-    if made is not None and usage.reasoning_tokens > made:
+    elif sent is not None and usage.cache_write_tokens == beyond:
+        usage.input_tokens = sent + beyond
+    if made is not None and (usage.reasoning_tokens > made or usage.reasoning_tokens == beyond != cached):
         usage.output_tokens = made + usage.reasoning_tokens
     return usage
+
+
+def settle_total(usage: Usage, attributes: Json, model: str) -> int:
+    """Adds to the usage what only the span's total holds. Returns how many tokens it could not place."""
+    if usage.input_tokens is None or usage.output_tokens is None:
+        return 0
+    beyond = max(part(attributes, *_TOTAL) - usage.input_tokens - usage.output_tokens, 0)
+    if not beyond or _CACHE_OUTSIDE_INPUT.search(model):
+        # These models' output includes their thinking, so the rest is cache reads or writes, which differ in price.
+        return beyond
+    if count(attributes, *_PARTS["reasoning_tokens"]) is None:
+        usage.output_tokens += beyond
+        usage.reasoning_tokens = beyond
+        return 0
+    if usage.reasoning_tokens <= beyond and usage.output_tokens == count(attributes, *_OUTPUT):
+        usage.output_tokens += usage.reasoning_tokens
+        beyond -= usage.reasoning_tokens
+    # Gemini counts what its tools put into the prompt apart from the prompt.
+    usage.input_tokens += beyond
+    return 0

@@ -61,3 +61,22 @@ def test_more_live_executions_than_fit_in_memory_give_the_same_result(monkeypatc
     monkeypatch.setattr(scanning, "_STATES_IN_MEMORY", 2)
     assert scanning.scan(events, EngineSettings()) == expected
     assert len(expected.detections) == 10
+
+
+def test_what_the_cost_leaves_out_or_takes_from_the_provider_is_said(call_log):
+    remarks = {"unpriced_fees", "provider_priced_calls", "notices"}
+    assert remarks.isdisjoint(json.loads(wastewatch("scan", call_log, "--json").stdout))
+    usage = {"input_tokens": 1000, "output_tokens": 0}
+    lines = [
+        {"event": {"model": "gpt-4o", "usage": usage, "fees": {"code_interpreter": 1}}},
+        {"event": {"model": "acme-9", "usage": usage, "reported_cost_usd": 2}},
+        {"url": "/v1/responses", "response": {"id": "resp_1", "status": "queued", "background": True}},
+    ]
+    call_log.write_text("".join(json.dumps({"execution_id": "run", "timestamp": 1} | line) + "\n" for line in lines))
+    done = wastewatch("scan", call_log.name, "--json")
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["cost_usd"], len(result["notices"])) == (0, 2.0025, 1)
+    assert (result["unpriced_fees"], result["provider_priced_calls"]) == ({"code_interpreter": 1}, 1)
+    assert done.stderr.startswith("calls.jsonl: background response 'resp_1' is not counted")
+    shown = wastewatch("scan", call_log).stdout
+    assert all(words in shown for words in ("code_interpreter (1 call)", "own figure: 1 call", "in 1 notice"))

@@ -141,7 +141,7 @@ def test_broken_lines_are_reported_and_the_rest_is_read():
     assert (type(first), last) == (Event, first)
     assert rejected == [
         Rejected("calls.jsonl", 3, "not valid JSON: invalid character (byte 61)"),
-        Rejected("calls.jsonl", 4, "not a JSON object; a call log has one object on each line"),
+        Rejected("calls.jsonl", 4, "not a JSON object but a JSON array; a call log has one object on each line"),
         Rejected("calls.jsonl", 5, "not UTF-8 text; save the file as UTF-8"),
     ]
 

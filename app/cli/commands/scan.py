@@ -22,10 +22,13 @@ def scan(
     from wastewatch.cli.result_view import show
     from wastewatch.jobs import scanning
     from wastewatch.settings import load_settings
+    from wastewatch.sources.notices import Notice
 
     check_files(files)
     settings = load_settings(config)
-    result = scanning.scan(read_inputs(files, settings), settings)
+    notices: list[Notice] = []
+    result = scanning.scan(read_inputs(files, settings, notices), settings)
+    result.notices = notices
     show(result, as_json)
     if result.rejected or (fail_on and result.reaches(fail_on)):
         raise typer.Exit(1)

@@ -9,6 +9,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from tests.app.web.serving import bearer
+from tests.sources.span_samples import USAGE, span
+from tests.sources.span_samples import export as export_of
 
 JSON, PROTOBUF = {"Content-Type": "application/json"}, {"Content-Type": "application/x-protobuf"}
 WRITE = bearer("support-write")
@@ -50,3 +52,10 @@ def test_a_refusal_is_in_the_encoding_of_the_request_and_names_the_limit(site):
         protobuf = headers.items() >= PROTOBUF.items()
         message = ExportTracePartialSuccess.FromString(reply.body).error_message if protobuf else reply.json["message"]
         assert (reply.status, reason in message) == (status, True), message
+
+
+def test_usage_that_is_not_counted_is_a_warning_with_no_rejected_span(site):
+    agent = span(USAGE | {"gen_ai.operation.name": "invoke_agent"}, trace="cd" * 16)
+    reply = site.guarded.post("/v1/traces", json.dumps(export_of(agent)), JSON | WRITE)
+    assert (reply.status, [*reply.json["partialSuccess"]]) == (200, ["errorMessage"])
+    assert "has usage that is not counted" in reply.json["partialSuccess"]["errorMessage"]
