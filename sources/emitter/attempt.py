@@ -64,11 +64,13 @@ class HttpAttempt:
         "_url",
         "envelope",
         "request",
+        "response_headers",
     )
 
     def __init__(self, envelope: Envelope, url: str, request: bytes, done: Callable[["HttpAttempt"], None]) -> None:
         self.envelope = envelope
         self.request: bytes | StreamedBody = request
+        self.response_headers: dict[str, str] = {}
         self._url = url
         self._done = [done]
         self._started = time.perf_counter()
@@ -124,6 +126,7 @@ class HttpAttempt:
             response=(self._decode(reply) if self._decode else reply) if reply else None,
             error=self._error,
             duration_seconds=self._duration,
+            response_headers=self.response_headers,
         )
         return read_exchange(exchange, settings)
 

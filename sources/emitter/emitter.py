@@ -19,10 +19,10 @@ from wastewatch.sources.emitter.context import innermost
 from wastewatch.sources.emitter.destinations import open_destination
 from wastewatch.sources.emitter.grouping import Grouping, current_lane
 from wastewatch.sources.emitter.guard import Guard, Handler, WasteDetected
-from wastewatch.sources.emitter.raw_events import Envelope, RawEvent
+from wastewatch.sources.emitter.raw_events import UNGROUPED, Envelope, RawEvent
 from wastewatch.sources.emitter.scope import Scope
 from wastewatch.sources.emitter.settings import WatchSettings
-from wastewatch.sources.providers import is_known
+from wastewatch.sources.providers import is_fetch, is_known
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class _Background:
 
     def _read(self, raw: RawEvent) -> Event:
         event = raw.read(self._settings)
-        if not raw.envelope.execution_id:
+        if event.execution_id == UNGROUPED:
             event.execution_id = self._grouping.execution_of(event, raw.envelope.lane)
             if self.guard and self._handlers:
                 self.guard.follow(event.execution_id, event.timestamp)
@@ -85,7 +85,7 @@ class Emitter:
         return Envelope(self.project, execution.id, execution.tags, time.time(), 0)
 
     def begin(self, url: str, body: bytes, refusal: type[WasteDetected] = WasteDetected) -> HttpAttempt | None:
-        """Call just before a POST is sent. None if it is not a provider call. Raises `refusal` if it is blocked."""
+        """Call just before a request is sent. None if it is not a provider call. Raises `refusal` if it is blocked."""
         if not is_known(url):
             return None
         execution = self.current_execution()
@@ -159,7 +159,8 @@ class Emitter:
     def _open(self, execution: Scope | None, url: str, body: bytes, refusal: type[WasteDetected]) -> HttpAttempt | None:
         if self.closed or (background := self._running()) is None:
             return None
-        if execution:
+        # Fetching or cancelling what is paid for already costs nothing more.
+        if execution and not is_fetch(url):
             self.refuse_if_blocked(execution, refusal)
         attempt = HttpAttempt(self.envelope(execution), url, body, partial(self._finished, background, execution))
         background.open_attempts.add(attempt)

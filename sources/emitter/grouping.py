@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary
 from msgspec import Struct
 
 from wastewatch.schemas.event import Event
+from wastewatch.sources.providers.background import started_by
 
 IDLE_SECONDS = 300
 MAX_LINKS = 20_000
@@ -49,7 +50,9 @@ class Grouping:
 
     def execution_of(self, event: Event, lane: int) -> str:
         subjects = frozenset([event.prompt.hash if event.prompt else "", *(i.hash for i in event.images)]) - {""}
-        run = self._continued(event) or self._same_work(event, lane, subjects)
+        run = (
+            self._links.get(("response", event.id)) or self._continued(event) or self._same_work(event, lane, subjects)
+        )
         run = run or _Run(f"auto-{uuid.uuid4().hex[:16]}", event.timestamp)
         run.last_time = max(run.last_time, event.timestamp)
         if event.kind == "chat":
@@ -58,6 +61,8 @@ class Grouping:
         links: list[Hashable] = [lane, *(("tool", call.id) for call in event.tool_calls if call.id)]
         if event.request_hash and not event.succeeded:
             links.append(("failed", event.request_hash))
+        if response_id := started_by(event) or (event.api == "openai.responses" and event.id):
+            links.append(("response", response_id))
         for link in links:
             self._links[link] = run
             self._links.move_to_end(link)

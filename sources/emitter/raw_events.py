@@ -13,6 +13,8 @@ from wastewatch.sources.json_text import parse_json
 from wastewatch.sources.providers import Exchange, read_exchange
 from wastewatch.sources.settings import CaptureSettings
 
+UNGROUPED = "(not grouped yet)"
+
 
 class Envelope(NamedTuple):
     project: str
@@ -26,7 +28,7 @@ class Envelope(NamedTuple):
     def fields(self) -> dict[str, Any]:
         return {
             "project": self.project,
-            "execution_id": self.execution_id or "none",
+            "execution_id": self.execution_id or UNGROUPED,
             # Not the provider's id: gateways that cache, and some local servers, give two calls the same one.
             "id": uuid.uuid4().hex,
             "timestamp": self.timestamp,

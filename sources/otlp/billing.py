@@ -79,7 +79,7 @@ def _reply(span: Span, metadata: dict[str, Json], request: Json, provider: str) 
         api, body = gemini.API, _camel_case(dumped | {"candidates": grounding}) if "usage_metadata" in body else body
     else:
         return Reading()
-    asked = {key: request[key] for key in ("model", "plugins", "tools") if key in request}
+    asked: Json = {key: request[key] for key in ("model", "plugins", "tools") if key in request}
     return api.read(Wire(provider=provider, path={}, query={}, request=asked, body=body, chunks=[], succeeded=True))
 
 

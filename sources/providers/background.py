@@ -33,6 +33,10 @@ def remember(response_id: str, event: Event) -> None:
             _requests.popitem(last=False)
 
 
+def was_started(response_id: str, event: Event) -> bool:
+    return (event.project, response_id) in _requests
+
+
 def as_fetched(response_id: str, event: Event) -> Event:
     """A fetch's event as the call that started it, as far as that is remembered."""
     with _lock:

@@ -119,10 +119,12 @@ def _read(exchange: Exchange, route: _Route, settings: CaptureSettings) -> Event
         error=error_code(failure or exchange.error, status),
         duration_seconds=exchange.duration_seconds,
     )
-    if reading.fetches and not reading.billed:
-        return background.checkpoint(reading.fetches, complete(event, reading, settings), starts=False)
     if reading.fetches:
-        return complete(background.as_fetched(reading.fetches, event), reading, settings)
+        # A call that had an id of the user's own cannot be matched with a later fetch of its response.
+        is_new = not exchange.id or reading.background or background.was_started(reading.fetches, event)
+        if reading.billed and is_new:
+            return complete(background.as_fetched(reading.fetches, event), reading, settings)
+        return background.checkpoint(reading.fetches, complete(event, reading, settings), starts=False)
     event = complete(event, reading, settings)
     if reading.background and reply_id:
         background.remember(reply_id, event if reading.billed else replace(event, id=reply_id))

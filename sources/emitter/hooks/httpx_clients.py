@@ -14,6 +14,10 @@ from wastewatch.sources.emitter.attempt import HttpAttempt, StreamedBody
 from wastewatch.sources.emitter.emitter import Emitter
 from wastewatch.sources.emitter.guard import WasteDetected
 from wastewatch.sources.emitter.hooks.taps import Tap, aws_events
+from wastewatch.sources.providers import is_fetch
+from wastewatch.sources.providers.gateways import CACHE_HEADERS
+
+_CACHE_HEADERS = frozenset(name.encode() for name in CACHE_HEADERS)
 
 
 def hook_httpx(client: Any, emitter: Emitter, refusal: type[WasteDetected] = WasteDetected) -> None:
@@ -42,7 +46,7 @@ class _Hook:
 
     def send(self, request: Any) -> Any:
         body = getattr(request, "_content", b"")
-        attempt = self.emitter.begin(str(request.url), body, self.refusal) if request.method == "POST" else None
+        attempt = self.emitter.begin(str(request.url), body, self.refusal) if _is_watched(request) else None
         if attempt is None:
             return self._send(request)
         stream = None if body else self._tap_upload(request, attempt)
@@ -57,8 +61,8 @@ class _Hook:
         return self._tap_reply(response, attempt)
 
     async def send_async(self, request: Any) -> Any:
-        body, is_post = getattr(request, "_content", b""), request.method == "POST"
-        attempt = await self.emitter.begin_async(str(request.url), body, self.refusal) if is_post else None
+        body = getattr(request, "_content", b"")
+        attempt = await self.emitter.begin_async(str(request.url), body, self.refusal) if _is_watched(request) else None
         if attempt is None:
             return await self._send(request)
         stream = None if body else self._tap_upload(request, attempt)
@@ -90,6 +94,8 @@ class _Hook:
                 content_type = value.decode("latin-1")
             elif name == b"content-encoding":
                 encoding = value.decode("latin-1")
+            elif name in _CACHE_HEADERS:
+                attempt.response_headers[name.decode()] = value.decode("latin-1")
         is_read = hasattr(response, "_content")
         decode: Any = partial(_decompressed, self._httpx, encoding) if encoding and not is_read else None
         attempt.answered(response.status_code, content_type, aws_events if "eventstream" in content_type else decode)
@@ -99,6 +105,10 @@ class _Hook:
         else:
             response.stream = self._reply_tap(response.stream, attempt)
         return response
+
+
+def _is_watched(request: Any) -> bool:
+    return bool(request.method == "POST" or (request.method == "GET" and is_fetch(str(request.url))))
 
 
 def _decompressed(httpx: Any, encoding: str, data: bytes) -> bytes:

@@ -61,7 +61,7 @@ def test_a_stream_that_broke_is_counted_when_it_is_resumed(job):
 
 def test_fetching_what_was_counted_already_adds_nothing(job):
     assert totals(job.start("completed") | {"id": "mine"}, job.poll()) == (1, 0.02, 0)
-    assert totals(Job().poll(background=False)) == (0, 0, 0)
+    assert totals(Job().poll(background=False), Job().poll(background=None) | {"id": "mine"}) == (0, 0, 0)
 
 
 def test_a_cancelled_response_without_usage_is_unpriced(job):
