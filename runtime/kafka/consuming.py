@@ -48,6 +48,7 @@ class GroupReader:
         self._service = service
         self._complaints = Complaints()
         self._uncommitted: dict[Place, int] = {}
+        self._offered: dict[Place, int] = {}
         config = settings.consumer_config(settings.topics.group(service))
         self.consumer = Consumer(config | {"fetch.wait.max.ms": 100, "error_cb": self._on_error})
 
@@ -61,9 +62,19 @@ class GroupReader:
                 messages.append(message)
         return messages
 
+    def skipped(self, taken: Iterable[Message]) -> dict[Place, int]:
+        """The next offsets of partitions that moved on without a message: past a transaction's marker or aborted part.
+
+        `taken` is the latest batch. Commit these with it, or such a partition has lag until its next message.
+        """
+        busy = set(map(place_of, taken))
+        positions = {(at.topic, at.partition): at.offset for at in self.consumer.position(self.consumer.assignment())}
+        return {at: offset for at, offset in positions.items() if at not in busy and offset > self._offered.get(at, 0)}
+
     def commit(self, next_offsets: dict[Place, int]) -> None:
         """Blocks. What Kafka does not take now is offered again by the next call."""
         self._uncommitted |= next_offsets
+        self._offered |= next_offsets
         if not self._uncommitted:
             return
         offsets = [TopicPartition(*place, offset) for place, offset in self._uncommitted.items()]
@@ -76,7 +87,7 @@ class GroupReader:
 
     def forget(self) -> None:
         """Stops offering the commits that failed. Whoever has their partitions next reads those messages again."""
-        self._uncommitted = {}
+        self._uncommitted, self._offered = {}, {}
 
     def close(self) -> None:
         self.consumer.close()

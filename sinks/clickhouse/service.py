@@ -86,7 +86,7 @@ class _Sink:
             if unreadable and not self._retry("write dead letters", partial(self._write_dead_letters, unreadable)):
                 return
             # 4. Commit.
-            done, self._done = self._done | next_offsets(messages), {}
+            done, self._done = self._done | self._reader.skipped(messages) | next_offsets(messages), {}
             self._reader.commit(done)
             self._status.report_if_due()
 

@@ -107,6 +107,20 @@ def test_expired_events_are_reported_also_where_no_message_follows(apache_only, 
     assert stored(database)[0] == 6
 
 
+def test_it_stores_only_committed_transactions_and_their_markers_leave_no_lag(apache_only, kafka, database):
+    producer = Producer(kafka.producer_config() | {"transactional.id": kafka.topic_prefix})
+    producer.init_transactions(60)
+    for partition, end in [(0, "commit"), (0, "abort"), (1, "abort"), (2, "commit")]:
+        producer.begin_transaction()
+        producer.produce(kafka.topics.calls, encode_event(call(f"{end}-{partition}")), partition=partition)
+        producer.flush()
+        getattr(producer, f"{end}_transaction")(60)
+    with running(run_sink, kafka, database):
+        wait_for(lambda: stored(database)[0] and lag(kafka) == 0)
+    assert database.query("SELECT id FROM calls ORDER BY id") == [{"id": "commit-0"}, {"id": "commit-2"}]
+    assert not counted(kafka, "expired_events")
+
+
 def test_a_jump_in_offsets_is_a_loss_only_below_the_start_of_the_log(apache_only, kafka):
     send_events(kafka, [call(str(number)) for number in range(10)])
     messages = read_topic(kafka, kafka.topics.calls)
