@@ -110,7 +110,7 @@ def test_every_count_has_a_metric():
 
 
 def test_the_manual_lists_every_metric():
-    manual = (Path(__file__).parents[3] / "docs" / "monitoring.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "deployment.md").read_text()
     families = SampleCollector(HealthSample({}, {}, [])).collect()
     names = {family.name + "_total" * (family.type == "counter") for family in families}
     assert set(re.findall(r"^\| `(wastewatch_\w+)`", manual, re.MULTILINE)) == names
