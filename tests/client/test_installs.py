@@ -99,6 +99,8 @@ def test_an_editable_install_runs_the_clones_own_files(clone, tmp_path):
 
 
 def test_what_is_not_installed_is_named(plain):
+    Path("wastewatch.egg-info").mkdir()
+    Path("wastewatch.egg-info/PKG-INFO").write_text("Name: wastewatch\nVersion: 0.1.0\n")
     command = subprocess.run([plain.python, "-m", "wastewatch", "up"], capture_output=True, text=True)
     assert (command.returncode, command.stderr.count("\n")) == (1, 1)
     assert "pip install ." in command.stderr
