@@ -4,7 +4,7 @@ import logging
 import time
 from concurrent.futures import wait
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
@@ -35,8 +35,10 @@ def ensure_topics(settings: KafkaSettings) -> Cluster:
     """Creates the topics that are missing. Blocks up to the Kafka timeout, then raises WastewatchError."""
     errors: list[KafkaError] = []
     timeout = settings.kafka_timeout_seconds
+    # The client allows older confluent-kafka, whose AdminClient takes no keywords.
+    options: dict[str, Any] = {**settings.client_config(), "error_cb": errors.append}
     try:
-        admin = AdminClient(settings.client_config(), error_cb=errors.append)
+        admin = AdminClient(options)
     except KafkaException as error:
         raise unreachable(settings, error.args[0].str()) from None
     try:

@@ -1,9 +1,9 @@
 """The client as users install it, in fresh environments: `make test-client`."""
 
 import json
-import os
 import shutil
 import subprocess
+import uuid
 import zipfile
 from contextlib import ExitStack
 from email import message_from_bytes
@@ -15,7 +15,9 @@ from packaging.version import Version
 
 from tests.client.environments import Environment, files_in, resolve, run, uv
 from tests.client.test_packaging import CLIENT, FOLDERS, ROOT
+from tests.sources.emitter.test_delivery import events_on
 from tests.support.processes import Service, wait_for, wastewatch
+from wastewatch.settings import load_settings
 
 pytestmark = pytest.mark.installs
 
@@ -87,7 +89,8 @@ def test_it_takes_under_25_mb_with_its_dependencies(plain, sources):
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_a_wheel_and_a_git_url_give_the_same_files(way, wheel, clone, sources, tmp_path):
     environment = Environment(tmp_path / "venv")
-    environment.pip("install", "--no-deps", wheel if way == "wheel" else f"git+{clone.as_uri()}#subdirectory=client")
+    url = f"wastewatch-client[kafka] @ git+file://localhost{clone}#subdirectory=client"
+    environment.pip("install", "--no-deps", wheel if way == "wheel" else url)
     assert environment.our_files() == sources
 
 
@@ -137,8 +140,23 @@ def test_it_changes_no_version_of_what_it_is_installed_beside(other, wheel):
 
 def test_the_providers_readers_pass_their_tests_on_the_lowest_versions(lowest):
     lowest.uv_install("--constraint", ROOT / "constraints.txt", "pytest", "pytest-timeout", "hypothesis")
-    tests = ROOT / "tests/sources/providers"
-    assert " passed" in run(lowest.python, "-m", "pytest", "--noconftest", "-p", "no:cacheprovider", "-q", tests)
+    # The folder's other tests also price or scan, which needs the full install.
+    names = ("chat_apis", "chat_fields", "exchange", "images", "other_apis")
+    tests = [ROOT / f"tests/sources/providers/test_{name}.py" for name in names]
+    assert " passed" in run(lowest.python, "-m", "pytest", "--noconftest", "-p", "no:cacheprovider", "-q", *tests)
+
+
+@pytest.mark.parametrize("install", ["pinned", "lowest"])
+def test_an_old_kafka_library_creates_the_topics_and_emits(install, broker, apache_only, request):
+    settings = load_settings(kafka=broker, topic_prefix=f"{install}-{uuid.uuid4().hex[:12]}")
+    program = f"""
+import wastewatch
+watch = wastewatch.Watch(kafka={broker!r}, topic_prefix={settings.topic_prefix!r})
+watch.record(model="gpt-4o", input_tokens=7)
+assert watch.flush(60)
+"""
+    request.getfixturevalue(install).evaluate(program)
+    assert [event.usage.input_tokens for event in events_on(settings)] == [7]
 
 
 @pytest.mark.parametrize("cluster", ["in memory", "real"])
@@ -150,7 +168,7 @@ def test_with_nothing_set_calls_are_stored_and_the_guard_stops_a_loop(
     agents = {"plain": (plain, {}), "pinned": (pinned, {}), "lowest": (lowest, {})}
     if cluster == "real":
         request.getfixturevalue("apache_only")
-        kafka = {"WASTEWATCH_KAFKA": request.getfixturevalue("broker"), "WASTEWATCH_TOPIC_PREFIX": f"c{os.getpid()}"}
+        kafka = {"WASTEWATCH_KAFKA": request.getfixturevalue("broker"), "WASTEWATCH_TOPIC_PREFIX": uuid.uuid4().hex}
         for_up |= kafka
         agents |= {"pinned, by Kafka": (pinned, kafka), "lowest, by Kafka": (lowest, kafka)}
 
