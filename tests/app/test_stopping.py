@@ -11,8 +11,9 @@ from functools import partial
 import pytest
 from confluent_kafka import Producer
 
-from tests.streams.worker.workers import storm
-from tests.support.processes import Service
+from tests.faults.traffic import home_partition
+from tests.streams.worker.workers import retry_counts, storm
+from tests.support.processes import Service, wait_for
 from tests.support.receiver import Receiver
 from tests.support.storage import database  # noqa: F401
 from tests.support.stored import call
@@ -20,7 +21,7 @@ from tests.support.topics import read_topic, send_events
 from wastewatch.pipeline import local
 from wastewatch.pipeline.changelog_mirror import ChangelogMirror
 from wastewatch.pipeline.draining import Drain
-from wastewatch.pipeline.supervisor import with_kafka
+from wastewatch.pipeline.supervisor import ThreadGroup, run_worker_process, with_kafka
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.settings import load_settings
@@ -107,6 +108,29 @@ def test_state_that_the_cluster_dropped_is_there_again_for_the_next_worker(memor
         assert recovered(memory).keys() == {b"busy"}
         mirror.restore()
     assert (recovered(memory), mirror.lost) == ({b"quiet": b"new", b"busy": busy[-1][1]}, 0)
+
+
+def test_a_worker_that_is_started_again_goes_on_with_a_storm_that_the_cluster_had_dropped(memory):
+    events, stop = storm(calls=5), threading.Event()
+    home = home_partition(events[0], 4)
+    with closing(ChangelogMirror(memory)) as mirror, ThreadGroup() as worker:
+        worker.start(partial(run_worker_process, memory, None, mirror=mirror))
+        send_events(memory, events[:4])
+        assert Drain(memory, None).catch_up("worker", [memory.topics.calls], stop, 90)
+        (row,) = recovered(memory)
+        producer, other = Producer(memory.producer_config()), row.replace(b"/run", b"/other")
+        for value in [*(os.urandom(900_000) for _ in range(7)), None]:
+            producer.produce(memory.topics.state, value, other, partition=home)
+            producer.flush()
+            wait_for(lambda value=value: recovered(memory).get(other) == value)
+        assert recovered(memory) == {}
+        worker.finish()
+
+        with ThreadGroup() as successor:
+            successor.start(partial(run_worker_process, memory, None, mirror=mirror))
+            send_events(memory, events[4:])
+            assert Drain(memory, None).catch_up("worker", [memory.topics.calls], stop, 90)
+    assert retry_counts(memory) == [5]
 
 
 def test_state_that_does_not_fit_is_reported_once(memory, caplog):
