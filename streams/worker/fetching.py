@@ -38,6 +38,8 @@ class Phase(Enum):
 
 
 class _CommittedReader(aiokafka.AIOKafkaConsumerThread):
+    logger = logging.getLogger("faust.consumer")
+
     def _create_worker_consumer(self, transport: Any) -> Any:
         consumer = super()._create_worker_consumer(transport)
         # Faust's only setting for this also puts its own producer and commits into transactions.
