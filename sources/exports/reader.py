@@ -187,8 +187,8 @@ def _variant(cell: str) -> str:
 
 
 def _region(cells: Cells) -> str:
-    name = _variant(cells.get("region", ""))
-    return "" if name.replace(" ", "_") in ("global", "not_available") else name
+    """Anthropic has one region. Any other text, such as `not_available`, must not bring a surcharge."""
+    return "us" if _variant(cells.get("region", "")) == "us" else ""
 
 
 def _yes(cell: str) -> bool:

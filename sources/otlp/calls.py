@@ -61,7 +61,7 @@ def read_span(span: Span, kind: Kind, settings: CaptureSettings, project: str | 
     if not span.span_id or not span.trace_id:
         raise InvalidEventError("it needs a traceId and a spanId")
     if not span.start:
-        raise InvalidEventError("it needs a startTimeUnixNano")
+        raise InvalidEventError("it needs a startTimeUnixNano, or from Jaeger a startTime")
     context = span.resource | span.attributes
     parameters = obj(parse_if_json(span.first("llm.invocation_parameters", "embedding.invocation_parameters")))
     provider = _provider(span)

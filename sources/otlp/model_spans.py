@@ -8,7 +8,7 @@ from wastewatch.schemas.event import Kind
 from wastewatch.sources.loose import string
 from wastewatch.sources.otlp.spans import Span
 from wastewatch.sources.otlp.totals import UsageTree, span_key
-from wastewatch.sources.otlp.usage import mentions_usage, read_usage
+from wastewatch.sources.otlp.usage import has_counts, mentions_usage
 
 REQUESTED_MODEL = ("gen_ai.request.model", "llm.request.model_name", "ai.model.id")
 SERVED_MODEL = (
@@ -60,7 +60,7 @@ def _operation(span: Span) -> str:
 
 
 def _has_usage(span: Span, kind: Kind) -> bool:
-    return read_usage(span.attributes, generates=kind == "chat") is not None
+    return has_counts(span.attributes, generates=kind == "chat")
 
 
 class Wrappers:

@@ -67,13 +67,17 @@ def mentions_usage(attributes: Json) -> bool:
     return any(amount(attributes[key]) for key in (*_INPUT, *_OUTPUT, *_TOTAL, *COST) if key in attributes)
 
 
+def has_counts(attributes: Json, *, generates: bool) -> bool:
+    return count(attributes, *_INPUT, *(_OUTPUT if generates else _TOTAL)) is not None
+
+
 def read_usage(attributes: Json, *, generates: bool) -> Usage | None:
     """`generates` is false for embedding and rerank calls, whose tokens are all input."""
+    if not has_counts(attributes, generates=generates):
+        return None
     sent, made = count(attributes, *_INPUT), count(attributes, *_OUTPUT)
     if not generates:
         sent, made = count(attributes, *_INPUT, *_TOTAL), 0
-    if sent is None and (made is None or not generates):
-        return None
     parts = {field: count(attributes, *names) or 0 for field, names in _PARTS.items()}
     usage = Usage(input_tokens=sent, output_tokens=made, **parts)
     cached = usage.cache_read_tokens + usage.cache_write_tokens

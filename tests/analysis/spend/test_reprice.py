@@ -80,7 +80,7 @@ def test_the_providers_figure_stands_in_until_there_is_a_price(account):
 def test_us_only_rows_cost_more_and_are_not_added_to_an_import_that_merged_them(account):
     header = "usage_date_utc,model_version,usage_input_tokens_no_cache,usage_input_tokens_cache_write_5m,"
     header += "usage_input_tokens_cache_write_1h,usage_input_tokens_cache_read,usage_output_tokens,"
-    rows = [(day(0), "claude-opus-4-6", M, 0, 0, 0, 0, geo) for geo in ("us", "global", "not_available")]
+    rows = [(day(0), "claude-opus-4-6", M, 0, 0, 0, 0, geo) for geo in ("us", "global", "n/a")]
     account.load(table(f"{header}ignored", *rows))
     account.load(table(f"{header}inference_geo", *rows))
     assert (account.total("cost_usd"), account.total()) == (Decimal("15.5"), 3 * M)
