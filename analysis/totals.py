@@ -7,15 +7,13 @@ import msgspec
 
 from wastewatch.schemas.detection import Detection
 from wastewatch.sinks.clickhouse.database import Database
+from wastewatch.sinks.clickhouse.keys import key_parameters
 from wastewatch.sinks.clickhouse.statements import statements_of
 
 sql = statements_of("wastewatch.analysis")
 
 Keys = Iterable[tuple[str, str]] | None
 """Pairs of project and execution id; None for all. A project's spend signals have the execution id ""."""
-
-# A server takes at most 128 KiB in one parameter, and a character can take four bytes.
-_CHARS_PER_QUERY = 25_000
 
 
 def read_executions(database: Database, keys: Keys = None) -> list[dict[str, Any]]:
@@ -32,6 +30,12 @@ def read_detections(database: Database, keys: Keys = None) -> list[Detection]:
     return [to_detection(row) for row in rows]
 
 
+def read_caveats(database: Database) -> tuple[dict[str, int], int]:
+    """How many calls had each fee that has no price, and how many cost what their provider said."""
+    fees = {row["fee"]: row["calls"] for row in database.query(sql("caveats"))}
+    return {fee: calls for fee, calls in fees.items() if fee}, fees.get("", 0)
+
+
 def to_detection(row: dict[str, Any]) -> Detection:
     """From a whole row of the `detections` view."""
     restored = {"execution_id": row["execution_id"] or None, "evidence": msgspec.json.decode(row["evidence"])}
@@ -39,20 +43,5 @@ def to_detection(row: dict[str, Any]) -> Detection:
 
 
 def _read(database: Database, name: str, keys: Keys) -> Iterator[dict[str, Any]]:
-    if keys is None:
-        yield from database.query(sql(name), {"everything": True, "keys": []})
-        return
-    for some in _portions(sorted(set(keys))):
-        yield from database.query(sql(name), {"everything": False, "keys": some})
-
-
-def _portions(keys: list[tuple[str, str]]) -> Iterator[list[tuple[str, str]]]:
-    portion, size = [], 0
-    for key in keys:
-        portion.append(key)
-        size += len(key[0]) + len(key[1]) + 4
-        if size > _CHARS_PER_QUERY:
-            yield portion
-            portion, size = [], 0
-    if portion:
-        yield portion
+    for parameters in key_parameters(keys):
+        yield from database.query(sql(name), parameters)

@@ -2,6 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 _BEDROCK = re.compile(
     r"^(?:(?:global|us|us-gov|eu|apac|au|jp|ca)\.)?"
@@ -35,6 +36,13 @@ def clean_name(model: str) -> str:
 
 def undated(name: str) -> str:
     return _DATE.sub("", name)
+
+
+@lru_cache(4096)
+def base_model(model: str) -> str:
+    """The same for `claude-4.6-opus-20260205` and `anthropic/claude-opus-4-6`."""
+    parts = undated(clean_name(model)).replace(".", "-").split("-")
+    return "-".join(sorted(parts, key=str.isdigit))
 
 
 def matches(pattern: str, model: str) -> bool:

@@ -88,12 +88,16 @@ class Pricer:
         """None unless the model is in the quality tier. Recommend it only where `price_as` finds it cheaper."""
         return self._lighter(model)
 
+    def price_pass(self, event: Event, one: ModelPass, model: str = "") -> Price | None:
+        """Of one of the call's passes. `model` stands for the call's own, where the pass names none."""
+        prices = self._price_list(event.provider, one.model or model or event.model)
+        rates = self._call_rates(event, prices, one.usage, "" if one.model else event.speed)
+        return apply_rates(rates, one.usage, requests=0)
+
     def _with_passes(self, price: Price, event: Event, model: str) -> Price:
         unpriced = set(price.unpriced_fees)
         for each in event.passes:
-            prices = self._price_list(event.provider, each.model or model)
-            rates = self._call_rates(event, prices, each.usage, "" if each.model else event.speed)
-            if part := apply_rates(rates, each.usage, requests=0):
+            if part := self.price_pass(event, each, model):
                 sums = {name: getattr(price, name) + getattr(part, name) for name in ("total", "input", "output")}
                 price = replace(price, **sums)
             unpriced.update(part.unpriced_fees if part else [each.model or model])

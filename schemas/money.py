@@ -12,3 +12,14 @@ def dollars(amount: Decimal | float) -> str:
     if 0 < size < 0.0001:
         return "<$0.0001"
     return f"{'-' if amount < 0 else ''}${abs(Decimal(amount)):,.{4 if 0 < size < 0.1 else 2}f}"
+
+
+def known_dollars(amount: Decimal | float, is_partial: bool) -> str:
+    """For an amount that may leave something out. What is unknown never reads as $0.00."""
+    if not is_partial:
+        return dollars(amount)
+    return f"{dollars(amount)}+" if amount else "unknown"
+
+
+def visibly_differ(one: Decimal | float, other: Decimal | float) -> bool:
+    return dollars(one) != dollars(other)

@@ -59,7 +59,11 @@ def describe(signal: str, value: float | None, threshold: float, fired: bool | N
         return "Little or no prompt caching is in use, so its hit rate is not judged."
     change = f"{abs(value):,.1%} {'less' if value < 0 else 'more'}"
     note = WORDING[signal].finding.format(value=value, threshold=threshold, change=change)
-    return f"{note} The data starts inside the earlier week." if severity == "info" else note
+    return (
+        f"{note} The data starts inside the earlier week, whose days are scaled up to 7."
+        if severity == "info"
+        else note
+    )
 
 
 def advise(signal: str, lighter_model: str | None) -> str:

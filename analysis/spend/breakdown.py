@@ -32,6 +32,9 @@ class ExecutionSpend(msgspec.Struct):
     calls: int
     cost_usd: Decimal
     wasted_usd: Decimal = Decimal(0)
+    unpriced_calls: int = 0
+    waste_is_partial: bool = False
+    """Whether it was warned of and has unpriced calls."""
 
 
 class Breakdown(NamedTuple):
@@ -45,11 +48,16 @@ def break_down(
 ) -> Breakdown:
     """The `top` values of each tag, and the costliest executions. Also gives the signals that fired their tags."""
     signals = {signal.signal: signal for signal in evaluation.signals}
-    scope = {"project": project, **period.parameters()}
+    days = period.parameters()
+    scope = {"project": project, **days}
+    newest = max((row.day for row in evaluation.rows), default=date(1970, 1, 1))
+    fortnight = Period.last(14, newest).parameters()["since"]
     parameters = {
         "top": top,
         "short_tokens": settings.signals.short_interaction_cost.input_tokens,
-        "newest": max((row.day for row in evaluation.rows), default=date(1970, 1, 1)),
+        "newest": newest,
+        "read_since": min(days["since"], fortnight) if signals["spend_spike"].fired else days["since"],
+        "earlier_days": evaluation.earlier_days,
         **{key: [model.name for model in signals[name].models] for name, key in _MODEL_PARAMETERS.items()},
     }
     tags, executions = [], []
@@ -57,11 +65,14 @@ def break_down(
         if row["name"] == "tag":
             tags.append(TagSpend(row["key"], row["value"], row["usd"]))
         elif row["name"] == "execution":
-            executions.append(ExecutionSpend(row["value"], row["calls"], row["usd"]))
+            executions.append(
+                ExecutionSpend(row["value"], row["calls"], row["usd"], unpriced_calls=row["unpriced_calls"])
+            )
         elif (signal := signals[row["name"]]).fired and len(signal.tags) < MAX_DRIVERS:
             signal.tags.append(Driver(f"{row['key']}={row['value']}", float(row["usd"])))
 
     costliest = {execution.execution_id: execution for execution in executions[:MAX_EXECUTIONS]}
     for row in database.query(sql("execution_waste"), scope | {"executions": list(costliest)}) if costliest else ():
-        costliest[row["execution_id"]].wasted_usd = row["wasted_usd"]
+        execution = costliest[row["execution_id"]]
+        execution.wasted_usd, execution.waste_is_partial = row["wasted_usd"], row["waste_is_partial"]
     return Breakdown(sorted(tags, key=lambda tag: tag.key), list(costliest.values()))

@@ -34,10 +34,20 @@ class Totals(msgspec.Struct, kw_only=True):
     unpriced_tokens: int
     reported_cost_usd: Decimal | None
     """The providers' own figures, of the usage that has one."""
+    billed_usd: Decimal = Decimal(0)
+    """`cost_usd`, with the provider's own figure wherever there is one."""
 
 
 class DaySpend(Totals, kw_only=True):
     day: date
+    has_unpriced: bool = False
+    live_has_unpriced: bool = False
+    live_cost_usd: Decimal | None = None
+    """None without live calls."""
+    export_cost_usd: Decimal | None = None
+    """All that the day's exports hold, with the part that live calls account for. None without an export."""
+    export_billed_usd: Decimal | None = None
+    export_has_unpriced: bool = False
 
 
 class ModelSpend(Totals, kw_only=True):
@@ -54,7 +64,7 @@ class RowSpend(Totals, kw_only=True):
 
 
 class Coverage(msgspec.Struct):
-    """One provider's days that have both an export and live calls. Totals take the export."""
+    """One provider's days that have both an export and live calls."""
 
     provider: str
     days: int
@@ -62,6 +72,8 @@ class Coverage(msgspec.Struct):
     live_cost_usd: Decimal
     token_share: float | None
     """The live calls' tokens as a share of the export's."""
+    added_usd: Decimal = Decimal(0)
+    """What the export adds to the totals."""
 
 
 class SignatureWaste(msgspec.Struct):
@@ -70,6 +82,7 @@ class SignatureWaste(msgspec.Struct):
     executions: int
     wasted_usd: Decimal
     estimated_burn: Decimal
+    waste_is_partial: bool = False
 
 
 class Report(Totals, kw_only=True):
@@ -79,7 +92,11 @@ class Report(Totals, kw_only=True):
     """The period that was asked for; where it is open, the first or last day with usage."""
     wasted_usd: Decimal
     """What detections on executions claimed. The signals' estimates are not part of it."""
+    waste_is_partial: bool = False
+    """Whether there is waste that cannot be told: there are no live calls, or a warned execution has unpriced ones."""
     unpriced_models: list[str]
+    unpriced_fees: list[str] = []
+    """What priced calls were also billed for, and their cost leaves out for want of a price."""
     signals: list[Signal]
     days: list[DaySpend]
     """Only days with usage."""
@@ -91,14 +108,25 @@ class Report(Totals, kw_only=True):
     rows: list[RowSpend]
 
 
+class _Exported(msgspec.Struct):
+    day: date
+    provider: str
+    tokens: int
+    cost_usd: Decimal
+    billed_usd: Decimal
+    has_unpriced: bool
+
+
 def build_report(
     database: Database, settings: SpendSettings, project: str, period: Period = _ALL_TIME, *, tag_values: int = 100
 ) -> Report:
     """Blocks for two passes over the project's calls. Lists the costliest `tag_values` values of each tag."""
     evaluation = evaluate(database, settings, project, period)
     breakdown = break_down(database, settings, project, period, evaluation, tag_values)
-    signatures = database.query(sql("signatures"), {"project": project, "top": MAX_SIGNATURES, **period.parameters()})
-    rows = [row for row in evaluation.rows if row.counted]
+    scope = {"project": project, **period.parameters()}
+    signatures = database.query(sql("signatures"), scope | {"top": MAX_SIGNATURES})
+    exported = msgspec.convert(database.query(sql("exported"), scope), list[_Exported], strict=False)
+    rows = evaluation.rows
     models = [
         ModelSpend(provider=provider, model=model, has_unpriced=any(r.has_unpriced for r in some), **_totals(some))
         for (provider, model), some in _grouped(rows, lambda row: (row.provider, row.model))
@@ -108,12 +136,14 @@ def build_report(
         since=period.since or (rows[0].day if rows else None),
         until=period.until or (rows[-1].day if rows else None),
         wasted_usd=signatures[0]["all_wasted_usd"] if signatures else Decimal(0),
+        waste_is_partial=not _live(rows) or any(row["all_waste_is_partial"] for row in signatures),
         unpriced_models=sorted({model.model for model in models if model.has_unpriced}),
+        unpriced_fees=sorted({fee for row in rows for fee in row.unpriced_fees}),
         signals=evaluation.signals,
-        days=[DaySpend(day=day, **_totals(some)) for day, some in _grouped(rows, lambda row: row.day)],
+        days=[_day(day, some, exported) for day, some in _grouped(rows, lambda row: row.day)],
         models=sorted(models, key=lambda model: (-model.cost_usd, model.provider, model.model)),
         tags=breakdown.tags,
-        coverage=_coverage(evaluation.rows),
+        coverage=_coverage(rows, exported),
         signatures=msgspec.convert(signatures, list[SignatureWaste]),
         executions=breakdown.executions,
         rows=[RowSpend(day=r.day, provider=r.provider, model=r.model, source=r.source, **_totals([r])) for r in rows],
@@ -139,17 +169,37 @@ def _totals(rows: Sequence[UsageRow]) -> dict[str, Any]:
         "unpriced_calls": _sum_if_known([row.unpriced_calls for row in rows if row.has_unpriced]),
         "unpriced_tokens": sum(row.unpriced_tokens for row in rows),
         "reported_cost_usd": sum(reported) if reported else None,
+        "billed_usd": _billed(rows),
     }
 
 
-def _coverage(rows: Sequence[UsageRow]) -> list[Coverage]:
-    both = {(row.provider, row.day) for row in rows if not row.counted}
+def _day(day: date, rows: Sequence[UsageRow], exported: Sequence[_Exported]) -> DaySpend:
+    live, export = _live(rows), [each for each in exported if each.day == day]
+    return DaySpend(
+        day=day,
+        has_unpriced=any(row.has_unpriced for row in rows),
+        live_has_unpriced=any(row.has_unpriced for row in live),
+        live_cost_usd=_cost(live) if live else None,
+        export_cost_usd=_cost(export) if export else None,
+        export_billed_usd=_billed(export) if export else None,
+        export_has_unpriced=any(each.has_unpriced for each in export),
+        **_totals(rows),
+    )
+
+
+def _coverage(rows: Sequence[UsageRow], exported: Sequence[_Exported]) -> list[Coverage]:
+    both = {(row.provider, row.day) for row in _live(rows)} & {(each.provider, each.day) for each in exported}
     coverage = []
     for provider, some in _grouped((row for row in rows if (row.provider, row.day) in both), lambda row: row.provider):
-        export, live = [row for row in some if row.counted], [row for row in some if not row.counted]
-        share = _tokens(live) / _tokens(export) if _tokens(export) else None
-        coverage.append(Coverage(provider, len({row.day for row in some}), _cost(export), _cost(live), share))
+        export = [each for each in exported if each.provider == provider and (provider, each.day) in both]
+        live, tokens = _live(some), sum(each.tokens for each in export)
+        share = _tokens(live) / tokens if tokens else None
+        coverage.append(Coverage(provider, len(export), _cost(export), _cost(live), share, _cost(some) - _cost(live)))
     return coverage
+
+
+def _live(rows: Iterable[UsageRow]) -> list[UsageRow]:
+    return [row for row in rows if row.source == "live"]
 
 
 def _grouped(rows: Iterable[UsageRow], key: Callable[[UsageRow], K]) -> Iterable[tuple[K, list[UsageRow]]]:
@@ -159,8 +209,12 @@ def _grouped(rows: Iterable[UsageRow], key: Callable[[UsageRow], K]) -> Iterable
     return groups.items()
 
 
-def _cost(rows: Iterable[UsageRow]) -> Decimal:
+def _cost(rows: Iterable[UsageRow | _Exported]) -> Decimal:
     return sum((row.cost_usd for row in rows), Decimal(0))
+
+
+def _billed(rows: Iterable[UsageRow | _Exported]) -> Decimal:
+    return sum((row.billed_usd for row in rows), Decimal(0))
 
 
 def _tokens(rows: Iterable[UsageRow]) -> int:

@@ -16,6 +16,7 @@ _TABLES = {
     None: ("rows", ("day", "provider", "model", "source", *_TOTALS)),
     "day": ("days", ("day", *_TOTALS)),
     "model": ("models", ("provider", "model", *_TOTALS)),
+    "billed": ("days", ("day", "live_cost_usd", "export_cost_usd", "export_billed_usd", "cost_usd", "billed_usd")),
     "tag": ("tags", ("key", "value", "cost_usd")),
     "signal": ("signals", ("signal", "fired", "value", "threshold", "wasted_usd", "note", "advice")),
     "signature": ("signatures", ("signature", "rule", "executions", "wasted_usd", "estimated_burn")),
@@ -32,9 +33,14 @@ def report_csv(report: Report, by: str | None = None) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)
-    writer.writerows([_cell(getattr(row, column)) for column in columns] for row in getattr(report, field))
+    writer.writerows([_cell(_known(row, column)) for column in columns] for row in getattr(report, field))
     # Excel reads other letters rightly only after a byte-order mark, which scripts are better off without.
     return (b"" if text.getvalue().isascii() else codecs.BOM_UTF8) + text.getvalue().encode()
+
+
+def _known(row: object, column: str) -> object:
+    value = getattr(row, column)
+    return None if column == "wasted_usd" and not value and getattr(row, "waste_is_partial", False) else value
 
 
 def _cell(value: object) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -14,6 +14,7 @@ from wastewatch.schemas.signal_wording import WORDING, advise, describe
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
 
+T = TypeVar("T")
 MAX_DRIVERS = 5
 
 
@@ -25,7 +26,7 @@ class UsageRow(msgspec.Struct, kw_only=True):
     model: str
     source: str
     counted: bool
-    """False for live calls on a day that has the provider's export."""
+    """Always true: an export's row holds only what is beyond the live calls."""
     calls: int | None
     input_tokens: int
     cache_read_tokens: int
@@ -37,6 +38,8 @@ class UsageRow(msgspec.Struct, kw_only=True):
     unpriced_calls: int | None
     unpriced_tokens: int
     lighter_model: str
+    billed_usd: Decimal = Decimal(0)
+    unpriced_fees: list[str] = []
 
 
 class Driver(msgspec.Struct):
@@ -66,6 +69,8 @@ class Signal(msgspec.Struct, kw_only=True):
 class Evaluation(NamedTuple):
     rows: list[UsageRow]
     signals: list[Signal]
+    earlier_days: int = 7
+    """How many days of the week before the last one lie within the project's data."""
 
 
 class _Verdict(msgspec.Struct):
@@ -76,18 +81,24 @@ class _Verdict(msgspec.Struct):
     wasted_usd: float
     models: dict[str, float]
     days: dict[str, float]
+    days_compared: int = 7
 
 
 def evaluate(database: Database, settings: SpendSettings, project: str, period: Period) -> Evaluation:
     """One pass over the project's calls. The signals come without their tags."""
     thresholds = {f"{signal}_{name}": value for signal in WORDING for name, value in getattr(settings.signals, signal)}
     found = database.query(sql("signals"), {"project": project, **period.parameters(), **thresholds})
-    rows = [msgspec.json.decode(each["fields"], type=UsageRow) for each in found if each["name"] == "row"]
+    rows = [_decoded(each["fields"], UsageRow) for each in found if each["name"] == "row"]
     rows.sort(key=lambda row: (row.day, row.provider, row.model, row.source))
     lighter = {row.model: row.lighter_model for row in rows if row.lighter_model}
-    verdicts = {each["name"]: each["fields"] for each in found}
-    signals = [_signal(name, msgspec.json.decode(verdicts[name], type=_Verdict), lighter) for name in WORDING]
-    return Evaluation(rows, signals)
+    verdicts = {each["name"]: _decoded(each["fields"], _Verdict) for each in found if each["name"] != "row"}
+    signals = [_signal(name, verdicts[name], lighter) for name in WORDING]
+    return Evaluation(rows, signals, max(verdicts["spend_spike"].days_compared, 1))
+
+
+def _decoded(text: str, kind: type[T]) -> T:
+    # A read-only user cannot stop the server from quoting large numbers.
+    return msgspec.json.decode(text, type=kind, strict=False)
 
 
 def _signal(name: str, verdict: _Verdict, lighter: Mapping[str, str]) -> Signal:

@@ -35,5 +35,4 @@ def import_export(
             source, stream = stream, files.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(source, stream)
         export = Export(stream, name, dates)
-        imported = store_export(database, Pricer(settings), project, export)
-    return msgspec.structs.replace(imported, file=name, layout=export.layout.title)
+        return store_export(database, Pricer(settings), project, export, file=name, layout=export.layout.title)

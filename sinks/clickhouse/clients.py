@@ -18,11 +18,16 @@ Method = Literal["query", "command", "insert", "raw"]
 
 SESSION = {
     "session_timezone": "UTC",
+    "join_use_nulls": 0,
     "date_time_input_format": "best_effort",
     "output_format_json_quote_64bit_integers": 0,
-    # An insert is acknowledged only when it is on disk, whatever the server's profile prefers.
+    # An insert is acknowledged only when its table has it, whatever the server's profile prefers.
     "async_insert": 0,
+    # On a replicated service, a statement waits for what the one before it inserted.
+    "select_sequential_consistency": 1,
 }
+"""A user who may not change one of these goes without: no statement that only reads depends on them."""
+OLDEST_SERVER = "25.8"
 _CONNECT_SECONDS = 10
 _NOISE = re.compile(r"^.*?DB::\w*Exception: |\s*\(version \d.*|\s*\(for url .*|Stack trace.*", re.DOTALL)
 
@@ -105,13 +110,14 @@ def connect_to_server(settings: StorageSettings) -> ClientPool:
         "connect_timeout": _CONNECT_SECONDS,
         "autogenerate_session_id": False,
         "tz_mode": "aware",
-        "settings": SESSION,
     }
     where = f"ClickHouse at {url.netloc.rpartition('@')[2]} (check WASTEWATCH_CLICKHOUSE_URL)"
 
     def pool(database: str | None, seconds: float) -> ClientPool:
         whole = math.ceil(seconds)  # The client cuts off fractions, and fails on 0.
-        return ClientPool(lambda: get_client(database=database, send_receive_timeout=whole, **options), where)
+        return ClientPool(
+            lambda: _prepared(get_client(database=database, send_receive_timeout=whole, **options)), where
+        )
 
     # A server that accepts connections and never answers should not hold up the start for minutes.
     probe = pool(None, min(_CONNECT_SECONDS, settings.clickhouse_timeout_seconds))
@@ -122,6 +128,17 @@ def connect_to_server(settings: StorageSettings) -> ClientPool:
     finally:
         probe.close()
     return pool(name, settings.clickhouse_timeout_seconds)
+
+
+def _prepared(client: "Client") -> "Client":
+    if not client.min_version(OLDEST_SERVER):
+        raise DatabaseError(
+            f"the ClickHouse server is {client.server_version}; wastewatch needs {OLDEST_SERVER} or later"
+        )
+    for name, value in SESSION.items():
+        if (known := client.server_settings.get(name)) and not known.readonly:
+            client.set_client_setting(name, value)
+    return client
 
 
 def create_database(connection: Connection, name: str) -> None:

@@ -24,6 +24,10 @@ class Database:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
+    @property
+    def connection(self) -> Connection:
+        return self._connection
+
     def query(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
         """The rows, with Decimal money and times that know their zone."""
         names, rows = self._connection.call("query", sql, dict(parameters or {}))

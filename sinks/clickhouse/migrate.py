@@ -1,19 +1,29 @@
 """Applying the numbered files in `migrations/` that a database has not seen.
 
 A migration that was interrupted runs again from its start, so each of its statements must be safe to repeat.
+Views are no part of the migrations: the files in `views/` hold today's, and are applied after the last migration.
 """
 
+import logging
+import re
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from importlib import resources
 from importlib.resources.abc import Traversable
 
 from wastewatch.sinks.clickhouse.clients import Connection, DatabaseError
 from wastewatch.sinks.clickhouse.statements import split_statements, sql
+from wastewatch.sinks.clickhouse.waste import settle_waste
+
+log = logging.getLogger(__name__)
 
 MIGRATIONS = resources.files(__package__).joinpath("migrations")
+VIEWS = resources.files(__package__).joinpath("views")
 ABANDONED_SECONDS = 60
+_RENEW_SECONDS = 10
+_NOT_ALLOWED = (164, 497)
 _TABLE_ALREADY_EXISTS = 57
 _UNKNOWN_TABLE = 60
 
@@ -23,12 +33,45 @@ def migrate(connection: Connection, *, alone: bool = False, folder: Traversable 
     known = {int(file.name[:4]): file for file in folder.iterdir() if file.name.endswith(".sql")}
     if not _pending(connection, known):
         return
-    with nullcontext() if alone else _turn(connection):
-        connection.call("command", sql("migrations_table"), {})
-        for number in _pending(connection, known):
-            for statement in split_statements(known[number].read_text(encoding="utf-8")):
-                connection.call("command", statement, {})
-            connection.call("command", sql("migration_done"), {"number": number, "name": known[number].name})
+    try:
+        with nullcontext() if alone else _turn(connection):
+            _apply(connection, known)
+    except DatabaseError as error:
+        if error.code not in _NOT_ALLOWED:
+            raise
+        advice = "start `wastewatch sink` or any other command once as a user who may change it"
+        raise DatabaseError(f"this user may not bring the database up to date: {advice}", error.code) from None
+
+
+def _apply(connection: Connection, known: dict[int, Traversable]) -> None:
+    connection.call("command", sql("migrations_table"), {})
+    pending = _pending(connection, known)
+    is_upgrade = bool(pending) and pending[0] != min(known)
+    if is_upgrade:
+        log.warning("Upgrading the database. With much stored this takes a while, and is safe to interrupt.")
+    for number in pending:
+        for statement in split_statements(known[number].read_text(encoding="utf-8")):
+            connection.call("command", statement, {})
+        if number == pending[-1]:
+            _create_views(connection)
+            if is_upgrade:
+                _derive_tables(connection)
+        connection.call("command", sql("migration_done"), {"number": number, "name": known[number].name})
+
+
+def _derive_tables(connection: Connection) -> None:
+    """Renews the tables that are worked out from others."""
+    settle_waste(connection, None)
+    connection.call("command", sql("count_splits"), {"project": ""})
+
+
+def _create_views(connection: Connection) -> None:
+    script = "\n".join(file.read_text(encoding="utf-8") for file in sorted(VIEWS.iterdir(), key=lambda file: file.name))
+    ((database,),) = connection.call("query", "SELECT currentDatabase()", {})[1]
+    # ClickHouse binds a view's tables to its database, but looks for a view with parameters in the reader's.
+    names = "|".join(re.findall(r"CREATE OR REPLACE VIEW (\w+)", script))
+    for statement in split_statements(re.sub(rf"(?<=FROM )(?=(?:{names})\()", f"`{database}`.", script)):
+        connection.call("command", statement, {})
 
 
 def _pending(connection: Connection, known: dict[int, Traversable]) -> list[int]:
@@ -60,7 +103,19 @@ def _turn(connection: Connection) -> Iterator[None]:
         if connection.call("query", sql("migration_lock_abandoned"), {"seconds": ABANDONED_SECONDS})[1]:
             connection.call("command", release, {})
         time.sleep(0.2)
+    done = threading.Event()
+    renewing = threading.Thread(target=_renew_lock, args=(connection, done), name="migration-lock")
+    renewing.start()
     try:
         yield
     finally:
+        done.set()
+        renewing.join()
         connection.call("command", release, {})
+
+
+def _renew_lock(connection: Connection, done: threading.Event) -> None:
+    """Copying a large table takes longer than others wait for a lock that was left behind."""
+    while not done.wait(_RENEW_SECONDS):
+        with suppress(DatabaseError):
+            connection.call("command", f"ALTER TABLE migration_lock MODIFY COMMENT 'renewed at {time.time()}'", {})

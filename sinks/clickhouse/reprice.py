@@ -1,6 +1,7 @@
 """Working out the cost of stored calls and imports again, with today's registry and settings."""
 
 from collections.abc import Callable, Iterator
+from datetime import date
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.sinks.clickhouse.rows import CALL_PRICE_COLUMNS, PRICE_COLUMNS, call_price_values
 from wastewatch.sinks.clickhouse.statements import sql
 from wastewatch.sinks.clickhouse.usage_prices import usage_price_values
+from wastewatch.sinks.clickhouse.waste import settle_waste
 
 Stored = dict[str, Any]
 PAGE_ROWS = 50_000
@@ -40,7 +42,13 @@ def reprice(
 ) -> dict[str, Repriced]:
     """Returns the outcome for `calls` and `imports`. Safe to interrupt and repeat, and beside a running sink."""
     scope = {"project": project, "only_unpriced": only_unpriced, "rows": PAGE_ROWS, **period.parameters()}
-    return {name: _reprice_table(database, pricer, table, scope) for name, table in _TABLES.items()}
+    try:
+        outcomes = {name: _reprice_table(database, pricer, table, scope) for name, table in _TABLES.items()}
+        _reprice_table(database, pricer, _IMPORT_ROWS, scope)
+        return outcomes
+    finally:
+        claimed = database.query(sql("executions_with_waste"), scope)
+        settle_waste(database.connection, [(project, row["execution_id"]) for row in claimed])
 
 
 def _reprice_table(database: Database, pricer: Pricer, table: _Table, scope: Stored) -> Repriced:
@@ -63,8 +71,9 @@ def _reprice_table(database: Database, pricer: Pricer, table: _Table, scope: Sto
 def _pages(database: Database, table: _Table, scope: Stored) -> Iterator[list[Stored]]:
     after = table.start
     while page := database.query(sql(table.statement), scope | after):
-        yield page
         after = {key: page[-1][key] for key in table.start}
+        # The day is part of the key, but ClickHouse works it out itself.
+        yield [{column: value for column, value in row.items() if column != "day"} for row in page]
 
 
 def _differs(stored: Any, new: Any) -> bool:
@@ -104,9 +113,11 @@ def _import_prices(row: Stored, pricer: Pricer) -> Stored:
     return dict(zip(PRICE_COLUMNS, usage_price_values(export_row, pricer), strict=True))
 
 
+_FIRST_DAY = date(1970, 1, 1)
+_ROW_KEY = {"layout": "", "id": "", "bucket_seconds": 0, "grouped_by": ""}
 _TABLES = {
-    "calls": _Table("stored_events", "reprice_calls", {"execution_id": "", "id": ""}, _call_prices),
-    "imports": _Table(
-        "stored_usage", "reprice_usage", {"layout": "", "id": "", "bucket_seconds": 0, "grouped_by": ""}, _import_prices
-    ),
+    "calls": _Table("stored_events", "reprice_calls", {"day": _FIRST_DAY, "execution_id": "", "id": ""}, _call_prices),
+    "imports": _Table("stored_usage", "reprice_usage", {"day": _FIRST_DAY, **_ROW_KEY}, _import_prices),
 }
+_IMPORT_ROWS = _Table("stored_import_rows", "reprice_import_rows", {"import_id": "", **_ROW_KEY}, _import_prices)
+"""Or undoing an import would bring back rows at their old prices."""

@@ -6,10 +6,11 @@ from typing import Any
 
 from msgspec.structs import astuple
 
+from wastewatch.pricing.names import base_model
 from wastewatch.pricing.pricer import Price, Pricer
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.detection import Detection
-from wastewatch.schemas.event import MAX_TIMESTAMP, Event, Usage
+from wastewatch.schemas.event import MAX_TIMESTAMP, Event, ModelPass, Usage
 from wastewatch.schemas.money import PLACES
 from wastewatch.schemas.timestamps import to_datetime
 
@@ -19,7 +20,7 @@ PRICE_COLUMNS = (
     *("cost_usd", "input_cost_usd", "output_cost_usd", "input_rate", "cache_read_rate"),
     *("lighter_model", "lighter_cost_usd"),
 )
-CALL_PRICE_COLUMNS = (*PRICE_COLUMNS, "unpriced_fees")
+CALL_PRICE_COLUMNS = (*PRICE_COLUMNS, "unpriced_fees", "other_models")
 EVENT_COLUMNS = (
     *("project", "execution_id", "id", "version", "timestamp", "kind", "tags", "provider", "api", "model", "status"),
     *("error", "service_tier", "speed", "duration_seconds", "tool_names", "name", "reported_cost_usd", "has_usage"),
@@ -82,10 +83,19 @@ def price_values(event: Event, pricer: Pricer) -> Row:
 def call_price_values(event: Event, pricer: Pricer) -> Row:
     """The values of CALL_PRICE_COLUMNS."""
     if not event.is_call:
-        return (*values_of_prices(None, "", None), [])
+        return (*values_of_prices(None, "", None), [], [])
     lighter_model = pricer.lighter_model(event.provider, event.model) or ""
     price, lighter = pricer.price(event), pricer.price_as(event, lighter_model) if lighter_model else None
-    return (*values_of_prices(price, lighter_model, lighter), list(price.unpriced_fees) if price else [])
+    values = values_of_prices(price, lighter_model, lighter)
+    has_parts = values[PRICE_COLUMNS.index("input_cost_usd")] is not None
+    others = [_other_model(event, each, pricer) for each in event.passes if each.model and has_parts]
+    return (*values, list(price.unpriced_fees) if price else [], others)
+
+
+def _other_model(event: Event, one: ModelPass, pricer: Pricer) -> Row:
+    usage, price = one.usage, pricer.price_pass(event, one)
+    tokens = (usage.input_tokens or 0, usage.cache_read_tokens, usage.cache_write_tokens, usage.output_tokens or 0)
+    return (base_model(one.model), *tokens, price.total if price else Decimal(0))
 
 
 def values_of_prices(price: Price | None, lighter_model: str, lighter: Price | None) -> Row:

@@ -77,6 +77,8 @@ class _Sink:
             rebalanced, self._rebalanced = self._rebalanced, False
             if rebalanced and not self._retry("check its database", check):
                 return
+            if rebalanced and not self._retry("settle waste", self._writer.take_over):
+                return
             self._expiry.check(messages)
             # 2. Insert. Rows that are inserted twice, by a retry or by the next owner of a partition, show once.
             batch, unreadable = self._decode(messages)

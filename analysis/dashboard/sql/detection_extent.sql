@@ -6,8 +6,7 @@ WITH
     WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date} AND timestamp <= now()
 ) AS last_call
 SELECT
-    toInt64(toUnixTimestamp(min(opened_at))) AS first,
-    if(count() = 0, 0, toInt64(toUnixTimestamp(greatest(max(opened_at), last_call)))) AS last
-FROM detections
-WHERE project = {project:String} AND execution_id != '' AND {signature:String} IN ('', signature)
-    AND toDate(opened_at) BETWEEN {since:Date} AND {until:Date}
+    toInt64(toUnixTimestamp(min(active_from))) AS first,
+    if(count() = 0, 0, toInt64(toUnixTimestamp(greatest(max(active_from), last_call)))) AS last
+FROM period_detections(project = {project:String}, since = {since:Date}, until = {until:Date})
+WHERE {signature:String} = '' OR signature = {signature:String}

@@ -9,7 +9,7 @@ FROM
 LEFT JOIN
 (
     SELECT execution_id, if(countIf(d.severity = 'critical') > 0, 'critical', 'warning') AS severity
-    FROM detections AS d
+    FROM stored_detections AS d
     WHERE project = {project:String} AND d.severity != 'info'
     GROUP BY execution_id
 ) AS worst USING (execution_id)

@@ -5,11 +5,11 @@ SELECT
     argMax(d.signature, (d.wasted_usd, d.estimated_burn, d.id)) AS signature,
     argMax(d.note, (d.wasted_usd, d.estimated_burn, d.id)) AS note,
     sum(d.wasted_usd) AS wasted_usd,
+    max(d.waste_is_partial) AS waste_is_partial,
     max(d.updated_at) AS last_seen,
     count() OVER () AS total
-FROM detections AS d
-WHERE project = {project:String} AND execution_id != '' AND d.severity != 'info'
-    AND toDate(opened_at) BETWEEN {since:Date} AND {until:Date}
+FROM period_detections(project = {project:String}, since = {since:Date}, until = {until:Date}) AS d
+WHERE d.severity != 'info'
 GROUP BY execution_id
 ORDER BY last_seen DESC, execution_id
 LIMIT {limit:UInt64}

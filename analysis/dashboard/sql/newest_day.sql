@@ -2,9 +2,13 @@
 SELECT day
 FROM
 (
-    SELECT DISTINCT toDate(timestamp) AS day FROM stored_events WHERE project = {project:String}
+    (SELECT day FROM stored_events WHERE project = {project:String} AND day <= {today:Date} ORDER BY day DESC LIMIT 1)
     UNION ALL
-    SELECT DISTINCT toDate(timestamp) AS day FROM stored_usage WHERE project = {project:String}
+    (SELECT day FROM stored_usage WHERE project = {project:String} AND day <= {today:Date} ORDER BY day DESC LIMIT 1)
+    UNION ALL
+    SELECT DISTINCT day FROM stored_events WHERE project = {project:String} AND day > {today:Date}
+    UNION ALL
+    SELECT DISTINCT day FROM stored_usage WHERE project = {project:String} AND day > {today:Date}
 )
 ORDER BY day > {today:Date}, day DESC
 LIMIT 1

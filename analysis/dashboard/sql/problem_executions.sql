@@ -4,12 +4,13 @@ SELECT
     argMax(d.severity, indexOf(['info', 'warning', 'critical'], d.severity)) AS severity,
     argMax(d.note, (d.severity != 'info', d.updated_at, d.id)) AS note,
     sum(d.wasted_usd) AS wasted_usd,
+    max(d.waste_is_partial) AS waste_is_partial,
     sum(d.estimated_burn) AS estimated_burn,
+    max(d.has_unpriced) AS has_unpriced,
     max(updated_at) AS last_seen,
     count() OVER () AS total
-FROM detections AS d
-WHERE project = {project:String} AND execution_id != '' AND signature = {signature:String}
-    AND toDate(opened_at) BETWEEN {since:Date} AND {until:Date}
+FROM period_detections(project = {project:String}, since = {since:Date}, until = {until:Date}) AS d
+WHERE signature = {signature:String}
 GROUP BY execution_id
 ORDER BY severity = 'info', wasted_usd DESC, estimated_burn DESC, execution_id
 LIMIT {limit:UInt64} OFFSET {offset:UInt64}

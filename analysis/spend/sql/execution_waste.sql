@@ -1,5 +1,4 @@
-SELECT execution_id, sum(d.wasted_usd) AS wasted_usd
-FROM detections AS d
-WHERE project = {project:String} AND execution_id IN {executions:Array(String)}
-    AND toDate(opened_at) BETWEEN {since:Date} AND {until:Date}
+SELECT execution_id, sum(d.wasted_usd) AS wasted_usd, max(d.waste_is_partial) AS waste_is_partial
+FROM period_detections(project = {project:String}, since = {since:Date}, until = {until:Date}) AS d
+WHERE execution_id IN {executions:Array(String)}
 GROUP BY execution_id

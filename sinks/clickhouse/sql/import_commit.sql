@@ -1,11 +1,23 @@
--- Small blocks and few threads keep the memory of a large import low.
+-- An import's rows that are new, or fuller than the stored ones. A generation keeps the time under which it is stored,
+-- because rows merge only within a day. An undo can uncover an equal row that missed a repricing, so it replaces those too.
 INSERT INTO stored_usage
-SELECT
-    project, layout, id, bucket_seconds, grouped_by, timestamp, provider, model, base_model, tags, service_tier, speed,
-    request_tokens, has_usage, requests, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
-    cache_write_1h_tokens, reasoning_tokens, web_searches, reported_cost_usd,
-    if(priced, cost_usd, NULL), if(priced, input_cost_usd, NULL), if(priced, output_cost_usd, NULL),
-    input_rate, cache_read_rate, lighter_model, if(priced, lighter_cost_usd, NULL), fullness
-FROM staged_usage FINAL
-WHERE import_id = {import_id:String}
+WITH sipHash128(layout, id, bucket_seconds, grouped_by) AS row_key
+SELECT new.* EXCEPT (key) REPLACE (if(stored.found, stored.stored_time, new.timestamp) AS timestamp)
+FROM
+(
+    SELECT *, row_key AS key
+    FROM stored_import_rows FINAL
+    WHERE project = {project:String} AND import_id = {import_id:String}
+        AND NOT throwIf((
+            SELECT count() FROM stored_import_rows FINAL WHERE project = {project:String} AND import_id = {import_id:String}
+        ) < {rows:UInt64})
+) AS new
+LEFT JOIN
+(
+    SELECT row_key AS stored_key, timestamp AS stored_time, fullness AS stored_fullness, true AS found
+    FROM stored_usage FINAL
+    WHERE project = {project:String} AND row_key IN (
+        SELECT row_key FROM stored_import_rows WHERE project = {project:String} AND import_id = {import_id:String})
+) AS stored ON stored.stored_key = new.key
+WHERE NOT stored.found OR new.fullness > stored.stored_fullness OR ({restoring:Bool} AND new.fullness = stored.stored_fullness)
 SETTINGS min_insert_block_size_rows = 100000, max_block_size = 8192, max_threads = 2, max_insert_threads = 1

@@ -1,1 +1,1 @@
-ALTER TABLE staged_usage DROP PARTITION {import_id:String}
+ALTER TABLE staged_usage DROP PARTITION {staging_id:String}

@@ -1,2 +1,2 @@
-SELECT sum(ifNull(cost_usd, 0)) AS cost_usd FROM imported_usage WHERE project = {project:String}
+SELECT sum(ifNull(e.cost_usd, 0)) AS cost_usd FROM export_spend AS e WHERE project = {project:String}
 SETTINGS max_block_size = 8192, max_threads = 2

@@ -39,7 +39,7 @@ def company(shared_storage):
         account.call(0, OPUS, M, execution_id="run-1", tags=search),
         account.call(12, OPUS, M, execution_id="run-42", id="first", tags=search),
         account.call(13, OPUS, M, execution_id="run-42", id="second", tags=search),
-        account.call(0, HAIKU, M, tags=support, reported_cost_usd=1.1),
+        account.call(0, HAIKU, M, id="lookup", tags=support, reported_cost_usd=1.1),
         account.call(13, HAIKU, M, cached=M // 2, tags=support),
         account.call(13, "acme-9", 70, tags=support),
     )
@@ -49,7 +49,7 @@ def company(shared_storage):
         [
             detection(usd="3", claims=[Claim("second", Decimal(3))], **stuck),
             detection(signature="loops:read_file", usd="1", claims=[Claim("second", Decimal(1))], **stuck),
-            detection("run", project=project, tags=support),
+            detection("run", project=project, tags=support, claims=[Claim("lookup", Decimal("0.25"))]),
             detection("run-1", usd="0", project=project, tags=search, severity="info"),
             detection(None, "spend_spike", "0", project=project, updated_at=noon(13)),
             detection("run-42", usd="99", project="another", tags=search, claims=[Claim("first", Decimal(99))]),

@@ -8,6 +8,8 @@ import pytest
 from tests.support.spend import HAIKU, Account, M, claude, day, noon, table
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.sinks.clickhouse import deletion, imports
+from wastewatch.sinks.clickhouse.clients import DatabaseError
+from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sources.exports.table import ExportError
 
 MIDNIGHT = int(noon(0).timestamp()) - 12 * 3600
@@ -112,6 +114,38 @@ def test_a_bad_last_row_leaves_nothing_behind(account, monkeypatch):
 def test_rows_add_up_across_batches(account, monkeypatch):
     monkeypatch.setattr(imports, "_BATCH_ROWS", 2)
     assert account.load(claude(*[(0, HAIKU, M)] * 5)).added == 1
+    assert account.total("cost_usd") == 5
+
+
+class LaggingReplica:
+    """A connection on which every second insert shows only after some more statements."""
+
+    def __init__(self, connection, statements):
+        self.connection, self.statements, self.inserts, self.late = connection, statements, 0, []
+
+    def call(self, method, *arguments):
+        if method == "insert" and arguments[0] == "staged_usage":
+            self.inserts += 1
+            if self.inserts % 2 == 0:
+                return self.late.append(arguments)
+        elif self.late:
+            self.statements -= 1
+            while self.late and self.statements < 0:
+                self.connection.call("insert", *self.late.pop())
+        return self.connection.call(method, *arguments)
+
+
+def test_an_import_waits_for_a_lagging_replica_or_stores_nothing(account, monkeypatch):
+    monkeypatch.setattr(imports, "_BATCH_ROWS", 2)
+    real, text = account.database, claude(*[(n, HAIKU, M) for n in range(5)])
+    account.database = Database(LaggingReplica(real.connection, 10**6))
+    with monkeypatch.context() as patch, pytest.raises(DatabaseError, match="replica still lacks"):
+        patch.setattr(imports, "_REPLICA_SECONDS", 0)
+        account.load(text)
+    assert deletion.count_project(real, account.project) == {}
+
+    account.database = Database(LaggingReplica(real.connection, 2))
+    assert account.load(text).added == 5
     assert account.total("cost_usd") == 5
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.spend import HAIKU, OPUS, Account, M, claude, day, noon
 from wastewatch.analysis.spend.breakdown import ExecutionSpend, TagSpend
-from wastewatch.analysis.spend.report import Coverage, SignatureWaste
+from wastewatch.analysis.spend.report import SignatureWaste
 from wastewatch.analysis.spend.report_csv import report_csv
 from wastewatch.analysis.spend.signals import Driver
 from wastewatch.pricing.pricer import Pricer
@@ -50,7 +50,7 @@ def test_it_adds_up_live_calls_once_by_day_model_tag_and_execution(account):
     assert [(each.day, float(each.cost_usd)) for each in report.days] == [(day(0), 5), (day(1), 1.1)]
     assert [each.model for each in report.models] == [OPUS, HAIKU, "", "acme-9"]
     assert report.tags == [TagSpend("team", "search", 5), TagSpend("team", "ads", Decimal("1.1"))]
-    assert report.executions == [ExecutionSpend("loop", 1, 5, 2), ExecutionSpend("run", 3, Decimal("1.1"))]
+    assert report.executions == [ExecutionSpend("loop", 1, 5, 2), ExecutionSpend("run", 3, Decimal("1.1"), 0, 1)]
     assert report.signatures == [SignatureWaste("tool_loop:read", "tool_loop", 1, 2, 3)]
     premium = report.signals[2]
     assert (premium.lighter_model, premium.tags) == (HAIKU, [Driver("team=search", 5)])
@@ -58,20 +58,6 @@ def test_it_adds_up_live_calls_once_by_day_model_tag_and_execution(account):
 
     later = account.report(since=day(1), until=day(1))
     assert (later.cost_usd, later.wasted_usd, later.signatures, len(later.tags)) == (Decimal("1.1"), 0, [], 1)
-
-
-def test_a_day_with_an_export_takes_it_and_shows_how_much_the_calls_covered(account):
-    account.load(claude((0, HAIKU, 4 * M)))
-    account.store(
-        account.call(0, HAIKU, 2 * M, tags={"team": "covered"}),
-        account.call(0, HAIKU, M, provider=""),
-        account.call(0, f"anthropic/{HAIKU}", M, provider="openrouter"),
-        account.call(1, HAIKU, M),
-    )
-    report = account.report()
-    assert report.cost_usd == account.total("cost_usd") == 6
-    assert report.coverage == [Coverage("anthropic", 1, 4, 3, 0.75)]
-    assert (report.tags, report.calls, report.executions[0].cost_usd) == ([], None, 5)
 
 
 def test_a_spike_names_the_models_days_and_tags_that_rose(account):

@@ -61,15 +61,30 @@ def test_one_model_is_one_under_any_route(account):
     [
         (0, 1_400_000, (True, "warning", 2.8)),
         (0, 1_399_999, (False, "warning", 0)),
-        (1, 1_400_000, (True, "info", 3.8)),
+        (1, 1_400_000, (True, "info", 2.8)),
+        (6, M, (False, "info", 0)),
         (7, 1_400_000, (None, "info", 0)),
     ],
-    ids=["40% more", "just under", "the data starts inside the earlier week", "one week only"],
+    ids=["40% more", "just under", "the data starts inside the earlier week", "eight flat days", "one week only"],
 )
 def test_spend_spike(account, first, later, expected):
     account.load(claude(*[(n, HAIKU, M if n < 7 else later) for n in range(first, 14)]))
     row = ask(account, "spend_spike")
     assert (row["fired"], row["severity"], pytest.approx(row["wasted_usd"])) == expected
+
+
+@pytest.mark.parametrize(("days", "later", "growth"), [(1, 2 * M, 1), (7, 2 * M, 1), (8, M, 0)])
+def test_a_spike_is_judged_on_the_14_days_up_to_the_periods_end(account, days, later, growth):
+    account.load(claude((-9, HAIKU, M), *[(n, HAIKU, M) for n in range(1, 4)]))
+    account.store(*[account.call(n, HAIKU, M if n < 7 else later, tags={"team": "a"}) for n in (0, *range(4, 16))])
+    spike = account.report(day(14 - days), day(13)).signals[3]
+    assert (spike.value, spike.severity, spike.wasted_usd) == (growth, "warning" if growth else None, 7 * growth)
+    assert spike.tags == [Driver("team=a", 10)] * growth
+
+
+def test_a_period_without_usage_has_no_spike(account):
+    account.load(claude(*[(n, HAIKU, M if n < 7 else 2 * M) for n in range(14)]))
+    assert account.report(day(14), day(14)).signals[3].fired is None
 
 
 def test_live_calls_are_short_one_by_one(account):
@@ -106,7 +121,7 @@ def test_a_lighter_model_that_is_dearer_is_not_recommended(account):
 
 
 def test_thresholds_are_settings(account):
-    account.load(claude((0, HAIKU, M, 2 * M, M), (0, OPUS, 900), (7, HAIKU, M, 2 * M, 2 * M)))
+    account.load(claude((0, HAIKU, M, 2 * M, M), (0, OPUS, 900), (13, HAIKU, M, 2 * M, 2 * M)))
     thresholds = {
         "low_cache_utilization": {"hit_rate": 0.9},
         "high_output_ratio": {"ratio": 0.5},

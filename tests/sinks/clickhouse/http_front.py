@@ -2,7 +2,8 @@
 
     python tests/sinks/clickhouse/http_front.py FOLDER [PORT]
 
-It takes the user `tester` with the password `p@ss/word`, and prints its URL.
+It takes the user `tester` with the password `p@ss/word`, and prints its URL. `reader` has the same password, and a
+profile with `readonly = 1`, another time zone and quoted numbers.
 """
 
 import asyncio
@@ -16,14 +17,20 @@ from contextlib import closing
 import chdb
 from aiohttp import web
 
-LOGIN = f"Basic {base64.b64encode(b'tester:p@ss/word').decode()}"
+PROFILES = {
+    f"Basic {base64.b64encode(f'{user}:p@ss/word'.encode()).decode()}": profile
+    for user, profile in {
+        "tester": {},
+        "reader": {"session_timezone": "Pacific/Auckland", "output_format_json_quote_64bit_integers": 1, "readonly": 1},
+    }.items()
+}
 TRANSPORT = ("query", "database", "query_id", "wait_end_of_query", "client_protocol_version")
 
 
-def run(folder, fields, body):
+def run(folder, profile, fields, body):
     with closing(chdb.connect(folder)) as session, tempfile.NamedTemporaryFile() as data:
         session.query(f"USE `{fields.get('database', 'default')}`")
-        for name, value in fields.items():
+        for name, value in [*profile.items(), *fields.items()]:
             if name not in TRANSPORT and not name.startswith("param_"):
                 session.query(f"SET {name} = '{value}'")
         statement = fields.get("query", "").encode() + b" " + body
@@ -43,7 +50,7 @@ def refusal(status, message):
 
 def main(folder, port=0):
     async def answer(request):
-        if request.headers.get("Authorization") != LOGIN:
+        if (profile := PROFILES.get(request.headers.get("Authorization"))) is None:
             return refusal(403, "Code: 516. DB::Exception: Authentication failed. (AUTHENTICATION_FAILED)")
         fields, body = dict(request.query), b""
         if request.content_type == "multipart/form-data":
@@ -51,7 +58,7 @@ def main(folder, port=0):
         else:
             body = await request.read()
         try:
-            return web.Response(body=await asyncio.to_thread(run, folder, fields, body))
+            return web.Response(body=await asyncio.to_thread(run, folder, profile, fields, body))
         except RuntimeError as error:
             return refusal(500, str(error))
 

@@ -1,8 +1,10 @@
 """The commands with WASTEWATCH_CLICKHOUSE_URL set: on the server that TEST_CLICKHOUSE_URL names, else on a stand-in."""
 
 import json
+import re
 import sys
 import uuid
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -10,10 +12,14 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support.processes import Service, wastewatch
-from tests.support.spend import OPUS, M, claude
+from tests.support.spend import OPUS, M, claude, noon
 from tests.support.storage import SERVER
+from tests.support.stored import call, writer_for
 from wastewatch.cli.main import build_app
 from wastewatch.schemas.errors import WastewatchError
+from wastewatch.settings import load_settings
+from wastewatch.sinks.clickhouse import clients
+from wastewatch.sinks.clickhouse.clients import connect_to_server
 from wastewatch.sinks.clickhouse.database import open_database
 from wastewatch.sinks.clickhouse.settings import StorageSettings
 
@@ -64,6 +70,51 @@ def test_demo_works_in_a_database_of_its_own_and_drops_it(name, kafka, tmp_path)
     assert json.loads(demo.stdout)["cost_usd"] == 0.0035
     assert run("sql", "SHOW DATABASES FORMAT TSV") == before
     assert run("sql", "SELECT count() FROM calls FORMAT TSV") == "0\n"
+
+
+@pytest.mark.skipif(SERVER, reason="needs the stand-in's read-only user")
+def test_a_read_only_user_in_another_time_zone_sees_the_same(server, name, tmp_path, monkeypatch):
+    reader = server._replace(path=name, netloc=server.netloc.replace("tester", "reader")).geturl()
+    questions = [
+        ("report", "--json", "--since", "2026-11-02", "--until", "2026-11-02"),
+        ("sql", "SELECT day FROM usage"),
+    ]
+    (tmp_path / "usage.csv").write_text(claude((0, OPUS, M, 1000, 10_000), (1, OPUS, M)))
+    run("import", "usage.csv")
+    with open_database(load_settings()) as database:
+        writer_for(database).write_events([call(timestamp=noon(0).timestamp() + 11 * 3600)])
+    expected = [sorted(run(*words).splitlines()) for words in questions]
+
+    with monkeypatch.context() as patch:
+        patch.setenv("WASTEWATCH_CLICKHOUSE_URL", reader)
+        assert [sorted(run(*words).splitlines()) for words in questions] == expected
+        with pytest.raises(WastewatchError, match="readonly"):
+            run("import", "usage.csv")
+    run("sql", "TRUNCATE TABLE migrations")
+    refusal = pytest.raises(WastewatchError, match="may not bring the database up to date")
+    with refusal, open_database(StorageSettings(clickhouse_url=reader)):
+        pass
+
+
+def test_every_view_answers_from_another_current_database(server, name):
+    with open_database(load_settings()) as database:
+        views = database.query(
+            "SELECT name, as_select FROM system.tables WHERE database = {name:String} AND engine = 'View'",
+            {"name": name},
+        )
+    values = {"String": "'default'", "Date": "'2026-11-02'", "UInt64": "500", "Float64": "0.5"}
+    assert len(views) > 15
+    with closing(connect_to_server(StorageSettings(clickhouse_url=server._replace(path="default").geturl()))) as other:
+        for view in views:
+            parameters = dict(re.findall(r"\{(\w+):(\w+)\}", view["as_select"]))
+            arguments = ", ".join(f"{key} = {values[kind]}" for key, kind in parameters.items())
+            other.call("query", f"SELECT * FROM {name}.{view['name']}{f'({arguments})' if arguments else ''}", {})
+
+
+def test_a_server_that_is_too_old_is_refused_by_its_version(server, monkeypatch):
+    monkeypatch.setattr(clients, "OLDEST_SERVER", "99.1")
+    with pytest.raises(WastewatchError, match=r"server is \d+\.\d.*needs 99.1 or later"):
+        connect_to_server(StorageSettings(clickhouse_url=server.geturl()))
 
 
 def test_a_wrong_password_names_the_setting(server):

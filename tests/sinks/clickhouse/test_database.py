@@ -32,6 +32,11 @@ with open_database(load(StorageSettings)) as database:
 """
 
 
+@pytest.mark.skipif("TEST_ENGINE" not in os.environ, reason="for make test-engines")
+def test_the_engine_is_the_one_that_was_asked_for(database):
+    assert database.raw("SELECT version()").decode().startswith(f"{os.environ['TEST_ENGINE']}.")
+
+
 def test_a_guest_works_through_the_holder_and_takes_over_when_it_is_killed(tmp_path, monkeypatch):
     monkeypatch.setenv("WASTEWATCH_DATA_DIR", str(tmp_path / ("a long name é " * 12)))
     settings = load(StorageSettings)
@@ -75,12 +80,34 @@ def test_migrations_run_once_when_several_processes_start_together(database, tmp
         "INSERT INTO runs SELECT sleep(0.3);\n"
     )
     with ThreadPoolExecutor(3) as threads:
-        list(threads.map(lambda _: migrate.migrate(database._connection, folder=tmp_path), range(3)))
+        list(threads.map(lambda _: migrate.migrate(database.connection, folder=tmp_path), range(3)))
     assert len(database.query("SELECT * FROM runs")) == 1
 
     refusal = pytest.raises(WastewatchError, match=r"newer release .*migration 9000.*upgrade wastewatch")
     with refusal, open_database(load(StorageSettings)):
         pass
+
+
+def test_a_long_migration_keeps_its_turn(database, tmp_path, monkeypatch):
+    for file in migrate.MIGRATIONS.iterdir():
+        (tmp_path / file.name).write_bytes(file.read_bytes())
+    (tmp_path / "9000_slow.sql").write_text(
+        "CREATE TABLE IF NOT EXISTS runs (n UInt8) ENGINE = Memory;\n" + "INSERT INTO runs SELECT sleep(2.5);\n" * 2
+    )
+    monkeypatch.setattr(migrate, "ABANDONED_SECONDS", 3)
+    monkeypatch.setattr(migrate, "_RENEW_SECONDS", 0.2)
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda _: migrate.migrate(database.connection, folder=tmp_path), range(2)))
+    assert len(database.query("SELECT * FROM runs")) == 2
+
+
+def test_every_table_that_keeps_rows_syncs_them_to_disk(database):
+    tables = database.query(
+        "SELECT name, engine_full LIKE '%fsync_after_insert = 1%' AS syncs FROM system.tables "
+        "WHERE database = currentDatabase() AND name LIKE 'stored%'"
+    )
+    assert len(tables) > 5
+    assert [table["name"] for table in tables if not table["syncs"]] == []
 
 
 def test_a_migration_that_was_cut_short_is_finished_by_the_next_start(database, monkeypatch):

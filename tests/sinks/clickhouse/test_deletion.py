@@ -21,7 +21,8 @@ def fill(database, project):
     database.insert("added_later", ["project", "day"], [(project, date(2026, 3, 2))])
 
 
-ALL = {"added_later": 1, "stored_claims": 1, "stored_detections": 1, "stored_events": 1}
+STORED = ("claims", "detection_days", "detections", "event_days", "events", "waste")
+ALL = {"added_later": 1} | {f"stored_{name}": 1 for name in STORED}
 
 
 def test_deleting_a_project_empties_every_table_and_spares_the_others(database):
@@ -36,7 +37,7 @@ def test_deleting_a_project_empties_every_table_and_spares_the_others(database):
 def test_retention_deletes_whole_earlier_days_from_every_table(database):
     fill(database, "default")
     assert delete_before(database, date(2026, 3, 2)) == 0
-    assert delete_before(database, date(2026, 3, 3)) == 4
+    assert delete_before(database, date(2026, 3, 3)) == len(ALL)
     assert count_project(database, "default") == {}
 
 

@@ -73,9 +73,10 @@ def test_totals_count_failed_and_unpriced_calls_and_list_executions_with_only_ma
 
 
 def test_the_highest_revision_and_its_claims_count_in_any_order(database):
+    writer_for(database).write_events([call(id, usage=Usage(input_tokens=2_000_000, output_tokens=0)) for id in "12"])
     newer = detection(revision=9, severity="critical", usd="6", claims=[Claim("1", Decimal(4))])
     older = detection(revision=3, claims=[Claim("1", Decimal(1)), Claim("2", Decimal(2))])
-    signal = detection(None, "spend_spike", tags={"team": "a"})
+    signal = detection(None, "spend_spike", "0", tags={"team": "a"})
     for message in (newer, older, signal, older):
         writer_for(database).write_detections([message])
 
@@ -142,4 +143,9 @@ def test_a_detection_with_values_beyond_the_columns_is_still_stored(database):
         detection("c", usd="1e-400", confidence=1e308),
     ]
     writer_for(database).write_detections(odd)
-    assert [found.wasted_usd for found in read_detections(database)] == [0, 10**20, 0]
+    stored = database.query("SELECT wasted_usd FROM stored_detections ORDER BY execution_id")
+    assert [row["wasted_usd"] for row in stored] == [0, 10**20, 0]
+    writer_for(database).write_events([call(execution_id=name) for name in "abc"])
+    assert [found.wasted_usd for found in read_detections(database)] == [0, 0, 0]
+    writer_for(database).write_detections([detection("c", "loops", "1e400"), detection("c", "zombie", "1e400")])
+    assert sum(found.wasted_usd for found in read_detections(database)) == CALL_USD

@@ -1,0 +1,11 @@
+-- The stored_ tables may hold several copies of a row. The views show one.
+
+-- Calls and marks. Without the CAST, older servers refuse the column's type.
+CREATE OR REPLACE VIEW events AS
+SELECT * EXCEPT (version, is_deleted, other_models), CAST(kind NOT IN ('checkpoint', 'long_running', 'end') AS UInt8) AS is_call, day
+FROM stored_events FINAL;
+
+CREATE OR REPLACE VIEW calls AS
+SELECT * EXCEPT (version, is_deleted, other_models, name), toBool(status NOT BETWEEN 200 AND 299 OR error != '') AS failed, day
+FROM stored_events FINAL
+WHERE kind NOT IN ('checkpoint', 'long_running', 'end');

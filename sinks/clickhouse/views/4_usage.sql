@@ -1,0 +1,111 @@
+-- All spend, once. Live calls always count, and an export adds only what it has beyond them.
+
+-- For each provider, day and model that has both an export and live calls: what the export has beyond the calls.
+-- An export that is not grouped by model stands against all of the day's calls.
+CREATE OR REPLACE VIEW export_overlaps AS
+SELECT
+    project, day, provider, model_key,
+    minIf(row_key, sign = 1) AS first_row,
+    argMaxIf(model, input, model != '') AS live_model,
+    toUInt64(greatest(sum(side.requests * sign), 0)) AS requests,
+    toUInt64(greatest(sum(input * sign), 0)) AS input_tokens,
+    toUInt64(greatest(sum(read * sign), 0)) AS cache_read_tokens,
+    toUInt64(greatest(sum(written * sign), 0)) AS cache_write_tokens,
+    toUInt64(greatest(sum(output * sign), 0)) AS output_tokens,
+    -- Calls know their tier and their cache reads, and some exports do not. That alone must not make an export cost more.
+    greatest(sum(cost * sign) - sum(cache_discount) * (sumIf(read, sign = 1) = 0), 0)
+        * (input_tokens + output_tokens + sum(unpriced) > 0) AS cost_usd,
+    greatest(sum(reported * sign), 0) AS reported_cost_usd,
+    greatest(sum(billed * sign), 0) AS billed_usd,
+    greatest(sum(output_cost * sign), 0) AS output_cost_usd,
+    greatest(sum(lighter_saving * sign), 0) AS lighter_saving_usd
+FROM
+(
+    SELECT
+        project, day, provider, model_key, '' AS model, 1 AS sign, min(sipHash64(layout, id, bucket_seconds)) AS row_key,
+        sum(ifNull(i.requests, 0)) AS requests, toInt64(sum(input_tokens)) AS input, toInt64(sum(cache_read_tokens)) AS read,
+        toInt64(sum(cache_write_tokens)) AS written, toInt64(sum(output_tokens)) AS output, 0 AS unpriced,
+        sum(ifNull(cost_usd, 0)) AS cost, sum(ifNull(reported_cost_usd, 0)) AS reported,
+        sum(coalesce(reported_cost_usd, cost_usd, 0)) AS billed, toDecimal128(0, 12) AS cache_discount,
+        sum(ifNull(output_cost_usd, 0)) AS output_cost, toFloat64(sum(ifNull(cost_usd - lighter_cost_usd, 0))) AS lighter_saving
+    FROM imported_usage AS i
+    GROUP BY project, day, provider, model_key
+    UNION ALL
+    SELECT
+        project, day, biller,
+        if((project, day, biller) IN (SELECT project, day, provider FROM stored_splits FINAL WHERE NOT by_model), '', model_key),
+        model, -1, 0,
+        countIf(has_usage), toInt64(sum(ifNull(input_tokens, 0))), toInt64(sum(cache_read_tokens)),
+        toInt64(sum(cache_write_tokens)), toInt64(sum(ifNull(output_tokens, 0))), countIf(has_usage AND cost_usd IS NULL),
+        sum(ifNull(cost_usd, 0)), sum(ifNull(reported_cost_usd, 0)),
+        sum(coalesce(reported_cost_usd, cost_usd, 0)), sum((input_rate - cache_read_rate) * cache_read_tokens),
+        sum(ifNull(output_cost_usd, 0)), sum(lighter_saving_usd)
+    FROM stored_events FINAL
+    WHERE kind NOT IN ('checkpoint', 'long_running', 'end') AND (project, day) IN (SELECT project, day FROM stored_splits)
+    GROUP BY project, day, biller, model_key, model
+    UNION ALL
+    -- A call counts its advisor's tokens under its own model, and an export under the advisor's.
+    SELECT
+        project, day, biller, if(moved = 1, other.1, model_key), '', -1, 0, 0, moved * other.2, moved * other.3,
+        moved * other.4, moved * other.5, 0, moved * other.6, 0, moved * other.6, 0, 0, 0
+    FROM stored_events FINAL
+    ARRAY JOIN other_models AS other
+    ARRAY JOIN [1, -1] AS moved
+    WHERE (project, day) IN (SELECT project, day FROM stored_splits FINAL WHERE by_model)
+) AS side
+GROUP BY project, day, provider, model_key
+HAVING min(sign) != max(sign);
+
+-- The spend in exports that no call accounts for. Where there are calls, one row stands for all that is beyond them.
+-- Nobody can say whose that is, so it has no tags.
+CREATE OR REPLACE VIEW export_spend AS
+WITH o.first_row != 0 AS overlaps
+SELECT
+    project, day, if(overlaps, toDateTime(day, 'UTC'), timestamp) AS timestamp, provider,
+    if(overlaps AND model_key != '' AND o.live_model != '', o.live_model, i.model) AS model,
+    if(overlaps, '', service_tier) AS service_tier, mapFilter((name, value) -> NOT overlaps, tags) AS tags,
+    if(overlaps AND i.requests IS NOT NULL, o.requests, i.requests) AS requests,
+    if(overlaps, o.input_tokens, i.input_tokens) AS input_tokens,
+    if(overlaps, least(o.cache_read_tokens, o.input_tokens), i.cache_read_tokens) AS cache_read_tokens,
+    if(overlaps, least(o.cache_write_tokens, o.input_tokens), i.cache_write_tokens) AS cache_write_tokens,
+    if(overlaps, o.output_tokens, i.output_tokens) AS output_tokens,
+    if(overlaps AND (i.cost_usd IS NOT NULL OR o.cost_usd > 0), o.cost_usd, i.cost_usd) AS cost_usd,
+    if(overlaps AND i.reported_cost_usd IS NOT NULL, o.reported_cost_usd, i.reported_cost_usd) AS reported_cost_usd,
+    if(overlaps AND i.reported_cost_usd IS NOT NULL, o.billed_usd, coalesce(i.reported_cost_usd, cost_usd)) AS billed_usd,
+    if(overlaps, o.output_cost_usd, i.output_cost_usd) AS output_cost_usd,
+    input_tokens * toFloat64(input_rate - cache_read_rate) AS full_cache_saving_usd,
+    lighter_model,
+    if(overlaps, o.lighter_saving_usd, toFloat64(ifNull(i.cost_usd - lighter_cost_usd, 0))) AS lighter_saving_usd
+FROM imported_usage AS i
+LEFT JOIN export_overlaps AS o USING (project, day, provider, model_key)
+WHERE NOT overlaps OR (
+    o.first_row = sipHash64(layout, id, bucket_seconds)
+    AND (o.input_tokens + o.output_tokens > 0 OR o.cost_usd > 0 OR (o.billed_usd > 0 AND i.reported_cost_usd IS NOT NULL)));
+
+CREATE OR REPLACE VIEW usage AS
+SELECT
+    project, 'live' AS source, day, timestamp, biller AS provider, model, service_tier, tags, execution_id,
+    toNullable(toUInt64(1)) AS calls, ifNull(input_tokens, 0) AS input_tokens, cache_read_tokens, cache_write_tokens,
+    ifNull(output_tokens, 0) AS output_tokens, cost_usd, reported_cost_usd,
+    coalesce(reported_cost_usd, cost_usd) AS billed_usd
+FROM stored_events FINAL
+WHERE kind NOT IN ('checkpoint', 'long_running', 'end')
+UNION ALL
+SELECT
+    project, 'export', day, timestamp, provider, model, service_tier, tags, '',
+    requests, input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, cost_usd, reported_cost_usd, billed_usd
+FROM export_spend;
+
+CREATE OR REPLACE VIEW daily_usage AS
+SELECT
+    project, day, provider, model, source,
+    sum(u.calls) AS calls,
+    sum(u.input_tokens) AS input_tokens,
+    sum(u.cache_read_tokens) AS cache_read_tokens,
+    sum(u.cache_write_tokens) AS cache_write_tokens,
+    sum(u.output_tokens) AS output_tokens,
+    sum(ifNull(u.cost_usd, 0)) AS cost_usd,
+    sum(u.reported_cost_usd) AS reported_cost_usd,
+    countIf(u.cost_usd IS NULL) AS unpriced
+FROM usage AS u
+GROUP BY project, day, provider, model, source;

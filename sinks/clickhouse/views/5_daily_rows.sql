@@ -1,0 +1,78 @@
+-- One row for each day, provider, model and source. An export's rows hold only what is beyond the live calls.
+CREATE OR REPLACE VIEW period_usage AS
+WITH parts AS
+(
+    SELECT
+        day, biller AS provider, model, 'live' AS source, lighter_model,
+        ifNull(e.input_tokens < {short_tokens:UInt64}, 0) AS short,
+        e.cost_usd IS NULL AS unpriced,
+        toNullable(count()) AS calls,
+        ifNull(sum(e.input_tokens), 0) AS input, sum(cache_read_tokens) AS read, sum(cache_write_tokens) AS written,
+        ifNull(sum(e.output_tokens), 0) AS output,
+        sum(cost_usd) AS cost, sum(reported_cost_usd) AS reported, sum(coalesce(reported_cost_usd, cost_usd)) AS billed,
+        sum(output_cost_usd) AS output_cost,
+        sum(full_cache_saving_usd) AS cache_saving, sum(lighter_saving_usd) AS lighter_saving,
+        groupUniqArrayArray(20)(unpriced_fees) AS fees_left_out
+    FROM stored_events AS e FINAL
+    WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date}
+        AND kind NOT IN ('checkpoint', 'long_running', 'end')
+    GROUP BY day, biller, model, lighter_model, short, unpriced
+    UNION ALL
+    SELECT
+        day, provider, model, 'export', lighter_model,
+        input_tokens < {short_tokens:UInt64} * requests AS short,
+        cost_usd IS NULL AS unpriced,
+        sum(requests),
+        sum(input_tokens), sum(cache_read_tokens), sum(cache_write_tokens), sum(output_tokens),
+        sum(cost_usd), sum(reported_cost_usd), sum(billed_usd), sum(output_cost_usd),
+        sum(full_cache_saving_usd), sum(lighter_saving_usd), []
+    FROM export_spend
+    WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date}
+    GROUP BY day, provider, model, lighter_model, short, unpriced
+)
+SELECT
+    day, provider, model, source, true AS counted,
+    sum(p.calls) AS calls,
+    sum(input) AS input_tokens,
+    sum(read) AS cache_read_tokens,
+    sum(written) AS cache_write_tokens,
+    sum(output) AS output_tokens,
+    sum(ifNull(cost, 0)) AS cost_usd,
+    sum(reported) AS reported_cost_usd,
+    toBool(max(unpriced)) AS has_unpriced,
+    sumIf(p.calls, unpriced) AS unpriced_calls,
+    sumIf(input + output, unpriced) AS unpriced_tokens,
+    toFloat64(sum(ifNull(output_cost, 0))) AS output_cost_usd,
+    sum(cache_saving) AS full_cache_saving_usd,
+    max(p.lighter_model) AS lighter_model,
+    greatest(sum(lighter_saving), 0) AS lighter_saving_usd,
+    sumIf(ifNull(cost, 0), is_short) AS short_cost_usd,
+    greatest(sumIf(lighter_saving, is_short), 0) AS short_saving_usd,
+    sum(ifNull(billed, 0)) AS billed_usd,
+    groupUniqArrayArray(fees_left_out) AS unpriced_fees
+FROM
+(
+    -- Where an export does not count requests, the day's row is judged as a whole.
+    SELECT *, lighter_model != '' AND ifNull(
+        short, sum(input) OVER (PARTITION BY day, provider, model, source) < {short_tokens:UInt64}) AS is_short
+    FROM parts
+) AS p
+GROUP BY day, provider, model, source;
+
+-- period_usage again. ClickHouse evaluates equal scalar subqueries once, so a statement that asks for
+-- several signals through this view reads the calls once. The parameters are in the tuple because
+-- ClickHouse 25.8 would otherwise take subqueries that differ only in them for equal.
+CREATE OR REPLACE VIEW signal_rows AS
+SELECT
+    r.1 AS day, r.2 AS provider, r.3 AS model, r.4 AS source, r.5 AS counted, r.6 AS calls, r.7 AS input_tokens,
+    r.8 AS cache_read_tokens, r.9 AS cache_write_tokens, r.10 AS output_tokens, r.11 AS cost_usd,
+    r.12 AS reported_cost_usd, r.13 AS has_unpriced, r.14 AS unpriced_calls, r.15 AS unpriced_tokens,
+    r.16 AS output_cost_usd, r.17 AS full_cache_saving_usd, r.18 AS lighter_model, r.19 AS lighter_saving_usd,
+    r.20 AS short_cost_usd, r.21 AS short_saving_usd, r.22 AS billed_usd, r.23 AS unpriced_fees
+FROM
+(
+    SELECT arrayJoin((
+        SELECT groupArray(tuple(*, {project:String}, {since:Date}, {until:Date}, {short_tokens:UInt64})) FROM period_usage(
+            project = {project:String}, since = {since:Date}, until = {until:Date}, short_tokens = {short_tokens:UInt64})
+    )) AS r
+);

@@ -1,0 +1,102 @@
+"""Live calls always count, with their tags, and an export adds only what it has beyond them."""
+
+from decimal import Decimal
+
+import pytest
+
+from tests.analysis.spend.test_imports import DAY, console, openai
+from tests.support.spend import HAIKU, OPUS, M, claude, day, noon, table
+from wastewatch.analysis.spend.breakdown import TagSpend
+from wastewatch.analysis.spend.report import Coverage
+from wastewatch.cli.report_view import print_report
+from wastewatch.pricing.pricer import Pricer
+from wastewatch.schemas.event import ModelPass, Usage
+from wastewatch.sinks.clickhouse.period import Period
+from wastewatch.sinks.clickhouse.reprice import reprice
+
+OPENROUTER = "created_at,model,prompt_tokens,completion_tokens,total_cost"
+GOOGLE = "date,model,input_token_count,output_token_count"
+
+
+def test_a_small_morning_export_erases_nothing(account):
+    account.store(account.call(0, OPUS, 7 * M, tags={"team": "cx"}))
+    assert account.load(claude((0, OPUS, M // 10))).project_cost_change_usd == 0
+    report = account.report()
+    assert (report.cost_usd, report.calls, report.tags) == (35, 1, [TagSpend("team", "cx", 35)])
+    (today,) = report.days
+    assert (today.live_cost_usd, today.export_cost_usd, today.cost_usd) == (35, Decimal("0.5"), 35)
+
+
+def test_a_fuller_export_adds_the_rest_for_each_provider_day_and_model(account):
+    account.load(console(("09:00", "a", 3 * M), ("10:00", "b", M)))
+    account.load(claude((1, OPUS, M)))
+    account.store(
+        account.call(0, HAIKU, 2 * M, tags={"team": "cx"}),
+        account.call(0, HAIKU, M, provider=""),
+        account.call(0, OPUS, M),
+        account.call(0, f"anthropic/{HAIKU}", M, provider="openrouter"),
+        account.call(1, HAIKU, M),
+    )
+    report = account.report()
+    assert report.cost_usd == account.total("cost_usd") == (3 + 1) + 5 + 1 + (1 + 5)
+    assert report.coverage == [Coverage("anthropic", 2, 9, 9, 5 / 5, 6)]
+    assert report.tags == [TagSpend("team", "cx", 2)]
+    assert [(each.live_cost_usd, each.export_cost_usd, each.cost_usd) for each in report.days] == [
+        (9, 4, 10),
+        (1, 5, 6),
+    ]
+    assert [(row.model, row.input_tokens) for row in report.rows if row.source == "export"] == [(HAIKU, M), (OPUS, M)]
+
+
+@pytest.mark.parametrize(
+    ("live", "export", "tokens", "cost"),
+    [
+        ({"model": "gpt-4o"}, openai((0, DAY, "a", "gpt-4o-2024-08-06", "", 300_000)), 300_000, "0.75"),
+        ({"model": "gpt-4o"}, openai((0, DAY, "", "", "", 300_000)), 300_000, "0.25"),
+        ({"model": "gpt-4o", "usage": None}, openai((0, DAY, "a", "gpt-4o", "", 100_000)), 100_000, "0.25"),
+        ({"model": "gpt-4o", "service_tier": "batch"}, openai((0, DAY, "a", "gpt-4o", "", 100_000)), 100_000, "0.125"),
+        (
+            {"model": "anthropic/claude-opus-4.6", "provider": "openrouter"},
+            table(OPENROUTER, (noon(0), "anthropic/claude-4.6-opus-20260205", 100_000, 0, 0.5)),
+            100_000,
+            "0.5",
+        ),
+        (
+            {"model": "models/gemini-2.5-flash", "provider": "google", "cached": 100_000},
+            table(GOOGLE, (day(0), "gemini-2.5-flash", 200_000, 0)),
+            200_000,
+            "0.033",
+        ),
+    ],
+    ids=["a dated name", "no model", "a call without usage", "no tier", "a gateway's names", "no cache counts"],
+)
+def test_what_an_export_spells_otherwise_or_leaves_out_is_not_new_spend(account, live, export, tokens, cost):
+    account.store(account.call(0, input_tokens=100_000, **{"provider": "openai"} | live))
+    account.load(export)
+    assert (account.total(), account.total("cost_usd")) == (tokens, Decimal(cost))
+
+
+def test_an_advisors_tokens_are_not_counted_again_under_its_own_model(account):
+    advice = ModelPass(usage=Usage(input_tokens=100_000, output_tokens=0), model=OPUS)
+    account.store(account.call(0, HAIKU, 150_000, passes=[advice]))
+    assert account.load(claude((0, HAIKU, 50_000), (0, OPUS, 100_000))).project_cost_change_usd == 0
+    account.load(claude((0, HAIKU, 60_000), (0, OPUS, 120_000)))
+    assert (account.total(), account.total("cost_usd")) == (180_000, Decimal("0.66"))
+    assert reprice(account.database, Pricer(account.settings), account.project, Period())["calls"].changed == 0
+
+
+def test_the_providers_figure_stands_beside_ours_where_it_differs(account, capsys):
+    account.load(table(OPENROUTER, (noon(0), f"anthropic/{HAIKU}", 100_000, 0, 13.33)))
+    account.store(account.call(0, HAIKU, M))
+    report = account.report()
+    assert (report.cost_usd, report.billed_usd) == (Decimal("1.1"), Decimal("14.33"))
+    print_report(report)
+    text = " ".join(capsys.readouterr().out.split())
+    assert "Billed $14.33" in text
+    assert "2026-11-02 $1.00 $0.10 $13.33 $1.10" in text
+
+
+def test_a_fee_without_a_price_is_named(account):
+    account.store(account.call(0, HAIKU, M, fees={"unheard_of": 2}))
+    report = account.report()
+    assert (report.cost_usd, report.unpriced_fees) == (1, ["unheard_of"])

@@ -1,0 +1,164 @@
+"""Waste never exceeds spend, and a resend adds nothing, whatever the worker remembers."""
+
+from datetime import timedelta
+from decimal import Decimal
+
+import msgspec
+import pytest
+
+from tests.support.spend import account, shared_storage  # noqa: F401
+from tests.support.stored import CALL_USD, NOON, call, detection, writer_for
+from tests.support.waste import amounts_above_cost
+from wastewatch.analysis.totals import read_detections, read_executions
+from wastewatch.jobs.scanning import scan
+from wastewatch.pricing.pricer import Pricer
+from wastewatch.schemas.detection import Claim
+from wastewatch.schemas.event import ToolDefinitions
+from wastewatch.settings import Settings
+from wastewatch.sinks.clickhouse import rows
+from wastewatch.sinks.clickhouse.period import Period
+from wastewatch.sinks.clickhouse.reprice import reprice
+from wastewatch.sinks.clickhouse.rows import event_version
+from wastewatch.streams.engine import Engine
+from wastewatch.streams.state import State
+
+# ruff: noqa: F811
+
+MIDNIGHT = NOON + timedelta(hours=12)
+FIRST_DAY, NEXT_DAY = NOON.date(), MIDNIGHT.date()
+
+
+def loop(account, calls=30, start=NOON):
+    """The same request every minute. From the third on it is a warning, which claims all but the first."""
+    at = start.timestamp()
+    return [call(str(n), project=account.project, timestamp=at + 60 * n, request_hash="same") for n in range(calls)]
+
+
+def judged(events, **settings):
+    """What a worker that remembers nothing publishes."""
+    engine, state = Engine(Settings(**settings)), State()
+    return [found for event in events for found in engine.apply(state, event)] + engine.flush(state)
+
+
+def deliver(account, events, **settings):
+    writer_for(account.database).write_events(events)
+    writer_for(account.database).write_detections(judged(events, **settings))
+
+
+def totals(account):
+    (row,) = read_executions(account.database, [(account.project, "run")])
+    return row["cost_usd"], row["wasted_usd"]
+
+
+def warnings(account):
+    found = read_detections(account.database, [(account.project, "run")])
+    return [each for each in found if each.severity != "info"]
+
+
+def test_resending_part_of_a_loop_changes_no_dollar_and_takes_none_from_the_first_warning(account):
+    events = loop(account)
+    deliver(account, events)
+    first = {each.id: each.wasted_usd for each in warnings(account)}
+    assert totals(account) == (30 * CALL_USD, 29 * CALL_USD)
+
+    deliver(account, events[10:25])
+    assert totals(account) == (30 * CALL_USD, 29 * CALL_USD)
+    later = [each for each in warnings(account) if each.id not in first]
+    assert {each.id: each.wasted_usd for each in warnings(account) if each.id in first} == first
+    assert later
+    assert {each.wasted_usd for each in later} == {0}
+
+
+def test_a_claim_on_part_of_a_call_is_not_added_to_its_own_replay(account):
+    writer_for(account.database).write_events([call(project=account.project)])
+    claimed = [("first", "embedding_waste", "0.001"), ("again", "embedding_waste", "0.001"), ("other", "x", "0.0005")]
+    for name, signature, usd in claimed:
+        found = detection("run", signature, usd, id=name, project=account.project, claims=[Claim("1", Decimal(usd))])
+        writer_for(account.database).write_detections([found])
+    assert totals(account) == (CALL_USD, Decimal("0.0015"))
+
+
+def test_a_warned_run_that_is_resent_after_a_mute_stays_warned(account):
+    events = loop(account)
+    deliver(account, events)
+    before = warnings(account)
+    deliver(account, events, rules={"mute_signatures": ["*"]})
+    account.database.command("OPTIMIZE TABLE stored_detections FINAL")
+    assert before
+    assert warnings(account) == before
+    assert account.report().wasted_usd == 29 * CALL_USD
+
+
+def test_claims_that_come_before_their_calls_count_as_the_calls_arrive(account):
+    events, writer = loop(account), writer_for(account.database)
+    writer.write_detections(judged(events))
+    assert totals(account) == (0, 0)
+    writer.write_events(events[:10])
+    assert totals(account) == (10 * CALL_USD, 9 * CALL_USD)
+    writer.write_events(events[10:])
+    assert totals(account) == (30 * CALL_USD, 29 * CALL_USD)
+
+
+@pytest.mark.parametrize(("before", "wasted"), [(10, (9, 20)), (2, (1, 28))], ids=["opened before", "opened after"])
+def test_a_loop_across_midnight_gives_each_day_its_own_waste(account, before, wasted):
+    deliver(account, loop(account, start=MIDNIGHT - timedelta(minutes=before)))
+    for day, calls, repeats in zip((FIRST_DAY, NEXT_DAY), (before, 30 - before), wasted, strict=True):
+        report = account.report(day, day)
+        assert (report.cost_usd, report.wasted_usd) == (calls * CALL_USD, repeats * CALL_USD)
+        assert report.executions[0].wasted_usd == report.signatures[0].wasted_usd == repeats * CALL_USD
+        assert all(each.estimated_burn <= report.cost_usd for each in report.signatures)
+
+
+def test_dollars_of_calls_too_old_to_name_are_placed_on_calls_and_add_up_as_in_a_scan(account):
+    fields = {"tools": ToolDefinitions(count=45, bytes=4001), "project": account.project}
+    events = [call(f"{n:04}", timestamp=MIDNIGHT.timestamp() - 100 + n, **fields) for n in range(900)]
+    assert any(claim.event_id == "" for found in judged(events) for claim in found.claims)
+    deliver(account, events)
+    (expected,) = scan(events, Settings()).executions
+    assert totals(account) == (expected["cost_usd"], expected["wasted_usd"])
+    first_day = account.report(FIRST_DAY, FIRST_DAY)
+    assert first_day.wasted_usd / first_day.cost_usd == pytest.approx(
+        totals(account)[1] / totals(account)[0], abs=Decimal("0.01")
+    )
+
+    deliver(account, events[50:])
+    assert totals(account)[1] == pytest.approx(expected["wasted_usd"], rel=Decimal("0.005"))
+    assert amounts_above_cost(account.database) == []
+
+
+def test_an_event_resent_under_another_day_counts_once_on_the_day_that_kafka_took_first(account):
+    events, writer = loop(account, 5), writer_for(account.database)
+    restamped = [msgspec.structs.replace(event, timestamp=event.timestamp + 86_400) for event in events]
+    writer.write_events(restamped, [event_version(2000, n) for n in range(5)])
+    writer.write_detections(judged(restamped))
+    writer.write_events(events, [event_version(1000, n) for n in range(5)])
+    writer.write_events(restamped, [event_version(3000, n) for n in range(5)])
+
+    assert totals(account) == (5 * CALL_USD, 4 * CALL_USD)
+    report = account.report()
+    assert ([each.day for each in report.days], report.wasted_usd) == ([FIRST_DAY], 4 * CALL_USD)
+    assert account.report(NEXT_DAY, NEXT_DAY).wasted_usd == 0
+
+
+def test_claims_that_a_sink_of_the_first_release_left_count_once_a_newer_one_takes_over(account):
+    events = loop(account, 5)
+    writer_for(account.database).write_events(events)
+    for found in judged(events):
+        account.database.insert("stored_claims", rows.CLAIM_COLUMNS, rows.claim_rows(found))
+        account.database.insert("stored_detections", rows.DETECTION_COLUMNS, [rows.detection_row(found)])
+    assert totals(account)[1] == 0
+    writer_for(account.database).take_over()
+    assert totals(account)[1] == 4 * CALL_USD
+
+
+def test_a_lower_price_lowers_the_waste_too(account):
+    deliver(account, loop(account, 5))
+    cheaper = Settings(prices=[{"model": "gpt-4o", "input_mtok": 1, "output_mtok": 0}])
+    reprice(account.database, Pricer(cheaper), account.project, Period())
+    assert totals(account) == (Decimal("0.005"), Decimal("0.004"))
+
+
+def test_a_loop_on_an_unpriced_model_has_unknown_waste(account):
+    deliver(account, [msgspec.structs.replace(event, model="acme-9") for event in loop(account, 5)])
+    report = account.report()
+    assert (report.wasted_usd, report.waste_is_partial, report.executions[0].waste_is_partial) == (0, True, True)
