@@ -12,7 +12,7 @@ def detection_lines(detection: Detection) -> Text:
     return Text.assemble(
         (f"{detection.updated_at:%Y-%m-%d %H:%M:%S}  ", "dim"),
         (f"{detection.severity:<8}", SEVERITY_STYLES[detection.severity]),
-        f"  {detection.change:<9}  {dollars(detection.estimated_burn):>8}  ",
+        f"  {detection.change:<9}  {dollars(detection.estimated_burn) if detection.estimated_burn else '-':>8}  ",
         (plain(detection.signature), "bold"),
         f"  {plain(where)}\n    {plain(detection.note)}",
     )

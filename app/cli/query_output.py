@@ -13,6 +13,7 @@ from wastewatch.sinks.clickhouse.database import Database
 
 TABLE_ROWS = 1000
 _ENOUGH_FOR_A_TABLE = f" SETTINGS max_result_rows = {TABLE_ROWS + 1}, result_overflow_mode = 'break'"
+_MAY_NOT_LIMIT = "SELECT 1 FROM system.settings WHERE name IN ('max_result_rows', 'result_overflow_mode') AND readonly"
 _NOT_CODE = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`(?:[^`\\]|\\.)*`|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 _GIVES_ROWS = re.compile(r"[\s(]*(SELECT|WITH|FROM|SHOW|DESC|DESCRIBE|EXPLAIN|EXISTS|CHECK)\b", re.IGNORECASE)
 _OWN_FORMAT = re.compile(r"\bFORMAT\s+\w+\s*(SETTINGS\b.*)?$", re.IGNORECASE | re.DOTALL)
@@ -40,7 +41,8 @@ def run_statement(database: Database, statement: str, *, all_rows: bool = True) 
     code = _code(statement)
     if not _GIVES_ROWS.match(code) or _OWN_FORMAT.search(code):
         return database.raw(statement)
-    output = database.raw(f"{statement}\nFORMAT JSONCompact{'' if all_rows else _ENOUGH_FOR_A_TABLE}")
+    limited = not all_rows and not database.query(_MAY_NOT_LIMIT)
+    output = database.raw(f"{statement}\nFORMAT JSONCompact{_ENOUGH_FOR_A_TABLE if limited else ''}")
     if not output:
         return output
     answer = msgspec.json.Decoder(float_hook=Decimal).decode(output)

@@ -9,12 +9,13 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from wastewatch.analysis.spend.report import Report
+from wastewatch.analysis.spend.report import DaySpend, Report
 from wastewatch.analysis.spend.signals import Driver, Signal
 from wastewatch.cli.spend_chart import spend_chart
 from wastewatch.cli.terminal import SEVERITY_STYLES, new_table, out, plain
-from wastewatch.schemas.money import dollars
+from wastewatch.schemas.money import dollars, known_dollars, visibly_differ
 
+_TOP_DAYS = 31
 _TOP_MODELS = 15
 _TOP_TAG_KEYS = 8
 _TOP = 5
@@ -22,8 +23,18 @@ _TOP = 5
 
 def print_report(report: Report) -> None:
     """For a report that has usage."""
-    sections = [_summary(report), _signals(report.signals), spend_chart(report.days), _models(report)]
-    sections += [table for table in (_tags(report), _signatures(report), _executions(report)) if table.rows]
+    sections = [_summary(report), _signals(report.signals), spend_chart(report.days)]
+    sections += [
+        table
+        for table in (
+            _live_and_billed(report.days),
+            _models(report),
+            _tags(report),
+            _signatures(report),
+            _executions(report),
+        )
+        if table.rows
+    ]
     for number, section in enumerate(sections):
         if number:
             out.print()
@@ -34,12 +45,20 @@ def _summary(report: Report) -> RenderableType:
     facts = Table.grid(padding=(0, 2))
     facts.add_column(style="dim", no_wrap=True)
     calls = "" if report.calls is None else f" for {_counted(report.calls, 'call')}"
-    facts.add_row("Cost", Text.assemble((dollars(report.cost_usd), "bold"), calls))
+    cost = known_dollars(report.cost_usd, bool(report.unpriced_models or report.unpriced_fees))
+    facts.add_row("Cost", Text.assemble((cost, "bold"), calls))
+    if visibly_differ(report.billed_usd, report.cost_usd):
+        facts.add_row("Billed", f"{dollars(report.billed_usd)}, with the providers' own figures wherever they gave one")
     facts.add_row("Tokens", f"{report.input_tokens:,} in, {report.output_tokens:,} out")
     if report.cache_hit_rate is not None:
         facts.add_row("Cache hits", f"{report.cache_hit_rate:.1%} of input")
-    if report.wasted_usd:
+    if any(signature.waste_is_partial for signature in report.signatures):
+        facts.add_row("Wasted", f"{known_dollars(report.wasted_usd, True)}: warned executions have unpriced calls")
+    elif report.wasted_usd:
         facts.add_row("Wasted", f"{dollars(report.wasted_usd)}, claimed by detections")
+    if report.unpriced_fees:
+        fees = ", ".join(map(plain, report.unpriced_fees[:_TOP_MODELS]))
+        facts.add_row("Fees", Text(f"Not in the cost, for want of a price: {fees}.", "yellow"))
     if report.unpriced_models:
         calls = "" if report.unpriced_calls is None else f"{_counted(report.unpriced_calls, 'call')} with "
         names = ", ".join(plain(model or "(no model)") for model in report.unpriced_models[:_TOP_MODELS])
@@ -50,9 +69,9 @@ def _summary(report: Report) -> RenderableType:
     for covered in report.coverage:
         facts.add_row(
             "Coverage",
-            f"{plain(covered.provider)}: totals take the export on {_counted(covered.days, 'day')} "
-            f"({dollars(covered.export_cost_usd)}). Live calls covered {_percent(covered.token_share)} "
-            f"of its tokens ({dollars(covered.live_cost_usd)}).",
+            f"{plain(covered.provider)}, on {_counted(covered.days, 'day')}: live calls "
+            f"({dollars(covered.live_cost_usd)}) have {_percent(covered.token_share)} of the tokens of the export "
+            f"({dollars(covered.export_cost_usd)}), which adds {dollars(covered.added_usd)}.",
         )
     return Group(Text(f"Project {plain(report.project)}, {report.since} to {report.until} (UTC)", "bold"), facts)
 
@@ -93,6 +112,26 @@ def _driver(driver: Driver) -> str:
     return f"{plain(driver.name or '(no model)')} ({dollars(driver.usd)})" if driver.usd else plain(driver.name)
 
 
+def _live_and_billed(days: Sequence[DaySpend]) -> Table:
+    """Empty where an export is all that there is, at the cost that the chart shows."""
+    exported = [day for day in days if day.export_cost_usd is not None]
+    billed = any(visibly_differ(day.export_billed_usd or 0, day.export_cost_usd or 0) for day in exported)
+    table = new_table("Day", "Live calls>", "Export>", *["Billed>"] * billed, "Counted>", title="Live against billed")
+    if not billed and all(day.live_cost_usd is None for day in days):
+        return table
+    if earlier := exported[:-_TOP_DAYS]:
+        table.caption = f"And {_counted(len(earlier), 'earlier day')}: --csv --by billed lists all."
+    for day in exported[-_TOP_DAYS:]:
+        table.add_row(
+            str(day.day),
+            "none" if day.live_cost_usd is None else known_dollars(day.live_cost_usd, day.live_has_unpriced),
+            known_dollars(day.export_cost_usd or 0, day.export_has_unpriced),
+            *[known_dollars(day.export_billed_usd or 0, day.export_has_unpriced)] * billed,
+            known_dollars(day.cost_usd, day.has_unpriced),
+        )
+    return table
+
+
 def _models(report: Report) -> Table:
     table = new_table("Model", "Provider", "Cost>", "Share>", "Input>", "Cached>", "Output>", title="Spend by model")
     shown, rest = report.models[:_TOP_MODELS], report.models[_TOP_MODELS:]
@@ -100,6 +139,8 @@ def _models(report: Report) -> Table:
         cost, share = dollars(model.cost_usd), _share(model.cost_usd, report)
         if model.has_unpriced:
             cost, share = (f"{cost}+", share) if model.cost_usd else ("unpriced", "-")
+        if visibly_differ(model.billed_usd, model.cost_usd):
+            cost += f"\nbilled {dollars(model.billed_usd)}"
         counts = (_short(model.input_tokens), _percent(model.cache_hit_rate), _short(model.output_tokens))
         table.add_row(plain(model.model or "(no model)"), plain(model.provider), cost, share, *counts)
     if rest:
@@ -123,14 +164,18 @@ def _tags(report: Report) -> Table:
 def _signatures(report: Report) -> Table:
     table = new_table("Signature", "Executions>", "Wasted>", "Burn>", title="Costliest signatures")
     for row in report.signatures[: 2 * _TOP]:
-        table.add_row(plain(row.signature), f"{row.executions:,}", dollars(row.wasted_usd), dollars(row.estimated_burn))
+        amounts = (known_dollars(usd, row.waste_is_partial) for usd in (row.wasted_usd, row.estimated_burn))
+        table.add_row(plain(row.signature), f"{row.executions:,}", *amounts)
     return table
 
 
 def _executions(report: Report) -> Table:
     table = new_table("Execution", "Calls>", "Cost>", "Wasted>", title="Costliest executions")
     for row in report.executions[: 2 * _TOP]:
-        table.add_row(plain(row.execution_id), f"{row.calls:,}", dollars(row.cost_usd), dollars(row.wasted_usd))
+        cost = known_dollars(row.cost_usd, bool(row.unpriced_calls))
+        table.add_row(
+            plain(row.execution_id), f"{row.calls:,}", cost, known_dollars(row.wasted_usd, row.waste_is_partial)
+        )
     return table
 
 

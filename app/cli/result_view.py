@@ -9,7 +9,7 @@ from rich.text import Text
 from wastewatch.cli.terminal import SEVERITY_STYLES, new_table, out, plain, print_json
 from wastewatch.jobs.results import Result
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
-from wastewatch.schemas.money import dollars
+from wastewatch.schemas.money import known_dollars
 
 NOISY_RATE = 5
 """Warnings per 1,000 calls above which a rule is marked."""
@@ -21,7 +21,7 @@ def show(result: Result, as_json: bool) -> None:
     if as_json:
         return print_json(result.as_json())
     if result.detections:
-        _print_signatures(result.detections)
+        _print_signatures(result)
         out.print(_rules_table(result))
         out.print()
     _print_totals(result)
@@ -42,7 +42,17 @@ def _grouped(detections: list[Detection], key: Callable[[Detection], str]) -> li
     )
 
 
-def _print_signatures(detections: list[Detection]) -> None:
+def _unpriced(result: Result) -> set[tuple[str, str | None]]:
+    return {(row["project"], row["execution_id"]) for row in result.executions if row["unpriced_calls"]}
+
+
+def _wasted(group: list[Detection], unpriced: set[tuple[str, str | None]]) -> str:
+    is_partial = any(d.severity != "info" and (d.project, d.execution_id) in unpriced for d in group)
+    return known_dollars(sum(d.wasted_usd for d in group), is_partial)
+
+
+def _print_signatures(result: Result) -> None:
+    detections, unpriced = result.detections, _unpriced(result)
     warnings = _grouped([d for d in detections if d.severity != "info"], lambda d: d.signature)
     infos = _grouped([d for d in detections if d.severity == "info"], lambda d: d.signature)
     for title, groups, limit in (("Would page", warnings, _SHOWN_WARNINGS), ("Would not page", infos, _SHOWN_INFOS)):
@@ -50,12 +60,12 @@ def _print_signatures(detections: list[Detection]) -> None:
             continue
         table = new_table("Signature", "Executions>", "Wasted>", "Burn>", "Worst case", title=title)
         for group in groups[:limit]:
-            worst = group[0]
+            worst, executions = group[0], {(d.project, d.execution_id) for d in group}
             table.add_row(
                 Text.assemble(plain(worst.signature), "\n", (worst.severity, SEVERITY_STYLES[worst.severity])),
-                f"{len({(d.project, d.execution_id) for d in group}):,}",
-                dollars(sum(d.wasted_usd for d in group)),
-                dollars(sum(d.estimated_burn for d in group)),
+                f"{len(executions):,}",
+                "none" if worst.severity == "info" else _wasted(group, unpriced),
+                known_dollars(sum(d.estimated_burn for d in group), not unpriced.isdisjoint(executions)),
                 Text.assemble((plain(worst.execution_id), "cyan"), "\n", plain(worst.note)),
             )
         out.print(table)
@@ -68,7 +78,7 @@ def _rules_table(result: Result) -> Table:
     table = new_table(
         "Rule", "Fired>", "Warned>", "Fired/1k>", "Warned/1k>", "Wasted>", "", title="Rules, per 1,000 calls"
     )
-    calls = max(result.total("calls"), 1)
+    calls, unpriced = max(result.total("calls"), 1), _unpriced(result)
     for group in _grouped(result.detections, lambda d: d.rule):
         warned = sum(d.severity != "info" for d in group)
         table.add_row(
@@ -77,7 +87,7 @@ def _rules_table(result: Result) -> Table:
             f"{warned:,}",
             f"{1000 * len(group) / calls:.1f}",
             f"{1000 * warned / calls:.1f}",
-            dollars(sum(d.wasted_usd for d in group)),
+            _wasted(group, unpriced),
             Text(f"above {NOISY_RATE}", "yellow") if 1000 * warned > NOISY_RATE * calls else "",
         )
     return table
@@ -87,9 +97,14 @@ def _print_totals(result: Result) -> None:
     cost, wasted = result.total("cost_usd"), result.total("wasted_usd")
     paged = {(d.project, d.execution_id) for d in result.detections if d.severity != "info"}
     share = f" ({wasted / cost:.1%})" if wasted else ""
+    spent, lost = (
+        known_dollars(cost, bool(result.total("unpriced_calls"))),
+        _wasted(result.detections, _unpriced(result)),
+    )
+    sentence = f"cost {spent}, of which {lost}{share} was wasted".replace("unknown", "an unknown amount")
     out.print(
-        f"{_count(result.total('calls'), 'call')} in {_count(len(result.executions), 'execution')} cost "
-        f"{dollars(cost)}, of which {dollars(wasted)}{share} was wasted. {_count(len(paged), 'execution')} would page.",
+        f"{_count(result.total('calls'), 'call')} in {_count(len(result.executions), 'execution')} {sentence}. "
+        f"{_count(len(paged), 'execution')} would page.",
         style="bold",
     )
     if unpriced := result.total("unpriced_calls"):

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from wastewatch.analysis.spend.report import DaySpend
 from wastewatch.cli.terminal import new_table, out
-from wastewatch.schemas.money import dollars
+from wastewatch.schemas.money import known_dollars
 
 _MAX_BARS = 45
 _BAR_WIDTH = 48
@@ -31,11 +31,16 @@ def spend_chart(days: Sequence[DaySpend]) -> Table:
             break
     for day in days:
         costs[labels[day.day]] += day.cost_usd
+    unpriced = {labels[day.day] for day in days if day.has_unpriced}
 
     table = new_table("Week of" if unit == "Week" else unit, "Cost>", "", title=f"Spend by {unit.lower()}")
     highest, width = max(costs.values()), max(8, min(_BAR_WIDTH, out.width - 32))
     for label, cost in costs.items():
-        table.add_row(label, dollars(cost), Text(_bar(float(cost / highest) * width) if cost else "", style="cyan"))
+        table.add_row(
+            label,
+            known_dollars(cost, label in unpriced),
+            Text(_bar(float(cost / highest) * width) if cost else "", style="cyan"),
+        )
     return table
 
 

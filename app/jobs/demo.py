@@ -3,6 +3,7 @@
 import secrets
 import tempfile
 import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
@@ -12,8 +13,8 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
-from wastewatch.analysis.totals import read_detections, read_executions
-from wastewatch.jobs.results import Result
+from wastewatch.analysis.totals import read_caveats, read_detections, read_executions
+from wastewatch.jobs.results import Caveats, Result
 from wastewatch.jobs.sending import send
 from wastewatch.pipeline.local import LocalPipeline
 from wastewatch.pipeline.supervisor import with_kafka
@@ -63,7 +64,9 @@ def run_once(stage: Stage, items: Iterable[Event | Rejected], pipeline: LocalPip
         services.start(partial(run_sink, settings, database=database), threading.Event())
         sent = send(items, settings)
         services.drain(stall_seconds=_STALLED_SECONDS)
-    return Result(read_executions(database), read_detections(database), sent.rejected)
+    fees, provider_priced = read_caveats(database)
+    caveats = Caveats(Counter(fees), provider_priced)
+    return Result(read_executions(database), read_detections(database), sent.rejected, caveats)
 
 
 def _drop(database: Database, name: str) -> None:

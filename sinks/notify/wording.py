@@ -37,6 +37,9 @@ def inert(text: str, most: int = 600) -> str:
 def put_in_words(notification: Notification, dashboard_url: str | None) -> NotificationText:
     findings, project = notification.findings, inert(notification.project, 40)
     severity, usd = notification.severity.capitalize(), dollars(notification.wasted_usd)
+    # A detection cannot tell calls that cost nothing from calls with no price, so it never says $0.00.
+    wasted = f", {usd} wasted" if notification.wasted_usd else ""
+    so_far = usd if notification.wasted_usd else "unknown, or none if its calls failed unbilled"
     signature = next(iter(notification.signatures), findings[0].signature)
     problem = inert(signature, 60)
     happening = [f"{inert(finding.rule, 40)}: {inert(finding.note)}" for finding in findings[:_SHOWN]]
@@ -45,17 +48,18 @@ def put_in_words(notification: Notification, dashboard_url: str | None) -> Notif
     page, link_text = f"problem?signature={quote(signature, safe='')}", "Open the problem"
     if notification.kind == "summary":
         count = _executions(notification.executions, "more ")
-        title = f"{severity}: {count} in {project} with {problem}{' or others' * _mixed(notification)}, {usd} wasted"
+        title = f"{severity}: {count} in {project} with {problem}{' or others' * _mixed(notification)}{wasted}"
         happening = _summary_lines(notification) + [f"For example, {line}" for line in happening]
-        cost = f"Wasted so far by these: {usd}."
+        cost = f"Wasted so far by these: {so_far}."
     elif notification.kind == "signal":
-        title = f"{severity}: spend signal {inert(findings[0].rule, 60)} in {project}, about {usd} avoidable"
-        cost = f"Estimated waste: {usd}."
+        title = f"{severity}: spend signal {inert(findings[0].rule, 60)} in {project}"
+        title += f", about {usd} avoidable" if notification.wasted_usd else ""
+        cost = f"Estimated waste: {usd if notification.wasted_usd else 'unknown'}."
     else:
         execution = notification.execution_id or ""
         lead = "Now critical" if notification.kind == "escalation" else severity
-        title = f"{lead}: {problem} in {project}/{inert(execution, 60)}, {usd} wasted"
-        cost = f"Wasted so far: {usd}."
+        title = f"{lead}: {problem} in {project}/{inert(execution, 60)}{wasted}"
+        cost = f"Wasted so far: {so_far}."
         page, link_text = f"execution?id={quote(execution, safe='')}", "Open the execution"
     tags = ", ".join(f"{name}={value}" for name, value in notification.tags.items())
     link = f"{dashboard_url}/projects/{quote(notification.project, safe='')}/{page}" if dashboard_url else None

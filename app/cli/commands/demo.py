@@ -33,15 +33,18 @@ def demo(
     from wastewatch.pipeline.local import LocalPipeline
     from wastewatch.settings import load_settings
     from wastewatch.sources.call_log import read_record
+    from wastewatch.sources.notices import Notice
 
     check_files(files or [])
     settings = load_settings(config, port=port)
     start_logging(logging.WARNING)
-    items = read_inputs(files, settings) if files else (read_record(line, settings) for line in sample_lines())
+    notices: list[Notice] = []
+    items = read_inputs(files, settings, notices) if files else (read_record(line, settings) for line in sample_lines())
     with throwaway(settings, config) as stage, closing(LocalPipeline(stage.settings, config, quiet=True)) as pipeline:
         source = "the calls" if files else "generated sample traffic (made up; no provider is called)"
         err.print(f"Sending {source} through Kafka, the worker and ClickHouse...")
         result = run_once(stage, items, pipeline)
+        result.notices = notices
         err.print()
         show(result, as_json)
         if serve:

@@ -1,5 +1,6 @@
 """`wastewatch import`: load providers' usage exports."""
 
+import shlex
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,7 +11,7 @@ import typer
 from wastewatch.cli.options import SPEND, AsJson, Config
 from wastewatch.cli.spend_options import Project
 from wastewatch.cli.terminal import out, plain, print_error, print_json
-from wastewatch.schemas.money import dollars
+from wastewatch.schemas.money import dollars, known_dollars, visibly_differ
 
 if TYPE_CHECKING:
     from wastewatch.sinks.clickhouse.imports import Imported
@@ -33,6 +34,7 @@ def import_(
     """Load usage exports from OpenAI, Anthropic, Google AI Studio or OpenRouter.
 
     Files may overlap, in any order: nothing is counted twice. A file that cannot be read changes nothing.
+    Live calls always count, and a file adds only what it has beyond them. `wastewatch imports` lists and undoes.
     """
     from wastewatch.jobs.importing import import_export
     from wastewatch.settings import load_settings
@@ -64,14 +66,18 @@ def _print_result(result: "Imported", project: str) -> None:
     period = f"{result.first_day} to {result.last_day}" if result.rows else "no usage"
     lines = [f"{result.file}: {result.layout}, {period}"]
     if result.rows:
-        reported = result.reported_cost_usd
+        billed = f" at our prices, billed at {dollars(result.billed_usd)}"
         lines += [
             f"  Rows: {result.added:,} added, {result.replaced:,} replaced by fuller ones, "
             f"{result.unchanged:,} already stored",
-            f"  Cost: {dollars(result.cost_usd)}"
-            + ("" if reported is None else f" (the provider's figure: {dollars(reported)})")
-            + f"; imported spend of project {project} changed by {dollars(result.project_cost_change_usd)}",
+            f"  Cost: {known_dollars(result.cost_usd, bool(result.unpriced_rows))}"
+            + (billed if visibly_differ(result.billed_usd, result.cost_usd) else "")
+            + f"; the spend of project {project} changed by {dollars(result.project_cost_change_usd)}",
+            f"  To undo: wastewatch imports {'' if project == 'default' else f'--project {shlex.quote(project)} '}"
+            f"--undo {result.import_id}",
         ]
+    if result.repeats:
+        lines.append(f"  {result.repeats}")
     if named := [model for model in result.unpriced_models if model]:
         lines.append(f"  Unpriced rows: {result.unpriced_rows:,}. No price, or an empty count, for: {', '.join(named)}")
         lines.append("  Add [[prices]] to wastewatch.toml, then run `wastewatch reprice`.")

@@ -6,7 +6,7 @@ from typing import Any
 from wastewatch.analysis.dashboard import sql
 from wastewatch.analysis.totals import read_detections, read_executions
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
-from wastewatch.schemas.money import dollars
+from wastewatch.schemas.money import known_dollars
 from wastewatch.web.dashboard.charts import Column, stack
 from wastewatch.web.dashboard.formats import axis_dollars, compact
 from wastewatch.web.dashboard.paging import Paging
@@ -95,7 +95,8 @@ def _charts(groups: list[Row], urls: list[str]) -> dict[str, Any]:
         name = f"Call {first:,}" if calls == 1 else f"Calls {first:,} to {first + calls - 1:,}, on average"
         total, read, written = (group[f"{kind}_tokens"] / calls for kind in ("input", "cache_read", "cache_write"))
         cost, wasted = group["cost_usd"] / calls, group["wasted_usd"] / calls
-        title = f"{name}: {total:,.0f} input tokens ({read:,.0f} from cache), {dollars(cost)}, {dollars(wasted)} wasted"
+        cost_text, waste_text = (known_dollars(usd, group["unpriced_calls"] > 0) for usd in (cost, wasted))
+        title = f"{name}: {total:,.0f} input tokens ({read:,.0f} from cache), {cost_text}, {waste_text} wasted"
         mark = "wasted" if group["wasted_calls"] else "failed" if group["failed_calls"] else ""
         split = {"cached": read, "written": written, "fresh": total - read - written}
         tokens.append(Column(f"{first:,}", title, split, url, mark))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from wastewatch.analysis.spend.report import build_report
-from wastewatch.schemas.money import dollars
+from wastewatch.schemas.money import known_dollars
 from wastewatch.web.dashboard.charts import DAY, Column, Scale, stack
 from wastewatch.web.dashboard.formats import axis_dollars
 from wastewatch.web.dashboard.visit import View, Visit
@@ -11,6 +11,7 @@ from wastewatch.web.dashboard.visit import View, Visit
 _MOST_BARS = 96
 _WARNINGS = 5
 _TAG_VALUES = 5
+_NO_USAGE = {"cost_usd": 0, "wasted_usd": 0, "has_unpriced": False, "has_live_calls": True}
 
 
 def overview(visit: Visit) -> View:
@@ -18,19 +19,21 @@ def overview(visit: Visit) -> View:
         return "empty", {}
     report = build_report(visit.database, visit.settings, visit.project, visit.choice.period, tag_values=_TAG_VALUES)
     values = {"report": report, "warnings": visit.rows("latest_warnings", limit=_WARNINGS)}
-    return "overview", values | (_over_time(visit) if report.rows else {})
+    return "overview", values | (_over_time(visit, report.waste_is_partial) if report.rows else {})
 
 
-def _over_time(visit: Visit) -> dict[str, Any]:
+def _over_time(visit: Visit, waste_is_partial: bool) -> dict[str, Any]:
     (extent,) = visit.rows("usage_extent")
     scale = Scale.covering(extent["first"], extent["last"], _MOST_BARS, DAY if extent["has_exports"] else 60)
     found = {row["bucket"]: row for row in visit.rows("spend_over_time", **scale.parameters())}
     columns, table = [], []
     for bucket in range(scale.buckets):
-        row = found.get(bucket, {"cost_usd": 0, "wasted_usd": 0})
-        cost, wasted = row["cost_usd"], row["wasted_usd"]
-        title = f"{scale.name(bucket)}: {dollars(cost)} spent, {dollars(wasted)} wasted"
+        row = found.get(bucket, _NO_USAGE)
+        cost, wasted, unpriced = row["cost_usd"], row["wasted_usd"], row["has_unpriced"]
+        unknown_waste = not row["has_live_calls"] or (unpriced and waste_is_partial)
+        amounts = f"{known_dollars(cost, unpriced)} spent, {known_dollars(wasted, unknown_waste)} wasted"
+        title = f"{scale.name(bucket)}: {amounts}"
         columns.append(Column(scale.label(bucket), title, {"wasted": float(wasted), "spent": float(cost - wasted)}))
         if bucket in found:
-            table.append((scale.name(bucket), cost, wasted))
+            table.append((scale.name(bucket), cost, wasted, unpriced, unknown_waste))
     return {"scale": scale, "chart": stack(columns, axis_dollars), "chart_rows": table}

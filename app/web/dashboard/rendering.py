@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from wastewatch.schemas.codec import json_encoder
-from wastewatch.schemas.money import dollars
+from wastewatch.schemas.money import dollars, known_dollars, visibly_differ
 from wastewatch.streams.rule import Playbook
 from wastewatch.streams.rules import RULES
 from wastewatch.web.dashboard import formats
@@ -45,10 +45,12 @@ _templates.globals |= {
     "project_url": project_url,
     "playbook": _playbook,
     "presets": PRESETS,
+    "visibly_differ": visibly_differ,
     "first_steps": first_steps,
 }
 _templates.filters |= {
     "dollars": dollars,
+    "known_dollars": known_dollars,
     "json": lambda value: json_encoder.encode(value).decode(),
     "number": formats.count,
     "compact": formats.compact,

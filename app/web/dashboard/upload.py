@@ -1,4 +1,4 @@
-"""Uploading usage exports."""
+"""Uploading usage exports, and undoing an import."""
 
 from contextlib import ExitStack
 from typing import BinaryIO, cast
@@ -6,6 +6,7 @@ from typing import BinaryIO, cast
 from aiohttp import web
 
 from wastewatch.jobs.importing import import_export
+from wastewatch.sinks.clickhouse.import_list import Undone, UnknownImportError, list_imports, undo_import
 from wastewatch.sinks.clickhouse.imports import Imported
 from wastewatch.sources.exports.table import ExportError
 from wastewatch.sources.exports.times import DateOrder
@@ -18,6 +19,7 @@ from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
 
 MAX_FILES = 50
+_UNDO_FORM_BYTES = 1024
 _PATH = "/projects/{project:[^/]+}/upload"
 _DATE_ORDERS: dict[str, DateOrder] = {"day-first": "day-first", "month-first": "month-first"}
 
@@ -42,6 +44,24 @@ async def post_upload(request: web.Request) -> web.Response:
         return await _receive(request, project)
 
 
+@routes.post("/projects/{project:[^/]+}/undo-import")
+async def post_undo(request: web.Request) -> web.Response:
+    parts, project = request.app[PARTS], request.match_info["project"]
+    if not may(request, project, "read"):
+        return to_sign_in(request)
+    _check_may_write(request, project)
+    import_id = str((await read_form(request, _UNDO_FORM_BYTES)).get("id", ""))
+
+    def undo() -> web.Response:
+        try:
+            return _page(request, project, [], [], undone=undo_import(parts.database, project, import_id))
+        except UnknownImportError:
+            return _page(request, project, [], ["There is no such import. It may have been undone already."], 404)
+
+    async with parts.importing:
+        return await parts.off_loop(undo)
+
+
 async def _receive(request: web.Request, project: str) -> web.Response:
     parts = request.app[PARTS]
     try:
@@ -64,7 +84,7 @@ async def _receive(request: web.Request, project: str) -> web.Response:
 
 def _check_may_write(request: web.Request, project: str) -> None:
     if not may(request, project, "write"):
-        raise RefusalError(403, "uploading needs a read-write token for the project")
+        raise RefusalError(403, "uploading and undoing need a read-write token for the project")
 
 
 def _import(request: web.Request, project: str, files: list[web.FileField], dates: DateOrder | None) -> web.Response:
@@ -82,7 +102,12 @@ def _import(request: web.Request, project: str, files: list[web.FileField], date
 
 
 def _page(
-    request: web.Request, project: str, imported: list[Imported], problems: list[str], status: int = 200
+    request: web.Request,
+    project: str,
+    imported: list[Imported],
+    problems: list[str],
+    status: int = 200,
+    undone: Undone | None = None,
 ) -> web.Response:
     parts = request.app[PARTS]
     values = {
@@ -90,6 +115,8 @@ def _page(
         "may_write": may(request, project, "write"),
         "imported": imported,
         "problems": problems,
+        "undone": undone,
+        "imports": list_imports(parts.database, project),
         "limit_mb": MAX_BODY_BYTES // 2**20,
     }
     return render(request, "upload", values, status)

@@ -9,7 +9,7 @@ import pytest
 
 from tests.app.web.serving import call_line, multipart
 from tests.app.web.shared_site import links, loop, words
-from tests.support.spend import OPUS, M, claude
+from tests.support.spend import HAIKU, OPUS, M, claude
 from tests.support.stored import detection, writer_for
 from wastewatch.settings import load_settings
 from wastewatch.streams.rules import RULES
@@ -79,7 +79,8 @@ def test_a_long_execution_is_paged_and_shows_cache_failures_and_unpriced_calls(s
 def test_a_detection_whose_calls_are_gone_and_whose_rule_is_unknown_still_has_its_pages(site):
     writer_for(site.database).write_detections([detection("old", "retired:x", project="expired")])
     assert "None of its calls is stored" in words(site.open.get("/projects/expired/execution?id=old"))
-    assert "Wasted $0.25" in words(site.open.get("/projects/expired/problem?signature=retired:x"))
+    page = words(site.open.get("/projects/expired/problem?signature=retired:x"))
+    assert "The latest to reach warning was old . Wasted $0.00" in page
 
 
 def test_a_signal_that_fired_says_what_drove_it(site):
@@ -144,3 +145,24 @@ def test_an_upload_that_cannot_be_taken_says_why_and_stores_nothing(site, monkey
     monkeypatch.setattr(bodies, "MAX_HELD_BYTES", 10)
     assert site.open.post("/projects/refused/upload", *multipart(good)).headers["Retry-After"] == "2"
     assert "Nothing here yet" in words(site.open.get("/projects/refused/"))
+
+
+def test_what_is_unknown_is_never_shown_as_no_dollars(site):
+    site.store("unpriced", loop(model="acme-9"))
+    body, headers = multipart(("usage.csv", claude((0, HAIKU, M)).encode()))
+    site.open.post("/projects/exported/upload", body, headers)
+
+    for page in ["", "problems", "problem?signature=tool_loop:read_file", "executions", "execution?id=ticket-42"]:
+        text = words(site.open.get(f"/projects/unpriced/{page}"))
+        assert "unknown" in text.lower(), page
+        assert "$0.00" not in text, page
+    projects = words(site.open.get("/"))
+    assert "exported $1.00 unknown" in projects
+    assert "unpriced unknown unknown" in projects
+
+
+def test_the_overview_sets_live_calls_against_the_export(site):
+    site.store("billed", loop())
+    export = "timestamp,model,n_context_tokens_total,n_generated_tokens_total\n2025-10-09,gpt-4o,1200000,8000\n"
+    site.open.post("/projects/billed/upload", *multipart(("usage.csv", export.encode())))
+    assert "Live calls Export Counted 9 Oct 2025 $2.08 $3.08 $3.08" in words(site.open.get("/projects/billed/"))

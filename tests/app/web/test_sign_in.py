@@ -1,12 +1,13 @@
 """Who sees what on the dashboard."""
 
 import io
+import re
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from tests.app.web.serving import bearer, multipart
-from tests.app.web.shared_site import links, loop, words
+from tests.app.web.shared_site import FORM, links, loop, words
 from tests.support.spend import claude
 from tests.support.stored import detection, writer_for
 from wastewatch.jobs.importing import import_export
@@ -78,6 +79,24 @@ def test_an_upload_needs_a_token_that_also_writes_and_goes_to_no_other_project(s
     assert site.database.query(stored) == []
     assert site.guarded.post("/projects/support/upload", EXPORT[0], EXPORT[1] | writer).status == 200
     assert site.database.query(stored) == [{"project": "support"}]
+
+
+def test_undoing_an_import_needs_a_token_that_writes_that_project(site):
+    writer = site.session("support-both")
+    page = site.guarded.post("/projects/support/upload", EXPORT[0], EXPORT[1] | writer)
+    form = "id=" + re.search(r'name="id" value="(\w+)"', page.text)[1]
+
+    def undo(headers, project="support"):
+        return site.guarded.post(f"/projects/{project}/undo-import", form, FORM | headers)
+
+    reader = site.session("support-read")
+    assert "usage.csv" in words(listing := site.guarded.get("/projects/support/upload", reader))
+    assert "undo-import" not in listing.text
+    refused = [undo({}), undo(reader), undo(writer | {"Origin": "null"}), undo(site.session("billing-both"), "billing")]
+    assert [reply.status for reply in refused] == [303, 403, 403, 404]
+    assert "Undid usage.csv" in words(undo(writer))
+    assert site.database.query("SELECT project FROM imported_usage WHERE model = 'uploaded-model'") == []
+    assert "undone already" in words(undo(writer))
 
 
 def test_sign_in_says_why_a_token_does_not_do_and_never_repeats_it(site):
