@@ -3,8 +3,12 @@ BIN := .venv/bin
 PARTS := schemas runtime pricing sources streams sinks analysis
 TREE ?= build/tree
 SEED ?= 1
+ENGINES ?= 25.8 26.3
+ENGINE_25.8 := chdb==4.0.2
+ENGINE_26.3 := chdb-core==26.3.0
+STORAGE_TESTS := tests/sinks/clickhouse tests/analysis tests/releases/test_database.py tests/app/web/test_pages.py
 
-.PHONY: help demo test test-client faults bench docs lint tree
+.PHONY: help demo test test-engines test-client faults bench docs lint tree
 
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/'
@@ -14,6 +18,11 @@ demo: .venv/installed ## Run the whole pipeline once on generated sample traffic
 
 test: .venv/installed-dev ## Run the tests
 	$(BIN)/pytest -n 3 --dist loadfile
+
+test-engines: .venv/installed-dev $(ENGINES:%=build/engines/%) ## Run the storage and page tests on ClickHouse's LTS engines
+	@set -e; for engine in $(ENGINES); do \
+		PYTHONPATH="$(CURDIR)/build/engines/$$engine" TEST_ENGINE=$$engine $(BIN)/pytest -n 2 --dist loadfile $(STORAGE_TESTS); \
+	done
 
 test-client: .venv/installed-dev ## Install the client in fresh environments, and use it from there
 	$(BIN)/pytest -m installs tests/client
@@ -37,6 +46,11 @@ lint: .venv/installed-dev tree ## Check style, types and import rules
 tree:
 	@rm -rf $(TREE) && mkdir -p $(TREE)/wastewatch
 	@ln -s "$(CURDIR)"/app/* $(foreach part,$(PARTS),"$(CURDIR)/$(part)") $(TREE)/wastewatch/
+
+# An engine is a folder that comes before the installed chDB on the path.
+build/engines/%: | .venv/installed
+	$(BIN)/pip install --quiet --no-deps --target $@.partial '$(ENGINE_$*)'
+	@mv $@.partial $@
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
