@@ -13,7 +13,8 @@ from wastewatch.schemas.detection import Claim
 from wastewatch.settings import load_settings
 
 DOCS = Path(__file__).parents[3] / "docs"
-QUERIES = dict(re.findall(r"^## ([^\n]+)\n.*?```sql\n(.*?)```", (DOCS / "queries.md").read_text(), re.M | re.S))
+VIEWS, _, READY = (DOCS / "storage.md").read_text().partition("## Ready queries")
+QUERIES = dict(re.findall(r"^### ([^\n]+)\n.*?```sql\n(.*?)```", READY, re.M | re.S))
 ANSWERS = {
     "Cost per customer": [["a", 15, 0], ["b", Decimal("1.55"), 1]],
     "What drove a spike": [[OPUS, "search", 5, 10, 5]],
@@ -65,8 +66,8 @@ def test_a_ready_query_gives_the_right_answer(company, title):
 
 
 def test_every_column_of_a_documented_view_is_described(company):
-    sections = dict(re.findall(r"^### `(\w+)`\n(.*?)(?=^#)", (DOCS / "storage.md").read_text(), re.M | re.S))
-    assert len(sections) == 7
+    sections = dict(re.findall(r"^### `(\w+)`\n(.*?)(?=^#)", VIEWS, re.M | re.S))
+    assert len(sections) == 8
     for view, text in sections.items():
         columns = {row["name"] for row in company.database.query(f"DESCRIBE {view}")}
         assert columns - set(re.findall(r"`(\w+)`", text)) == {"project"}, view
