@@ -6,9 +6,10 @@ SEED ?= 1
 ENGINES ?= 25.8 26.3
 ENGINE_25.8 := chdb==4.0.2
 ENGINE_26.3 := chdb-core==26.3.0
-STORAGE_TESTS := tests/sinks/clickhouse tests/analysis tests/releases/test_database.py tests/app/web/test_pages.py
+STORAGE_TESTS := tests/sinks/clickhouse tests/analysis tests/releases/test_database.py tests/app/web/test_pages.py \
+	--ignore tests/sinks/clickhouse/test_service.py
 
-.PHONY: help demo test test-engines test-client faults bench docs lint tree
+.PHONY: help demo test test-slow test-engines test-client faults bench docs lint tree
 
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/'
@@ -18,6 +19,9 @@ demo: .venv/installed ## Run the whole pipeline once on generated sample traffic
 
 test: .venv/installed-dev ## Run the tests
 	$(BIN)/pytest -n 3 --dist loadfile
+
+test-slow: .venv/installed-dev ## Run the tests of crashes, upgrades, special brokers and long executions
+	$(BIN)/pytest -n 3 --dist loadfile -m slow
 
 test-engines: .venv/installed-dev $(ENGINES:%=build/engines/%) ## Run the storage and page tests on ClickHouse's LTS engines
 	@set -e; for engine in $(ENGINES); do \

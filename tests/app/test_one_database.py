@@ -17,6 +17,8 @@ from wastewatch.settings import load_settings
 from wastewatch.sinks.clickhouse.database import open_database
 from wastewatch.sinks.clickhouse.identity import claim_for
 
+pytestmark = pytest.mark.slow
+
 
 def holders(settings, claims):
     """Those of the claims that hold, when all are made at one moment."""

@@ -27,6 +27,8 @@ from wastewatch.schemas.errors import WastewatchError
 from wastewatch.settings import load_settings
 from wastewatch.sinks.clickhouse.service import run_sink
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 
 

@@ -5,6 +5,7 @@ import uuid
 from contextlib import closing
 
 import msgspec
+import pytest
 
 from tests.streams.worker.workers import start_worker, wait_until_read
 from tests.support.processes import wait_for
@@ -20,6 +21,8 @@ from wastewatch.schemas.event import Input
 from wastewatch.settings import load_settings
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.sinks.clickhouse.service import run_sink
+
+pytestmark = pytest.mark.slow
 
 # ruff: noqa: F811
 

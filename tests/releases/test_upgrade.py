@@ -21,6 +21,8 @@ from wastewatch.schemas.codec import decode_detection, encode_detection
 from wastewatch.schemas.topics import execution_key
 from wastewatch.sinks.clickhouse.database import open_database
 
+pytestmark = pytest.mark.slow
+
 FIRST_RELEASE = "8774943"
 ROOT = Path(__file__).parents[2]
 

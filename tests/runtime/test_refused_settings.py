@@ -13,7 +13,10 @@ from wastewatch.runtime.kafka.dead_letters import read_dead_letters
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.settings import load_settings
 
-pytestmark = pytest.mark.skipif(not (apache_kafka.can_run() and shutil.which("javac")), reason="needs a JDK and Maven")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not (apache_kafka.can_run() and shutil.which("javac")), reason="needs a JDK and Maven"),
+]
 
 
 @pytest.fixture(scope="module")

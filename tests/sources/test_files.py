@@ -89,7 +89,9 @@ def test_otlp_json_is_read_compact_or_indented_beside_other_signals(indent):
 
 def test_a_bad_span_is_reported_at_its_line():
     rejected = items(LOG + json.dumps(export(span(MODEL, startTimeUnixNano=None))).encode())[-1]
-    assert rejected == Rejected("calls", len(EVENTS) + 1, "span '0000000000000001': it needs a startTimeUnixNano")
+    assert rejected == Rejected(
+        "calls", len(EVENTS) + 1, "span '0000000000000001': it needs a startTimeUnixNano, or from Jaeger a startTime"
+    )
 
 
 def test_a_rejection_names_its_line_between_carriage_returns_and_its_place_in_an_array():

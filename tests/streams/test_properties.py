@@ -6,6 +6,7 @@ from decimal import Decimal
 from unittest.mock import patch
 
 import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -117,6 +118,8 @@ def test_waste_never_exceeds_cost_in_sum_or_for_one_call_and_severity_never_fall
     assert all(sum(held.values()) <= costs[call] for call, held in claims.items())
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(600)
 def test_state_stays_within_its_bound_over_100_000_calls():
     dice, state, largest, cost = random.Random(1), State(), 0, Decimal(0)
     # Stretches that repeat open many detections. Long, ever new texts fill every memory.

@@ -3,10 +3,13 @@
 import random
 import re
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.app.web.serving import Server
 from tests.support.processes import Service, wait_for
+
+pytestmark = pytest.mark.slow
 
 CALLS = 1200
 

@@ -21,6 +21,7 @@ from wastewatch.settings import load_settings
 from wastewatch.sinks.clickhouse import clients
 from wastewatch.sinks.clickhouse.clients import connect_to_server
 from wastewatch.sinks.clickhouse.database import open_database
+from wastewatch.sinks.clickhouse.migrate import VIEWS
 from wastewatch.sinks.clickhouse.settings import StorageSettings
 
 
@@ -97,18 +98,16 @@ def test_a_read_only_user_in_another_time_zone_sees_the_same(server, name, tmp_p
 
 
 def test_every_view_answers_from_another_current_database(server, name):
-    with open_database(load_settings()) as database:
-        views = database.query(
-            "SELECT name, as_select FROM system.tables WHERE database = {name:String} AND engine = 'View'",
-            {"name": name},
-        )
+    run("sql", "SELECT 1")
+    script = "".join(file.read_text() for file in VIEWS.iterdir())
+    views = dict(re.findall(r"CREATE OR REPLACE VIEW (\w+) AS(.*?);$", script, re.M | re.S))
     values = {"String": "'default'", "Date": "'2026-11-02'", "UInt64": "500", "Float64": "0.5"}
     assert len(views) > 15
     with closing(connect_to_server(StorageSettings(clickhouse_url=server._replace(path="default").geturl()))) as other:
-        for view in views:
-            parameters = dict(re.findall(r"\{(\w+):(\w+)\}", view["as_select"]))
+        for view, text in views.items():
+            parameters = dict(re.findall(r"\{(\w+):(\w+)\}", text))
             arguments = ", ".join(f"{key} = {values[kind]}" for key, kind in parameters.items())
-            other.call("query", f"SELECT * FROM {name}.{view['name']}{f'({arguments})' if arguments else ''}", {})
+            other.call("query", f"SELECT * FROM {name}.{view}{f'({arguments})' if arguments else ''}", {})
 
 
 def test_a_server_that_is_too_old_is_refused_by_its_version(server, monkeypatch):

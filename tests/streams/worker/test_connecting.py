@@ -20,6 +20,8 @@ from tests.support.topics import send_events
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.kafka.settings import KafkaSettings
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "correct-horse"
 
 

@@ -2,12 +2,16 @@
 
 import signal
 
+import pytest
+
 from tests.faults import faults
 from tests.faults.checker import Checker
 from tests.faults.pipeline import Pipeline
 from tests.faults.traffic import Traffic
 from tests.support.storage import database  # noqa: F401
 from wastewatch.analysis.totals import read_executions
+
+pytestmark = pytest.mark.slow
 
 
 def problems(comparisons):

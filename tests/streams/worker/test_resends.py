@@ -1,9 +1,13 @@
 """Long executions that are sent twice, or have a slow clock, through the real worker."""
 
+import pytest
+
 from tests.streams.stories import CALL_USD, call_at
 from tests.streams.worker.workers import start_worker, wait_until_read
 from tests.support.topics import read_topic, send_events
 from wastewatch.schemas.codec import decode_detection
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_long_loop_sent_again_after_a_restart_counts_once_and_a_slow_clock_hides_nothing(kafka, tmp_path):

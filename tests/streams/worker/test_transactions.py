@@ -13,6 +13,8 @@ from wastewatch.runtime.kafka.offsets import GroupOffsets
 from wastewatch.schemas.codec import encode_event
 from wastewatch.schemas.topics import execution_key
 
+pytestmark = pytest.mark.slow
+
 EVENTS = storm(calls=8)
 HOME = home_partition(EVENTS[0], 4)
 # It checks its offsets at every checkpoint. Once it is reading, two seconds behind without moving are a stall.
