@@ -21,10 +21,13 @@ def read_executions(database: Database, keys: Keys = None) -> list[dict[str, Any
     return sorted(_read(database, "executions", keys), key=lambda row: (row["project"], row["execution_id"]))
 
 
-def read_detections(database: Database, keys: Keys = None) -> list[Detection]:
-    """The latest revision of each detection, without its claims, ordered by project, execution and opening."""
+def read_detections(database: Database, keys: Keys = None, *, for_guards: bool = False) -> list[Detection]:
+    """The latest revision of each detection, without its claims, ordered by project, execution and opening.
+
+    With `for_guards`, those of the last minutes have their dollars as published, whether or not their calls are stored.
+    """
     rows = sorted(
-        _read(database, "detections", keys),
+        _read(database, "followed_detections" if for_guards else "detections", keys),
         key=lambda row: (row["project"], row["execution_id"], row["opened_at"], row["id"]),
     )
     return [to_detection(row) for row in rows]

@@ -56,6 +56,7 @@ MODULES = {
     "streams.incident": "streams.detection_state",
     "supervisor": "pipeline.supervisor",
     "web.queries": "analysis.dashboard",
+    "web.settings": "settings.web",
 }
 
 NAMES: dict[str, dict[str, str]] = {
@@ -102,6 +103,7 @@ NAMES: dict[str, dict[str, str]] = {
     "streams.detection_state": {"Incident": "DetectionState"},
     "streams.ledger": {"Entry": "LedgerEntry"},
     "streams.rule": {"Call": "CallContext"},
+    "streams.rules._similar_calls": {"Use": "RecentToolCall"},
     "streams.rules.context_bloat": {"Turn": "InputSize"},
     "streams.rules.token_waste": {"Sample": "RecentPrompt"},
     "streams.rules.vision_re_upload": {"Upload": "SentImage"},

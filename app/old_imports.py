@@ -73,6 +73,9 @@ class _RenamingLoader:
                 setattr(getattr(module, owner), member, _alias(getattr(module, owner), new))
 
     def _look_up(self, module: ModuleType, name: str) -> Any:
+        if name == "__all__":
+            # For `import *`, which would otherwise take only the present names.
+            return [each for each in [*vars(module), *self._names] if not each.startswith("_") and "." not in each]
         if name not in self._names:
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
         home, _, new = self._names[name].rpartition(":")

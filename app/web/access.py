@@ -4,8 +4,8 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
+from wastewatch.settings.web import WebSettings, is_loopback
 from wastewatch.web.refusal import RefusalError
-from wastewatch.web.settings import WebSettings, is_loopback
 from wastewatch.web.tokens import find_token
 
 

@@ -56,4 +56,4 @@ async def get_detections(request: web.Request) -> web.Response:
     if len(executions) > MAX_EXECUTIONS:
         raise RefusalError(400, f"the query is over the limit of {MAX_EXECUTIONS} execution ids")
     keys = [(project, execution_id) for execution_id in executions]
-    return json_reply({"detections": await asyncio.to_thread(read_detections, parts.database, keys)})
+    return json_reply({"detections": await asyncio.to_thread(read_detections, parts.database, keys, for_guards=True)})

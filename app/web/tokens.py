@@ -4,7 +4,7 @@ import hashlib
 import secrets
 from collections.abc import Iterable
 
-from wastewatch.web.settings import Token
+from wastewatch.settings.web import Token
 
 
 def new_secret() -> str:

@@ -79,6 +79,13 @@ def test_old_paths_work_as_a_programs_first_import_and_as_a_command(tmp_path):
     assert "tool_loop" in (tmp_path / "rules.md").read_text()
 
 
+def test_a_star_import_brings_old_names_and_new():
+    names = {}
+    exec("from wastewatch.schemas.kafka import *", names)
+    assert names["Position"](0, 2, 5).lag == 3
+    assert "ensure_topics" in names
+
+
 def test_the_project_itself_needs_no_old_name():
     """mypy and the import rules see only present names, and this holds the table to names that are gone."""
     for path, names in NAMES.items():

@@ -10,7 +10,7 @@ from wastewatch.cli.options import OPERATE, AsJson
 from wastewatch.cli.terminal import err, print_json
 from wastewatch.runtime.settings import explain
 from wastewatch.schemas.errors import SettingsError
-from wastewatch.web.settings import Access, Token
+from wastewatch.settings.web import Access, Token
 from wastewatch.web.tokens import hashed, new_secret
 
 _ACCESS = "write: send calls. read: open the dashboard. read-write: both, and upload exports. metrics: read /metrics."

@@ -6,9 +6,9 @@ import msgspec
 from aiohttp import web
 
 from wastewatch.schemas.event import Project
+from wastewatch.settings.web import Token
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
-from wastewatch.web.settings import Token
 from wastewatch.web.tokens import find_token
 
 COOKIE = "wastewatch"

@@ -1,6 +1,6 @@
 """Waste never exceeds spend, and a resend adds nothing, whatever the worker remembers."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import msgspec
@@ -149,6 +149,15 @@ def test_claims_that_a_sink_of_the_first_release_left_count_once_a_newer_one_tak
     assert totals(account)[1] == 0
     writer_for(account.database).take_over()
     assert totals(account)[1] == 4 * CALL_USD
+
+
+@pytest.mark.parametrize(("minutes_ago", "repeats"), [(5, 4), (180, 0)])
+def test_a_guard_gets_a_fresh_warnings_dollars_even_before_its_calls_are_stored(account, minutes_ago, repeats):
+    events = loop(account, 5, start=datetime.now(UTC) - timedelta(minutes=minutes_ago))
+    writer_for(account.database).write_detections(judged(events))
+    found = read_detections(account.database, [(account.project, "run")], for_guards=True)
+    assert len(found) == len({each.id for each in judged(events)})
+    assert sum(each.wasted_usd for each in found) == repeats * CALL_USD
 
 
 def test_a_lower_price_lowers_the_waste_too(account):

@@ -5,12 +5,12 @@ from typing import Any
 
 from wastewatch.analysis.spend.settings import SpendSettings
 from wastewatch.runtime.settings import load
+from wastewatch.settings.web import WebSettings
 from wastewatch.sinks.clickhouse.settings import SinkSettings, StorageSettings
 from wastewatch.sinks.notify.settings import NotifierSettings
 from wastewatch.sources.emitter.settings import EmitterSettings
 from wastewatch.sources.settings import CaptureSettings
 from wastewatch.streams.settings import WorkerSettings
-from wastewatch.web.settings import WebSettings
 
 
 class Settings(
