@@ -38,7 +38,7 @@ WORDING = {
     ),
     "spend_spike": Wording(
         "The last 7 days cost {change} than the 7 before (fires from {threshold:.0%} more).",
-        "There is no spend 8 to 14 days before the newest day.",
+        "There is no spend 8 to 14 days before the newest day, or much more of one week is unpriced.",
         "investigate_spike",
         "Look at what was deployed on those days. Give workflows budgets and retries a circuit breaker, "
         "and alert at 80% of a normal week.",

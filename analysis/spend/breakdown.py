@@ -25,6 +25,7 @@ class TagSpend(msgspec.Struct):
     key: str
     value: str
     cost_usd: Decimal
+    has_unpriced: bool = False
 
 
 class ExecutionSpend(msgspec.Struct):
@@ -63,7 +64,7 @@ def break_down(
     tags, executions = [], []
     for row in database.query(sql("breakdown"), scope | parameters) if evaluation.rows else ():
         if row["name"] == "tag":
-            tags.append(TagSpend(row["key"], row["value"], row["usd"]))
+            tags.append(TagSpend(row["key"], row["value"], row["usd"], row["unpriced_calls"] > 0))
         elif row["name"] == "execution":
             executions.append(
                 ExecutionSpend(row["value"], row["calls"], row["usd"], unpriced_calls=row["unpriced_calls"])

@@ -12,6 +12,7 @@ from wastewatch.analysis.spend.breakdown import ExecutionSpend, TagSpend, break_
 from wastewatch.analysis.spend.settings import SpendSettings
 from wastewatch.analysis.spend.signals import Signal, UsageRow, evaluate
 from wastewatch.analysis.spend.statements import sql
+from wastewatch.schemas.money import known_dollars
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
 
@@ -74,6 +75,14 @@ class Coverage(msgspec.Struct):
     """The live calls' tokens as a share of the export's."""
     added_usd: Decimal = Decimal(0)
     """What the export adds to the totals."""
+    live_has_unpriced: bool = False
+    export_has_unpriced: bool = False
+
+    def __str__(self) -> str:
+        live = known_dollars(self.live_cost_usd, self.live_has_unpriced)
+        export, added = (known_dollars(usd, self.export_has_unpriced) for usd in (self.export_cost_usd, self.added_usd))
+        days = f"{self.days:,} day{'s' * (self.days != 1)}"
+        return f"{self.provider} has both on {days}: live calls {live}, export {export}, of it beyond the calls {added}"
 
 
 class SignatureWaste(msgspec.Struct):
@@ -194,7 +203,9 @@ def _coverage(rows: Sequence[UsageRow], exported: Sequence[_Exported]) -> list[C
         export = [each for each in exported if each.provider == provider and (provider, each.day) in both]
         live, tokens = _live(some), sum(each.tokens for each in export)
         share = _tokens(live) / tokens if tokens else None
-        coverage.append(Coverage(provider, len(export), _cost(export), _cost(live), share, _cost(some) - _cost(live)))
+        amounts = (_cost(export), _cost(live), share, _cost(some) - _cost(live))
+        unpriced = (any(row.has_unpriced for row in live), any(each.has_unpriced for each in export))
+        coverage.append(Coverage(provider, len(export), *amounts, *unpriced))
     return coverage
 
 

@@ -22,6 +22,15 @@ _TABLES = {
     "signature": ("signatures", ("signature", "rule", "executions", "wasted_usd", "estimated_burn")),
     "execution": ("executions", ("execution_id", "calls", "cost_usd", "wasted_usd")),
 }
+_UNKNOWN_IF = {
+    "cost_usd": ("has_unpriced", "unpriced_calls", "unpriced_tokens"),
+    "billed_usd": ("has_unpriced",),
+    "live_cost_usd": ("live_has_unpriced",),
+    "export_cost_usd": ("export_has_unpriced",),
+    "export_billed_usd": ("export_has_unpriced",),
+    "wasted_usd": ("waste_is_partial",),
+    "estimated_burn": ("waste_is_partial",),
+}
 # A spreadsheet set to another separator starts a new cell after a semicolon, tab or line break.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
@@ -39,8 +48,9 @@ def report_csv(report: Report, by: str | None = None) -> bytes:
 
 
 def _known(row: object, column: str) -> object:
+    """None for an amount of 0 that only stands for what is unknown."""
     value = getattr(row, column)
-    return None if column == "wasted_usd" and not value and getattr(row, "waste_is_partial", False) else value
+    return None if not value and any(getattr(row, flag, None) for flag in _UNKNOWN_IF.get(column, ())) else value
 
 
 def _cell(value: object) -> str:

@@ -53,7 +53,9 @@ def _summary(report: Report) -> RenderableType:
     if report.cache_hit_rate is not None:
         facts.add_row("Cache hits", f"{report.cache_hit_rate:.1%} of input")
     if any(signature.waste_is_partial for signature in report.signatures):
-        facts.add_row("Wasted", f"{known_dollars(report.wasted_usd, True)}: warned executions have unpriced calls")
+        facts.add_row(
+            "Wasted", f"{known_dollars(report.wasted_usd, True)}: warned calls had no price when they were judged"
+        )
     elif report.wasted_usd:
         facts.add_row("Wasted", f"{dollars(report.wasted_usd)}, claimed by detections")
     if report.unpriced_fees:
@@ -67,12 +69,7 @@ def _summary(report: Report) -> RenderableType:
         hint = " For a model with no price, add [[prices]] to wastewatch.toml and run `wastewatch reprice`."
         facts.add_row("Unpriced", Text.assemble((note, "yellow"), hint))
     for covered in report.coverage:
-        facts.add_row(
-            "Coverage",
-            f"{plain(covered.provider)}, on {_counted(covered.days, 'day')}: live calls "
-            f"({dollars(covered.live_cost_usd)}) have {_percent(covered.token_share)} of the tokens of the export "
-            f"({dollars(covered.export_cost_usd)}), which adds {dollars(covered.added_usd)}.",
-        )
+        facts.add_row("Coverage", plain(f"{covered}."))
     return Group(Text(f"Project {plain(report.project)}, {report.since} to {report.until} (UTC)", "bold"), facts)
 
 
@@ -155,7 +152,9 @@ def _tags(report: Report) -> Table:
     for tags in sorted(by_key, key=lambda tags: -sum(tag.cost_usd for tag in tags))[:_TOP_TAG_KEYS]:
         for number, tag in enumerate(tags[:_TOP]):
             key = "" if number else plain(tag.key)
-            table.add_row(key, plain(tag.value), dollars(tag.cost_usd), _share(tag.cost_usd, report))
+            table.add_row(
+                key, plain(tag.value), known_dollars(tag.cost_usd, tag.has_unpriced), _share(tag.cost_usd, report)
+            )
         if rest := report.cost_usd - sum(tag.cost_usd for tag in tags[:_TOP]):
             table.add_row("", "others and untagged", dollars(rest), _share(rest, report), style="dim")
     return table

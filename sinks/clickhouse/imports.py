@@ -47,7 +47,8 @@ class Repeats(msgspec.Struct):
         return (
             f"Possibly counted twice: {self.rows:,} of its rows ({dollars(self.cost_usd)}) under "
             f"{'; '.join(self.now_under)} have the same times and counts as stored rows under "
-            f"{'; '.join(self.stored_under)}. If that was renamed, undo the import that has the old name."
+            f"{'; '.join(self.stored_under)}. If that was renamed, undo this import, "
+            "put the old name back in the file, and import it again."
         )
 
 

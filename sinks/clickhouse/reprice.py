@@ -60,12 +60,19 @@ def _reprice_table(database: Database, pricer: Pricer, table: _Table, scope: Sto
             outcome.unpriced += prices["cost_usd"] is None
             if any(_differs(row[column], value) for column, value in prices.items()):
                 outcome.cost_change_usd += (prices["cost_usd"] or 0) - (row["cost_usd"] or 0)
-                # An imported row keeps its fullness: of two that are equal in it, the later counts.
-                changed.append(row | prices | ({"version": row["version"] + 1} if "version" in row else {}))
+                changed.append(_replacement(row, prices))
         database.insert(table.name, list(page[0]), (tuple(row.values()) for row in changed))
         outcome.checked += len(page)
         outcome.changed += len(changed)
     return outcome
+
+
+def _replacement(row: Stored, prices: Stored) -> Stored:
+    if "version" not in row:
+        # An imported row keeps its fullness: of two that are equal in it, the later counts.
+        return row | prices
+    priced_later = row["priced_later"] or (row["cost_usd"] is None and prices["cost_usd"] is not None)
+    return row | prices | {"version": row["version"] + 1, "priced_later": priced_later}
 
 
 def _pages(database: Database, table: _Table, scope: Stored) -> Iterator[list[Stored]]:

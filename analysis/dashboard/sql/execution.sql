@@ -3,6 +3,7 @@ SELECT
     count() AS events,
     countIf(is_call) AS calls,
     sum(coalesce(reported_cost_usd, cost_usd)) AS billed_usd,
+    countIf(priced_later) AS priced_later_calls,
     min(timestamp) AS first_seen,
     max(timestamp) AS last_seen,
     arraySort(groupUniqArrayIf(5)(model, model != '')) AS models,

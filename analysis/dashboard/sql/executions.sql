@@ -1,5 +1,5 @@
 -- The executions that were active in the period and whose id holds the search text, with their whole totals.
-SELECT execution_id, last_seen, calls, unpriced_calls, cost_usd, wasted_usd, worst.severity AS severity, count() OVER () AS total
+SELECT execution_id, last_seen, calls, unpriced_calls, priced_later_calls, cost_usd, wasted_usd, worst.severity AS severity, count() OVER () AS total
 FROM
 (
     SELECT * FROM executions

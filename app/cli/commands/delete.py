@@ -18,6 +18,7 @@ def delete(
     """Delete all that ClickHouse holds of one project: calls, detections and imported usage.
 
     This cannot be undone. Kafka keeps its own copies until they expire, and new events are stored as before.
+    Workers remember an execution for up to two hours, and do not judge calls again that are resent in that time.
     """
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database

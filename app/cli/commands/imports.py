@@ -58,7 +58,10 @@ def _print_list(listed: "list[ListedImport]", project: str) -> None:
 
 def _print_undone(undone: "Undone", project: str) -> None:
     change = dollars(undone.project_cost_change_usd)
-    out.print(plain(f"Undid {undone.file}. The spend of project {project} changed by {change}."), soft_wrap=True)
+    out.print(
+        plain(f"Undid {undone.file} ({undone.layout}). The spend of project {project} changed by {change}."),
+        soft_wrap=True,
+    )
     if undone.overlapping_imports:
         others = ", ".join(undone.overlapping_imports)
         out.print(f"Some of its rows are also in other imports, and still count: {others}", soft_wrap=True)

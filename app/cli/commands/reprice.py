@@ -25,7 +25,7 @@ def reprice(
 ) -> None:
     """Work out the cost of stored calls and imports again, after prices or the quality tier have changed.
 
-    Each row gets the price of its own day. Detections keep the dollars that they were published with.
+    Each row gets the price of its own day. Waste falls with a call's cost, and never rises.
     """
     from wastewatch.analysis.spend.report import list_projects
     from wastewatch.pricing.pricer import Pricer

@@ -30,7 +30,7 @@ def _over_time(visit: Visit, waste_is_partial: bool) -> dict[str, Any]:
     for bucket in range(scale.buckets):
         row = found.get(bucket, _NO_USAGE)
         cost, wasted, unpriced = row["cost_usd"], row["wasted_usd"], row["has_unpriced"]
-        unknown_waste = not row["has_live_calls"] or (unpriced and waste_is_partial)
+        unknown_waste = not row["has_live_calls"] or (waste_is_partial and bool(unpriced or (cost and not wasted)))
         amounts = f"{known_dollars(cost, unpriced)} spent, {known_dollars(wasted, unknown_waste)} wasted"
         title = f"{scale.name(bucket)}: {amounts}"
         columns.append(Column(scale.label(bucket), title, {"wasted": float(wasted), "spent": float(cost - wasted)}))

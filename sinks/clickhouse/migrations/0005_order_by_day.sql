@@ -2,13 +2,14 @@
 -- an event may carry any date, and one batch of odd dates would then make hundreds of parts.
 -- With fsync, an insert is on disk before the sink commits its offsets.
 
--- model_key is the same for claude-4.6-opus-20260205, anthropic/claude-opus-4.6 and claude-opus-4-6.
+-- model_key is the same for claude-4.6-opus-20260205, anthropic/claude-opus-4.6 and claude-opus-4-6,
+-- and for claude-opus-4-0 and claude-opus-4-20250514.
 ALTER TABLE stored_events_v1
     ADD COLUMN IF NOT EXISTS model_key LowCardinality(String) MATERIALIZED arrayStringConcat(arraySort(
         word -> match(word, '^\\d+$'),
-        splitByRegexp('[-.]', replaceRegexpOne(
+        arrayFilter(word -> word != '0', splitByRegexp('[-.]', replaceRegexpOne(
             replaceRegexpOne(lower(toString(model)), '^(?:.*/)?(?:ft:)?([^:@]*).*$', '\\1'),
-            '-(20\\d\\d-?\\d\\d-?\\d\\d|\\d\\d-20\\d\\d|00\\d|latest)$', ''))), '-'),
+            '-(20\\d\\d-?\\d\\d-?\\d\\d|\\d\\d-20\\d\\d|00\\d|latest)$', '')))), '-'),
     ADD COLUMN IF NOT EXISTS is_deleted UInt8 DEFAULT 0 COMMENT 'Cancels the copies of an event on this day.';
 
 CREATE TABLE IF NOT EXISTS stored_events AS stored_events_v1
@@ -100,9 +101,9 @@ SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory 
 ALTER TABLE stored_usage_v1
     ADD COLUMN IF NOT EXISTS model_key LowCardinality(String) MATERIALIZED arrayStringConcat(arraySort(
         word -> match(word, '^\\d+$'),
-        splitByRegexp('[-.]', replaceRegexpOne(
+        arrayFilter(word -> word != '0', splitByRegexp('[-.]', replaceRegexpOne(
             replaceRegexpOne(lower(toString(model)), '^(?:.*/)?(?:ft:)?([^:@]*).*$', '\\1'),
-            '-(20\\d\\d-?\\d\\d-?\\d\\d|\\d\\d-20\\d\\d|00\\d|latest)$', ''))), '-'),
+            '-(20\\d\\d-?\\d\\d-?\\d\\d|\\d\\d-20\\d\\d|00\\d|latest)$', '')))), '-'),
     ADD COLUMN IF NOT EXISTS import_id LowCardinality(String) DEFAULT concat('earlier-', toString(layout)),
     ADD COLUMN IF NOT EXISTS day Date MATERIALIZED toDate(timestamp);
 

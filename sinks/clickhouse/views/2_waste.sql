@@ -38,22 +38,24 @@ SELECT
     sumIf(ifNull(part.output_tokens, 0), part.is_call) AS output_tokens,
     sum(ifNull(part.cost_usd, 0)) AS cost_usd,
     sum(part.wasted_usd) AS wasted_usd,
-    countIf(part.is_call AND part.cost_usd IS NULL) AS unpriced_calls
+    countIf(part.is_call AND part.cost_usd IS NULL) AS unpriced_calls,
+    countIf(part.priced_later) AS priced_later_calls
 FROM
 (
     SELECT
         project, execution_id, timestamp, is_call, input_tokens, cache_read_tokens, cache_write_tokens,
-        output_tokens, cost_usd, toDecimal128(0, 12) AS wasted_usd
+        output_tokens, cost_usd, toDecimal128(0, 12) AS wasted_usd, priced_later
     FROM events
     UNION ALL
-    SELECT project, execution_id, NULL, 0, NULL, 0, 0, NULL, NULL, wasted_usd
+    SELECT project, execution_id, NULL, 0, NULL, 0, 0, NULL, NULL, wasted_usd, false
     FROM detections
     WHERE execution_id != ''
 ) AS part
 GROUP BY project, execution_id;
 
 -- The detections on executions that were open in a period or hold waste in it, with the period's part of their dollars.
--- Where a detection names no calls, its burn is divided by time.
+-- Where a detection names no calls, its burn is divided by time, and is at most what the execution spent in the period.
+-- One that opens while another of its signature is open comes from a resend, and burns only what it holds.
 CREATE OR REPLACE VIEW period_detections AS
 WITH
     toDateTime64({since:Date}, 6, 'UTC') AS period_start,
@@ -69,21 +71,24 @@ WITH
         LIMIT 1 BY execution_id, id
     )
 SELECT
-    execution_id, id, rule, signature, severity, note, opened_at, updated_at,
+    found.execution_id AS execution_id, found.id AS id, rule, signature, severity, note, opened_at, updated_at,
     least(greatest(opened_at, period_start), period_end - INTERVAL 1 SECOND) AS active_from,
     multiIf(
+        opened_at <= max(updated_at) OVER (
+            PARTITION BY execution_id, signature ORDER BY opened_at, published_burn DESC, id
+            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), wasted_usd,
         published_waste > 0, greatest(published_burn - published_waste + wasted_usd, 0),
         opened_at >= period_start AND updated_at < period_end, published_burn,
-        toDecimal128(
+        least(spent.usd, toDecimal128(
             toFloat64(published_burn)
             * greatest(toFloat64(least(updated_at, period_end)) - toFloat64(greatest(opened_at, period_start)), 0)
-            / greatest(toFloat64(updated_at) - toFloat64(opened_at), 1e-6), 12)
+            / greatest(toFloat64(updated_at) - toFloat64(opened_at), 1e-6), 12))
     ) AS estimated_burn,
     ifNull(held.usd, 0) AS wasted_usd,
     toBool(execution_id IN (
         SELECT execution_id FROM stored_events FINAL
         WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date}
-            AND cost_usd IS NULL AND kind NOT IN ('checkpoint', 'long_running', 'end')
+            AND (cost_usd IS NULL OR priced_later) AND kind NOT IN ('checkpoint', 'long_running', 'end')
     )) AS has_unpriced,
     toBool(has_unpriced AND severity != 'info') AS waste_is_partial
 FROM found
@@ -93,4 +98,14 @@ LEFT JOIN
     FROM claims AS c
     WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date}
     GROUP BY ALL
-) AS held USING (execution_id, id);
+) AS held ON held.execution_id = found.execution_id AND held.id = found.id
+LEFT JOIN
+(
+    SELECT execution_id, sum(ifNull(cost_usd, 0)) AS usd
+    FROM stored_events FINAL
+    WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date} AND execution_id IN (
+        SELECT execution_id FROM stored_detection_days
+        WHERE project = {project:String} AND day IN ({since:Date}, {until:Date})
+            AND (toDate(opened_at) < {since:Date} OR toDate(updated_at) > {until:Date}))
+    GROUP BY execution_id
+) AS spent ON spent.execution_id = found.execution_id;

@@ -65,6 +65,7 @@ SELECT
     if(overlaps AND model_key != '' AND o.live_model != '', o.live_model, i.model) AS model,
     if(overlaps, '', service_tier) AS service_tier, mapFilter((name, value) -> NOT overlaps, tags) AS tags,
     if(overlaps AND i.requests IS NOT NULL, o.requests, i.requests) AS requests,
+    i.input_tokens / if(overlaps, ifNull(i.requests, 1), i.requests) AS tokens_a_request,
     if(overlaps, o.input_tokens, i.input_tokens) AS input_tokens,
     if(overlaps, least(o.cache_read_tokens, o.input_tokens), i.cache_read_tokens) AS cache_read_tokens,
     if(overlaps, least(o.cache_write_tokens, o.input_tokens), i.cache_write_tokens) AS cache_write_tokens,

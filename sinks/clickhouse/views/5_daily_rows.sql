@@ -20,7 +20,7 @@ WITH parts AS
     UNION ALL
     SELECT
         day, provider, model, 'export', lighter_model,
-        input_tokens < {short_tokens:UInt64} * requests AS short,
+        tokens_a_request < {short_tokens:UInt64} AS short,
         cost_usd IS NULL AS unpriced,
         sum(requests),
         sum(input_tokens), sum(cache_read_tokens), sum(cache_write_tokens), sum(output_tokens),

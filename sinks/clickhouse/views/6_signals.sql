@@ -62,23 +62,35 @@ FROM
 );
 
 -- Counting back from the period's newest day with data, days 1 to 7 cost much more than days 8 to 14, whenever the
--- period begins. If the project's data starts inside the earlier week, that is scaled up to 7 days. Waste: the difference.
+-- period begins. If the data starts inside the earlier week, after a week or more without any, that week is scaled up to
+-- 7 days. Weeks whose unpriced shares are far apart cannot be compared. Waste: the difference.
 CREATE OR REPLACE VIEW spend_spike AS
 WITH
     (
+        SELECT max(day) FROM
+        (
+            (SELECT day FROM stored_events WHERE project = {project:String} AND day <= {until:Date} ORDER BY day DESC LIMIT 1)
+            UNION ALL
+            (SELECT day FROM stored_usage WHERE project = {project:String} AND day <= {until:Date} ORDER BY day DESC LIMIT 1)
+        )
+    ) AS last_day,
+    greatest(assumeNotNull(last_day), toDate('1970-01-21')) - 20 AS horizon,
+    (
         SELECT min(day) FROM
         (
-            (SELECT day FROM stored_events WHERE project = {project:String} ORDER BY day LIMIT 1)
+            (SELECT day FROM stored_events WHERE project = {project:String} AND day >= horizon ORDER BY day LIMIT 1)
             UNION ALL
-            (SELECT day FROM stored_usage WHERE project = {project:String} ORDER BY day LIMIT 1)
+            (SELECT day FROM stored_usage WHERE project = {project:String} AND day >= horizon ORDER BY day LIMIT 1)
         )
     ) AS first_day,
     least(greatest(ifNull(newest - first_day, 0) - 6, 1), 7) AS earlier_days,
     toFloat64(cost_usd) * multiIf(age < 7, 1, age < 14, -7 / earlier_days, 0) AS change,
     toFloat64(sumIf(cost_usd, age < 7)) AS recent,
-    toFloat64(sumIf(cost_usd, age BETWEEN 7 AND 13)) * 7 / greatest(max(earlier_days), 1) AS earlier
+    toFloat64(sumIf(cost_usd, age BETWEEN 7 AND 13)) * 7 / greatest(max(earlier_days), 1) AS earlier,
+    abs(sumIf(unpriced, age < 7) / greatest(sumIf(tokens, age < 7), 1)
+        - sumIf(unpriced, age BETWEEN 7 AND 13) / greatest(sumIf(tokens, age BETWEEN 7 AND 13), 1)) AS unpriced_gap
 SELECT
-    round((recent - earlier) / nullIf(earlier, 0), 12) AS value,
+    if(unpriced_gap > 0.2, NULL, round((recent - earlier) / nullIf(earlier, 0), 12)) AS value,
     {growth:Float64} AS threshold,
     toBool(value >= threshold) AS fired,
     if(max(earlier_days) < 7, 'info', 'warning') AS severity,
@@ -88,13 +100,15 @@ SELECT
     max(earlier_days) AS days_compared
 FROM
 (
-    SELECT day, model, cost_usd, max(day) OVER () AS newest, newest - day AS age
+    SELECT day, model, cost_usd, tokens, unpriced, max(day) OVER () AS newest, newest - day AS age
     FROM
     (
-        SELECT day, model, cost_usd
+        SELECT day, model, cost_usd, input_tokens + output_tokens AS tokens, unpriced_tokens AS unpriced
         FROM signal_rows(project = {project:String}, since = {since:Date}, until = {until:Date}, short_tokens = 500)
         UNION ALL
-        SELECT day, model, sum(ifNull(u.cost_usd, 0))
+        SELECT
+            day, model, sum(ifNull(u.cost_usd, 0)), sum(input_tokens + output_tokens),
+            sumIf(input_tokens + output_tokens, u.cost_usd IS NULL)
         FROM usage AS u
         WHERE project = {project:String} AND day < {since:Date} AND day >= greatest({since:Date}, toDate('1970-01-14')) - 13
         GROUP BY day, model

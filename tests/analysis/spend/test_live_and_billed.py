@@ -67,13 +67,27 @@ def test_a_fuller_export_adds_the_rest_for_each_provider_day_and_model(account):
             200_000,
             "0.033",
         ),
+        (
+            {"model": "claude-opus-4-0", "provider": "anthropic"},
+            claude((0, "claude-opus-4-20250514", 100_000)),
+            100_000,
+            "1.5",
+        ),
     ],
-    ids=["a dated name", "no model", "a call without usage", "no tier", "a gateway's names", "no cache counts"],
+    ids=["a date", "no model", "a call without usage", "no tier", "a gateway's names", "no cache counts", "an alias"],
 )
 def test_what_an_export_spells_otherwise_or_leaves_out_is_not_new_spend(account, live, export, tokens, cost):
     account.store(account.call(0, input_tokens=100_000, **{"provider": "openai"} | live))
     account.load(export)
     assert (account.total(), account.total("cost_usd")) == (tokens, Decimal(cost))
+
+
+def test_what_is_beyond_the_calls_is_not_taken_for_short_requests(account):
+    account.store(account.call(0, "gpt-4o", 100_000, provider="openai"))
+    header = "timestamp,model,n_context_tokens_total,n_generated_tokens_total,n_requests"
+    account.load(table(header, (day(0), "gpt-4o", 100_000, 400_000, 4)))
+    report = account.report()
+    assert (report.cost_usd, report.signals[4].value) == (Decimal("4.25"), 0)
 
 
 def test_an_advisors_tokens_are_not_counted_again_under_its_own_model(account):

@@ -82,6 +82,13 @@ def test_a_spike_is_judged_on_the_14_days_up_to_the_periods_end(account, days, l
     assert spike.tags == [Driver("team=a", 10)] * growth
 
 
+def test_neither_one_old_row_nor_an_unpriced_week_makes_a_spike(account):
+    account.load(claude((-60, HAIKU, M), *[(n, HAIKU, M) for n in range(6, 14)]))
+    assert ask(account, "spend_spike")["fired"] is False
+    account.load(claude(*[(n, "acme-9", M) for n in range(6)]))
+    assert ask(account, "spend_spike")["fired"] is None
+
+
 def test_a_period_without_usage_has_no_spike(account):
     account.load(claude(*[(n, HAIKU, M if n < 7 else 2 * M) for n in range(14)]))
     assert account.report(day(14), day(14)).signals[3].fired is None

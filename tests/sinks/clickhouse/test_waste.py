@@ -9,6 +9,7 @@ import pytest
 from tests.support.spend import account, shared_storage  # noqa: F401
 from tests.support.stored import CALL_USD, NOON, call, detection, writer_for
 from tests.support.waste import amounts_above_cost
+from wastewatch.analysis.spend.report_csv import report_csv
 from wastewatch.analysis.totals import read_detections, read_executions
 from wastewatch.jobs.scanning import scan
 from wastewatch.pricing.pricer import Pricer
@@ -66,6 +67,7 @@ def test_resending_part_of_a_loop_changes_no_dollar_and_takes_none_from_the_firs
     later = [each for each in warnings(account) if each.id not in first]
     assert {each.id: each.wasted_usd for each in warnings(account) if each.id in first} == first
     assert later
+    assert {each.estimated_burn for each in account.report().signatures} == {29 * CALL_USD}
     assert {each.wasted_usd for each in later} == {0}
 
 
@@ -160,6 +162,15 @@ def test_a_guard_gets_a_fresh_warnings_dollars_even_before_its_calls_are_stored(
     assert sum(each.wasted_usd for each in found) == repeats * CALL_USD
 
 
+def test_a_burn_that_is_divided_by_time_stays_within_each_days_spend(account):
+    writer = writer_for(account.database)
+    writer.write_events(loop(account, 10, start=MIDNIGHT - timedelta(minutes=8)))
+    span = {"opened_at": MIDNIGHT - timedelta(minutes=1), "updated_at": MIDNIGHT + timedelta(minutes=1)}
+    burn = {"estimated_burn": 9 * CALL_USD, "project": account.project}
+    writer.write_detections([detection(usd="0", **span, **burn)])
+    assert account.report(NEXT_DAY, NEXT_DAY).signatures[0].estimated_burn == 2 * CALL_USD
+
+
 def test_a_lower_price_lowers_the_waste_too(account):
     deliver(account, loop(account, 5))
     cheaper = Settings(prices=[{"model": "gpt-4o", "input_mtok": 1, "output_mtok": 0}])
@@ -171,3 +182,9 @@ def test_a_loop_on_an_unpriced_model_has_unknown_waste(account):
     deliver(account, [msgspec.structs.replace(event, model="acme-9") for event in loop(account, 5)])
     report = account.report()
     assert (report.wasted_usd, report.waste_is_partial, report.executions[0].waste_is_partial) == (0, True, True)
+    assert report_csv(report, "execution").splitlines()[1] == b"run,5,,"
+
+    priced = Settings(prices=[{"model": "acme-9", "input_mtok": 1, "output_mtok": 0}])
+    reprice(account.database, Pricer(priced), account.project, Period())
+    report = account.report()
+    assert (report.cost_usd, report.wasted_usd, report.waste_is_partial) == (Decimal("0.005"), 0, True)
