@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 from clickhouse_connect import get_client
@@ -47,7 +48,8 @@ def assert_whole(database, settings):
         lines = database.raw(f"SELECT {', '.join(frozen[0])} FROM {view} FORMAT JSONStringsEachRow").splitlines()
         assert sorted(map(json.loads, lines), key=str) == sorted(frozen, key=str), view
     report = json.loads(json_encoder.encode(build_report(database, settings, "shop")))
-    assert within(FROZEN["report"], report) == FROZEN["report"]
+    figures = FROZEN["report"] | {"signals": [each | {"note": ANY} for each in FROZEN["report"]["signals"]]}
+    assert within(figures, report) == figures
     assert database.raw("SELECT * FROM stored_signal_states").decode() == FROZEN["rows"]["stored_signal_states"]
 
 

@@ -61,8 +61,9 @@ HAVING min(sign) != max(sign);
 CREATE OR REPLACE VIEW export_spend AS
 WITH o.first_row != 0 AS overlaps
 SELECT
-    project, day, if(overlaps, toDateTime(day, 'UTC'), timestamp) AS timestamp, provider,
-    if(overlaps AND model_key != '' AND o.live_model != '', o.live_model, i.model) AS model,
+    i.project AS project, i.day AS day, if(overlaps, toDateTime(i.day, 'UTC'), timestamp) AS timestamp,
+    i.provider AS provider,
+    if(overlaps AND i.model_key != '' AND o.live_model != '', o.live_model, i.model) AS model,
     if(overlaps, '', service_tier) AS service_tier, mapFilter((name, value) -> NOT overlaps, tags) AS tags,
     if(overlaps AND i.requests IS NOT NULL, o.requests, i.requests) AS requests,
     i.input_tokens / if(overlaps, ifNull(i.requests, 1), i.requests) AS tokens_a_request,
@@ -78,7 +79,9 @@ SELECT
     lighter_model,
     if(overlaps, o.lighter_saving_usd, toFloat64(ifNull(i.cost_usd - lighter_cost_usd, 0))) AS lighter_saving_usd
 FROM imported_usage AS i
-LEFT JOIN export_overlaps AS o USING (project, day, provider, model_key)
+-- With USING, ClickHouse 26.11 does not pass a condition on the day to the right side, which then reads all history.
+LEFT JOIN export_overlaps AS o
+    ON o.project = i.project AND o.day = i.day AND o.provider = i.provider AND o.model_key = i.model_key
 WHERE NOT overlaps OR (
     o.first_row = sipHash64(layout, id, bucket_seconds)
     AND (o.input_tokens + o.output_tokens > 0 OR o.cost_usd > 0 OR (o.billed_usd > 0 AND i.reported_cost_usd IS NOT NULL)));

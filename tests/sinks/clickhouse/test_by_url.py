@@ -32,8 +32,8 @@ def server(tmp_path_factory):
         return
     folder, script = tmp_path_factory.mktemp("front"), Path(__file__).with_name("http_front.py")
     with Service(folder / "log", folder / "data", command=[sys.executable, script]) as front:
-        front.wait_for_output("\n")
-        yield urlsplit(front.output.split()[0])
+        front.wait_for_output("http://tester")
+        yield urlsplit(re.search(r"http://tester\S+", front.output)[0])
 
 
 @pytest.fixture

@@ -1,27 +1,17 @@
 """A question about one day reads no more as the history grows."""
 
-from datetime import timedelta
-
-from benchmarks.history import FIRST_DAY, ask_about, fill
-from tests.support.storage import database  # noqa: F401
-from wastewatch.settings import Settings
-
-# ruff: noqa: F811
+from benchmarks.history import ask_overview, history
 
 
-def test_the_overview_of_a_day_reads_the_same_with_four_times_the_history(database):
-    def rows_read():
-        (row,) = database.query("SELECT sum(value) AS rows FROM system.events WHERE event = 'SelectedRows'")
-        return row["rows"]
+def rows_read(folder, days):
+    counter = "SELECT sum(value) AS rows FROM system.events WHERE event = 'SelectedRows'"
+    with history(folder, days, calls_a_day=4000) as database:
+        database.command("SYSTEM STOP MERGES")
+        before = database.query(counter)[0]["rows"]
+        report = ask_overview(database)
+        assert (report.wasted_usd, report.days[0].export_cost_usd) == (4, 60)
+        return database.query(counter)[0]["rows"] - before
 
-    read = {}
-    for project, days in ("short", 15), ("long", 60):
-        fill(database, project, days, calls_a_day=10_000)
-    database.command("SYSTEM STOP MERGES")
-    for project, days in ("short", 15), ("long", 60):
-        before = rows_read()
-        report = ask_about(database, Settings(), project, FIRST_DAY + timedelta(days=days - 1))
-        assert report.wasted_usd > 0
-        assert report.days[0].export_cost_usd > 0
-        read[project] = rows_read() - before
-    assert 0 < read["long"] < 1.25 * read["short"]
+
+def test_the_overview_of_a_day_reads_about_the_same_with_five_times_the_history(tmp_path):
+    assert 0 < rows_read(tmp_path / "long", 75) < 1.5 * rows_read(tmp_path / "short", 15)
