@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.support import first_release
 from tests.support.apache_kafka import ApacheKafka, can_run
 from wastewatch.runtime.kafka.admin import delete_topics, ensure_topics
 from wastewatch.schemas.event import Event
@@ -46,6 +47,13 @@ class Bench:
         if not can_run():
             raise SystemExit("this measurement needs Apache Kafka: install Java and Maven, or set WASTEWATCH_KAFKA")
         return self.stack.enter_context(ApacheKafka(self.folder / "kafka")).address
+
+    @cached_property
+    def first_release(self) -> dict[str, str]:
+        """The environment variables with which `wastewatch` is the first release."""
+        if environment := first_release.unpack(self.folder / "first-release"):
+            return environment
+        raise SystemExit(f"this measurement {first_release.NEEDS}")
 
     @contextmanager
     def topics(self) -> Iterator[Settings]:

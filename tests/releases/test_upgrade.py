@@ -1,18 +1,13 @@
 """An upgrade from the first release's own code, in the middle of loops."""
 
-import io
 import os
-import shutil
-import subprocess
-import sys
-import tarfile
-from pathlib import Path
 
 import pytest
 from confluent_kafka import Producer
 
 from tests.faults.pipeline import Pipeline
 from tests.releases.frozen_streams import event_in, values
+from tests.support.first_release import NEEDS, unpack
 from tests.support.processes import Service
 from tests.support.topics import read_topic
 from wastewatch.analysis.totals import read_detections, read_executions
@@ -23,29 +18,12 @@ from wastewatch.sinks.clickhouse.database import open_database
 
 pytestmark = pytest.mark.slow
 
-FIRST_RELEASE = "8774943"
-ROOT = Path(__file__).parents[2]
-
 
 @pytest.fixture
 def first_release(tmp_path):
     """The environment in which `wastewatch` is the first release."""
-    command = ["git", "-C", ROOT, "archive", FIRST_RELEASE, "app", "pricing", "schemas", "sinks", "sources", "streams"]
-    archive = shutil.which("git") and subprocess.run(command, capture_output=True).stdout
-    if not archive:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"needs git, and a clone whose history has the commit {FIRST_RELEASE}")
-    folder = tmp_path / "first-release"
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder)
-    package = (folder / "app").rename(folder / "wastewatch")
-    for part in set(folder.iterdir()) - {package}:
-        part.rename(package / part.name)
-
-    environment = {"PYTHONPATH": str(folder)}
-    where = [sys.executable, "-c", "import wastewatch.streams.state as state; print(state.__file__)"]
-    assert subprocess.check_output(where, env=os.environ | environment, text=True).startswith(str(folder))
-    return environment
+    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+    return unpack(tmp_path / "first-release") or give_up(NEEDS)
 
 
 def send(settings, messages):
