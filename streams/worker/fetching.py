@@ -14,11 +14,13 @@ from typing import Any, Protocol
 
 from aiokafka.errors import IllegalStateError
 from faust.transport.drivers import aiokafka
-from faust.types import TP
+from faust.types import TP, ConsumerMessage
 
 _POLL_SECONDS = 0.25
 _PAUSE_SECONDS = 0.01
-_QUEUED_EVENTS = 100
+_BATCH_RECORDS = 50
+"""Few enough that a checkpoint or a rebalance never waits long for the agent."""
+_QUEUED_BATCHES = 2
 _POSITIONS_SECONDS = 1
 
 
@@ -35,6 +37,16 @@ class Phase(Enum):
     RECOVERING = auto()
     RECOVERED = auto()
     READING = auto()
+
+
+class Batch(ConsumerMessage):
+    """Records of the calls topic, as one message. Faust's way to the agent costs a message as much as the rules do."""
+
+    def __init__(self, records: list[Any], generation: int) -> None:
+        last = records[-1]
+        where = (last.topic, last.partition, last.offset, last.timestamp / 1000, last.timestamp_type)
+        super().__init__(*where, headers=None, key=None, value=None, checksum=None, generation_id=generation)
+        self.records = records
 
 
 class _CommittedReader(aiokafka.AIOKafkaConsumerThread):
@@ -121,8 +133,7 @@ class Consumer(aiokafka.Consumer):
                 next_fetch = time.monotonic() + _PAUSE_SECONDS
                 async with self._fetching:
                     records = await self._getmany(partitions, _POLL_SECONDS) if assigned.is_set() else {}
-                    for partition, batch in records.items():
-                        await self._deliver(TP(*partition), batch, assigned)
+                    await self._deliver({TP(*tp): fetched for tp, fetched in records.items() if fetched}, assigned)
                     if self.phase is Phase.READING and time.monotonic() > self._positions_due:
                         await self._note_skipped(assigned)
                 # A fetch costs as much as several events, so steady traffic is not fetched one event at a time.
@@ -153,21 +164,29 @@ class Consumer(aiokafka.Consumer):
     def _wanted(self) -> set[TP]:
         # A full queue would block the loop, and Faust does not wake it when it empties the queue.
         queued = sum(queue.qsize() for queue in self.app.flow_control._queues)
-        if not self.flow_active or queued > _QUEUED_EVENTS or self.phase in (Phase.REVOKED, Phase.RECOVERED):
+        if not self.flow_active or queued > _QUEUED_BATCHES or self.phase in (Phase.REVOKED, Phase.RECOVERED):
             return set()
         return {tp for tp in self._active_partitions if self._is_changelog_tp(tp) == (self.phase is Phase.RECOVERING)}
 
-    async def _deliver(self, partition: TP, records: list[Any], assigned: asyncio.Event) -> None:
-        if not assigned.is_set():
-            return
-        self.moved_at = time.monotonic()
-        if self._is_changelog_tp(partition):
-            self.owner.replay(records)
-            # Faust's recovery is slow record by record, and needs only the offset: it gets a deletion of nothing.
-            marker = copy(records[-1])
-            marker.key, marker.value = b'""', None
-            records = [marker]
-        elif records:
-            self._delivered[partition] = records[-1].offset + 1
-        for record in records:
-            await self.callback(self._to_message(partition, record))
+    async def _deliver(self, fetched: dict[TP, list[Any]], assigned: asyncio.Event) -> None:
+        calls = []
+        for partition, records in fetched.items():
+            if not assigned.is_set():
+                return
+            self.moved_at = time.monotonic()
+            if self._is_changelog_tp(partition):
+                await self._replay(partition, records)
+            else:
+                self._delivered[partition] = records[-1].offset + 1
+                calls += records
+        generation = self.app.consumer_generation_id
+        for start in range(0, len(calls), _BATCH_RECORDS):
+            if assigned.is_set():
+                await self.callback(Batch(calls[start : start + _BATCH_RECORDS], generation))
+
+    async def _replay(self, partition: TP, records: list[Any]) -> None:
+        self.owner.replay(records)
+        # Faust's recovery is slow record by record, and needs only the offset: it gets a deletion of nothing.
+        marker = copy(records[-1])
+        marker.key, marker.value = b'""', None
+        await self.callback(self._to_message(partition, marker))

@@ -21,7 +21,7 @@ from wastewatch.schemas.errors import WastewatchError
 from wastewatch.streams.engine import Engine
 from wastewatch.streams.settings import WorkerSettings
 from wastewatch.streams.worker.faust_app import build_app, calls_topic, state_table
-from wastewatch.streams.worker.fetching import Consumer, Phase
+from wastewatch.streams.worker.fetching import Batch, Consumer, Phase
 from wastewatch.streams.worker.heap import collect_garbage_rarely, return_free_memory
 from wastewatch.streams.worker.processor import Processor
 from wastewatch.streams.worker.producer import WorkerProducer
@@ -116,14 +116,15 @@ class Worker:
         await self._guarded(lambda: self._read(stream), seconds=None)
 
     async def _read(self, stream: Any) -> None:
-        handle, topic = self._processor.handle, self._topic
         async for event in stream.noack().events():
-            message = event.message
-            if self._failure:
-                continue
-            origin = Origin(topic, message.partition, message.offset, round(message.timestamp * 1000))
+            if not self._failure:
+                self._handle(event.message)
+
+    def _handle(self, batch: Batch) -> None:
+        for record in batch.records:
+            origin = Origin(self._topic, record.partition, record.offset, record.timestamp)
             try:
-                handle(message.key, message.value, origin)
+                self._processor.handle(record.key, record.value, origin)
             except Exception:
                 log.exception("The worker cannot go on at partition %d, offset %d", origin.partition, origin.offset)
                 raise
