@@ -17,6 +17,7 @@ MEASUREMENTS = {
     "rules": rules.measure,
     "scan": scan.measure,
     "throughput": throughput.measure,
+    "sink": throughput.measure_sink,
     "scaling": throughput.measure_scaling,
     "latency": latency.measure,
     "memory": memory.measure,

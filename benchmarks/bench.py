@@ -1,6 +1,8 @@
 """What the measurements share: the traffic, a broker, and the form of a result."""
 
 import os
+import subprocess
+import sys
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -9,12 +11,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
+from benchmarks.calls import read_calls
 from tests.support import first_release
 from tests.support.apache_kafka import ApacheKafka, can_run
 from wastewatch.runtime.kafka.admin import delete_topics, ensure_topics
+from wastewatch.schemas.codec import Origin, decode_event
 from wastewatch.schemas.event import Event
 from wastewatch.settings import Settings
-from wastewatch.sources.files import read_file
 
 
 class Figure(NamedTuple):
@@ -37,8 +42,13 @@ class Bench:
 
     @cached_property
     def events(self) -> list[Event]:
-        with self.log.open("rb") as file:
-            return [item for item in read_file(file, "", Settings()) if isinstance(item, Event) and item.is_call]
+        return read_calls(self.log)
+
+    @cached_property
+    def first_release_events(self) -> list[Event]:
+        command = [sys.executable, "-m", "benchmarks.calls", self.log]
+        values = msgspec.msgpack.decode(subprocess.check_output(command, env=os.environ | self.first_release))
+        return [decode_event(value, Origin("", 0, 0, 0)) for value in values]
 
     @cached_property
     def broker(self) -> str:

@@ -88,8 +88,12 @@ class Consuming:
 
 
 @contextmanager
-def consuming(settings: Settings, group: str, *words: str) -> Iterator[Consuming]:
+def consuming(
+    settings: Settings, group: str, *words: str, release: dict[str, str] | None = None
+) -> Iterator[Consuming]:
+    """`release` holds the environment variables of another release's code."""
     environment = {key: value for key, value in os.environ.items() if not key.startswith("WASTEWATCH_")}
+    environment |= release or {}
     environment |= {f"WASTEWATCH_{k.upper()}": str(getattr(settings, k)) for k in ("kafka", "topic_prefix", "data_dir")}
     with (
         subprocess.Popen(_command(words), env=environment, stderr=subprocess.DEVNULL) as process,

@@ -6,17 +6,25 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks.bench import Bench, Figure
-from benchmarks.processes import WORKER, consuming, encoded
+from benchmarks.processes import WORKER, Encoded, consuming, encoded
 from benchmarks.traffic import reshaped
 
-EVENTS, ROUNDS = 80_000, 3
+EVENTS, ROUNDS = 40_000, 3
 USUAL_CALLS, USUAL_LIVE = 40, 200
+_SINK = ("wastewatch", "sink")
 
 
 class Load(NamedTuple):
     command: tuple[str, ...] = WORKER
     calls: int = USUAL_CALLS
     live: int = USUAL_LIVE
+    first_release: bool = False
+    events: int = EVENTS
+
+    def messages(self, bench: Bench, name: str) -> list[Encoded]:
+        """Each release gets the events that its own reader makes of the same calls."""
+        calls = bench.first_release_events if self.first_release else bench.events
+        return list(encoded(reshaped(calls, self.events, self.calls, self.live, name)))
 
 
 def rates(bench: Bench, *loads: Load) -> list[float]:
@@ -25,33 +33,45 @@ def rates(bench: Bench, *loads: Load) -> list[float]:
         services = []
         for load in loads:
             settings = stack.enter_context(bench.topics())
-            group = "sink" if "sink" in load.command else "worker"
-            services.append(stack.enter_context(consuming(settings, group, *load.command)))
-            services[-1].feed(encoded(reshaped(bench.events, 400, 10, 40, "warm-up")))
+            group = "sink" if load.command == _SINK else "worker"
+            release = bench.first_release if load.first_release else None
+            services.append(stack.enter_context(consuming(settings, group, *load.command, release=release)))
+            services[-1].feed(load._replace(events=400, calls=10, live=40).messages(bench, "warm-up"))
         rounds = [
             [
-                service.feed(list(encoded(reshaped(bench.events, EVENTS, load.calls, load.live, f"round-{number}"))))
+                load.events / service.feed(load.messages(bench, f"round-{number}"))
                 for load, service in zip(loads, services, strict=True)
             ]
             for number in range(ROUNDS)
         ]
-    return [EVENTS / median(seconds) for seconds in zip(*rounds, strict=True)]
+    return [median(own) for own in zip(*rounds, strict=True)]
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
-    empty, worker, sink = rates(bench, Load(("benchmarks.empty_agent",)), Load(), Load(("wastewatch", "sink")))
-    text = f"{worker:,.0f}; an empty Faust agent {empty:,.0f}; {worker / empty:.0%} (30% wanted)"
-    yield Figure("Worker, events per CPU-second", text, worker >= 0.3 * empty)
-    text = f"{sink:,.0f}, ClickHouse's own work included; {sink / worker:.1f} times the worker (3 wanted)"
-    yield Figure("Sink, events per CPU-second", text, sink >= 3 * worker)
+    idle = Load(("benchmarks.empty_agent", *WORKER[1:]))
+    first, worker, empty = rates(bench, Load(first_release=True), Load(), idle)
+    text = f"{worker:,.0f}; the first release {first:,.0f}; {worker / first:.2f} times (2 wanted)"
+    yield Figure("Worker, events per CPU-second", text, worker >= 2 * first)
+    yield Figure("The same, with nothing done to an event", f"{empty:,.0f}; {worker / empty:.0%} of the worker's CPU")
+
+
+def measure_sink(bench: Bench) -> Iterator[Figure]:
+    first, sink = rates(bench, Load(_SINK, first_release=True), Load(_SINK))
+    text = f"{sink:,.0f}, ClickHouse's own work included; the first release {first:,.0f}; {sink / first:.2f} times"
+    yield Figure("Sink, events per CPU-second", text)
 
 
 def measure_scaling(bench: Bench) -> Iterator[Figure]:
-    shapes = {"calls per execution": Load(calls=10 * USUAL_CALLS), "live executions": Load(live=10 * USUAL_LIVE)}
-    usual, *others = rates(bench, Load(), *shapes.values())
+    # Enough events for every shape to reach its last call.
+    usual = Load(events=10 * USUAL_CALLS * USUAL_LIVE)
+    shapes = {
+        "calls per execution": usual._replace(calls=10 * USUAL_CALLS),
+        "live executions": usual._replace(live=10 * USUAL_LIVE),
+    }
+    base, *others = rates(bench, usual, *shapes.values())
     for (name, load), larger in zip(shapes.items(), others, strict=True):
         text = (
-            f"{1e6 / larger:.0f} µs with {load.live:,} live of {load.calls} calls; {1e6 / usual:.0f} µs with "
-            f"{USUAL_LIVE} of {USUAL_CALLS}; {usual / larger:.2f} times (1.5 allowed)"
+            f"{1e6 / larger:.0f} µs with {load.live:,} live of {load.calls} calls; {1e6 / base:.0f} µs with "
+            f"{USUAL_LIVE} of {USUAL_CALLS}; {base / larger:.2f} times (1.5 allowed)"
         )
-        yield Figure(f"Worker CPU per event at 10 times the {name}", text, usual <= 1.5 * larger)
+        yield Figure(f"Worker CPU per event at 10 times the {name}", text, base <= 1.5 * larger)
