@@ -6,5 +6,5 @@ from wastewatch.cli.main import main
 from wastewatch.streams.worker.processor import Processor
 
 if __name__ == "__main__":
-    with patch.object(Processor, "_apply", lambda *_: None):
+    with patch.object(Processor, "_read", lambda *_: None):
         main()

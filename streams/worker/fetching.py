@@ -40,7 +40,7 @@ class Phase(Enum):
 
 
 class Batch(ConsumerMessage):
-    """Records of the calls topic, as one message. Faust's way to the agent costs a message as much as the rules do."""
+    """Records of the calls topic as one message, since Faust's way to the agent is slow for each message."""
 
     def __init__(self, records: list[Any], generation: int) -> None:
         last = records[-1]

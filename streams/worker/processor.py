@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Collection
-from itertools import islice, takewhile
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from itertools import islice, takewhile, zip_longest
+from typing import NamedTuple
 
 from aiokafka.partitioner import murmur2
 
@@ -13,11 +14,12 @@ from wastewatch.runtime.kafka.offsets import Position
 from wastewatch.runtime.status import Count
 from wastewatch.schemas.codec import Origin, decode_event, encode_event
 from wastewatch.schemas.errors import InvalidEventError, WastewatchError
+from wastewatch.schemas.event import Event
 from wastewatch.schemas.problems import ProblemKey
 from wastewatch.streams.engine import Engine
 from wastewatch.streams.state import State
 from wastewatch.streams.worker.producer import WorkerProducer
-from wastewatch.streams.worker.store import Key, Store
+from wastewatch.streams.worker.store import CachedState, Key, Store
 
 IDLE_SECONDS = 30
 WARNING_SECONDS = 1
@@ -26,6 +28,15 @@ _FLUSHED_AT_ONCE = 1000
 log = logging.getLogger(__name__)
 
 Commit = Callable[[dict[int, int]], Awaitable[bool]]
+Record = tuple[bytes | None, bytes | None, Origin]
+"""A key, a value, and where they lie in the calls topic."""
+
+
+class _Arrival(NamedTuple):
+    key: Key
+    execution: CachedState
+    event: Event
+    origin: Origin
 
 
 class Processor:
@@ -45,7 +56,7 @@ class Processor:
         self._committed_stream_times: dict[int, float] = {}
         self._gaps: dict[int, list[range]] = {}
         self._partly_applied = False
-        """Whether an error left an event partly applied."""
+        """Whether an error left events partly applied."""
         self._unpublished: dict[Key, float] = {}
         """When each execution with unpublished changes was last seen, longest ago first."""
         self._warned: dict[Key, float] = {}
@@ -80,21 +91,20 @@ class Processor:
             self._unchecked_blocks.update(key for key in blocked if key[0] in self._next)
 
     def handle(self, message_key: bytes | None, value: bytes | None, origin: Origin) -> None:
-        partition, offset = origin.partition, origin.offset
-        expected = self._next.get(partition)
-        if expected is None or offset < expected:
-            return
-        if offset > expected:
-            self._gaps.setdefault(partition, []).append(range(expected, offset))
-        self._counts[Count.EVENTS] += 1
+        self.handle_all([(message_key, value, origin)])
+
+    def handle_all(self, records: Iterable[Record]) -> None:
+        """Each execution's events are applied in order: the first of every execution, then the second, and so on."""
         try:
-            self._apply(value, origin)
-        except InvalidEventError as error:
-            self._outbox.dead_letter(message_key, value, origin, str(error))
+            by_execution: dict[Key, list[_Arrival]] = {}
+            for message_key, value, origin in records:
+                if self._advance(origin) and (arrival := self._read(message_key, value, origin)):
+                    by_execution.setdefault(arrival.key, []).append(arrival)
+            for arrivals in zip_longest(*by_execution.values()):
+                self._apply([each for each in arrivals if each and each.origin.offset > each.execution.offset])
         except BaseException:
             self._partly_applied = True
             raise
-        self._next[partition], self._stream_times[partition] = offset + 1, origin.timestamp_ms / 1000
 
     def skip(self, partition: int, offsets: range) -> None:
         """Moves past offsets that hold no event, provided that every event before them has been handled."""
@@ -103,31 +113,53 @@ class Processor:
             self._gaps.setdefault(partition, []).append(range(expected, offsets.stop))
             self._next[partition] = offsets.stop
 
-    def _apply(self, value: bytes | None, origin: Origin) -> None:
-        event = decode_event(value, origin)
-        key = (origin.partition, f"{event.project}/{event.execution_id}")
-        if key not in self._store:
-            home = (murmur2(key[1].encode()) & 0x7FFFFFFF) % self._partitions
-            if home != origin.partition:
-                return self._outbox.forward(home, key[1].encode(), encode_event(event))
-        # 1. Apply the event to the state in memory, unless that state has it already.
-        execution = self._store.get(key)
-        if origin.offset <= execution.offset:
-            return None
-        self._store.changed(key)
-        record_time = origin.timestamp_ms / 1000
-        if self._store.has_expired(execution.window, record_time):
-            self._outbox.publish(self._engine.flush(execution.state))
-            execution.state = State()
-        execution.offset, execution.window = origin.offset, max(self._store.window_at(record_time), execution.window)
-        # 2. Publish its detections at once.
-        self._outbox.publish(self._engine.apply(execution.state, event))
-        self._unpublished.pop(key, None)
-        if execution.state.unpublished:
-            self._unpublished[key] = execution.used_at
-            if key not in self._warned and execution.state.has_unpublished_warning:
-                self._warned[key] = execution.used_at
+    def _advance(self, origin: Origin) -> bool:
+        """Moves past the record. False if its partition is not ours, or has passed it already."""
+        partition, offset = origin.partition, origin.offset
+        expected = self._next.get(partition)
+        if expected is None or offset < expected:
+            return False
+        if offset > expected:
+            self._gaps.setdefault(partition, []).append(range(expected, offset))
+        self._counts[Count.EVENTS] += 1
+        self._next[partition], self._stream_times[partition] = offset + 1, origin.timestamp_ms / 1000
+        return True
+
+    def _read(self, message_key: bytes | None, value: bytes | None, origin: Origin) -> _Arrival | None:
+        """None for a record that goes to the dead topic, or on to its execution's partition."""
+        try:
+            event = decode_event(value, origin)
+            key = (origin.partition, f"{event.project}/{event.execution_id}")
+            if key in self._store or (home := self._home(key[1])) == origin.partition:
+                return _Arrival(key, self._store.get(key), event, origin)
+            self._outbox.forward(home, key[1].encode(), encode_event(event))
+        except InvalidEventError as error:
+            self._outbox.dead_letter(message_key, value, origin, str(error))
         return None
+
+    def _home(self, execution: str) -> int:
+        return int(murmur2(execution.encode()) & 0x7FFFFFFF) % self._partitions
+
+    def _apply(self, arrivals: list[_Arrival]) -> None:
+        """Takes events of different executions, whose state does not have them yet."""
+        # 1. Apply each event to the state in memory.
+        for key, execution, _, origin in arrivals:
+            self._store.changed(key)
+            record_time = origin.timestamp_ms / 1000
+            if self._store.has_expired(execution.window, record_time):
+                self._outbox.publish(self._engine.flush(execution.state))
+                execution.state = State()
+            execution.offset = origin.offset
+            execution.window = max(self._store.window_at(record_time), execution.window)
+        detections = self._engine.apply_each([(each.execution.state, each.event) for each in arrivals])
+        # 2. Publish their detections at once.
+        self._outbox.publish(detections)
+        for key, execution, _, _ in arrivals:
+            self._unpublished.pop(key, None)
+            if execution.state.unpublished:
+                self._unpublished[key] = execution.used_at
+                if key not in self._warned and execution.state.has_unpublished_warning:
+                    self._warned[key] = execution.used_at
 
     async def checkpoint(self, *, last: bool = False) -> None:
         """Also publishes the changes of executions that are quiet or have warned, or of all if it is the last."""

@@ -121,13 +121,13 @@ class Worker:
                 self._handle(event.message)
 
     def _handle(self, batch: Batch) -> None:
-        for record in batch.records:
-            origin = Origin(self._topic, record.partition, record.offset, record.timestamp)
-            try:
-                self._processor.handle(record.key, record.value, origin)
-            except Exception:
-                log.exception("The worker cannot go on at partition %d, offset %d", origin.partition, origin.offset)
-                raise
+        records = [(r.key, r.value, Origin(self._topic, r.partition, r.offset, r.timestamp)) for r in batch.records]
+        try:
+            self._processor.handle_all(records)
+        except Exception:
+            first = records[0][2]
+            log.exception("The worker cannot go on after partition %d, offset %d", first.partition, first.offset)
+            raise
 
     async def _tick(self) -> None:
         next_sweep = time.monotonic() + SWEEP_SECONDS

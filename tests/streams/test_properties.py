@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from decimal import Decimal
+from itertools import zip_longest
 from unittest.mock import patch
 
 import msgspec
@@ -119,6 +120,17 @@ def test_a_redelivered_event_changes_nothing(events, dice):
 @given(executions, st.integers(1, 9))
 def test_saving_and_restoring_at_any_point_changes_nothing(events, every):
     assert published(events, lambda state, n: state if n % every else restore(save(state))) == published(events)
+
+
+def test_executions_that_are_applied_together_get_what_each_gets_alone():
+    runs = [[msgspec.structs.replace(e, execution_id=str(seed)) for e in execution(seed)] for seed in range(12)]
+    states, together = defaultdict(State), []
+    for events in zip_longest(*runs):
+        together += ENGINE.apply_each([(states[event.execution_id], event) for event in events if event])
+    together += [found for state in states.values() for found in ENGINE.flush(state)]
+
+    together.sort(key=lambda found: int(found.execution_id))
+    assert together == [found for events in runs for found in published(events)]
 
 
 @given(executions)

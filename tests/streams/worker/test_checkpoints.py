@@ -4,6 +4,7 @@ import asyncio
 import gc
 import time
 from collections import defaultdict
+from itertools import count
 from types import SimpleNamespace
 
 import pytest
@@ -92,12 +93,34 @@ async def test_two_workers_keep_the_same_of_two_equal_rows(kafka, _):
 async def test_nothing_is_written_or_committed_after_an_event_was_applied_by_half(kafka, monkeypatch):
     worker = await Worker(kafka).recover()
     worker.read(range(2))
-    monkeypatch.setattr(worker.engine, "apply", lambda *_: 1 / 0)
+    monkeypatch.setattr(worker.engine, "apply_each", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         worker.read([2])
     await worker.processor.checkpoint()
 
     assert (worker.commits, read_topic(kafka, kafka.topics.state)) == ([], [])
+
+
+@on_a_loop
+async def test_a_batch_keeps_each_executions_order_around_records_that_are_passed_over(kafka, _):
+    names = (f"run-{number}" for number in count())
+    beside, elsewhere = (
+        next(events for name in names if (home_partition((events := storm(name, 7))[0], 4) == HOME) == at_home)
+        for at_home in (True, False)
+    )
+    values = [*map(encode_event, [*EVENTS[:3], *beside, elsewhere[0], *EVENTS[3:]]), b"broken"]
+    records = [(None, value, Origin("calls", HOME, offset, 0)) for offset, value in enumerate(values)]
+    before = await Worker(kafka).recover()
+    before.processor.handle_all(records[:5])
+    await before.processor.checkpoint()
+
+    worker = await Worker(kafka).recover()
+    worker.processor.handle_all(records + records[-4:])
+    await worker.processor.checkpoint(last=True)
+
+    assert (retry_counts(kafka), retry_counts(kafka, beside[0].execution_id)) == ([5, 8], [5, 7])
+    assert [worker.counts[name] for name in (Count.EVENTS, Count.FORWARDED, Count.DEAD_LETTERS)] == [len(values), 1, 1]
+    assert worker.commits == [len(values)]
 
 
 @on_a_loop
