@@ -42,8 +42,9 @@ class Problems(msgspec.Struct, omit_defaults=True, gc=False):
         if not event.is_call:
             return
         known_by = event.request_hash if event.succeeded else event.stable_hash or event.request_hash
-        is_repeat = bool(known_by) and packed(known_by) in self.requests
-        self.requests = [*self.requests[1 - _RECENT_REQUESTS :], packed(known_by)]
+        request = packed(known_by)
+        is_repeat = bool(known_by) and request in self.requests
+        self.requests = [*self.requests[1 - _RECENT_REQUESTS :], request]
         own = _request_problem(event) if is_repeat or event.empty_reply or is_refused(event) else ""
         if event.kind != "chat" or not progress.stuck:
             self.current = own

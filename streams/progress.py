@@ -332,12 +332,13 @@ def _step(call: ToolCall, event: Event, number: int, cost: Decimal) -> Step:
 
 def _outcomes(step: Step, result: ToolResult) -> list[bytes]:
     """Keys of which a step that repeats this one has at least one."""
-    keys = [step.action + packed(result.hash)]
+    answer = packed(result.hash)
+    keys = [step.action + answer]
     if result.hash_without_ids:
         keys.append(step.action + packed(result.hash_without_ids))
     if result.length >= _LONG_RESULT and not result.failed:
         # Different work often gets the same "ok". An argument that leaves a long result as it was did not matter.
-        keys += [action + packed(result.hash) for action in step.partial_actions]
+        keys += [action + answer for action in step.partial_actions]
     return keys
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import PROMPT_CHARS, Prompt
 from wastewatch.schemas.hashing import digest
-from wastewatch.streams.ledger import ZERO, Burn, share
+from wastewatch.streams.ledger import ZERO, share
 from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
 from wastewatch.streams.rules._repeats import Group, count_repeat
 from wastewatch.streams.similarity import jaccard
@@ -94,9 +94,8 @@ class TokenWaste(Rule[Thresholds, Prompts]):
         saving = (call.number, _cache_saving(call, chars))
         count, burn = count_repeat(memory.prefixes, key, saving, needed)
         request = event.stable_hash or event.request_hash
-        twins, repeats = 0, list[Burn]()
-        if request:
-            twins, repeats = count_repeat(memory.requests, request, (call.number, call.cost), needed)
+        whole = (call.number, call.cost)
+        twins, repeats = count_repeat(memory.requests, request, whole, needed) if request else (0, [])
 
         label, match, excuse = key[:8], "exact", "the history grew, or the rest of the request differs"
         if count >= needed:
