@@ -20,6 +20,7 @@ MEASUREMENTS = {
     "sink": throughput.measure_sink,
     "scaling": throughput.measure_scaling,
     "latency": latency.measure,
+    "hostile": latency.measure_hostile,
     "memory": memory.measure,
     "overrun": overrun.measure,
 }

@@ -1,5 +1,6 @@
 """From an emitted call to its detection on the topic, while other traffic keeps the worker half busy."""
 
+import gc
 import multiprocessing
 import random
 import threading
@@ -11,13 +12,13 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from benchmarks.bench import Bench, Figure, percentile
 from benchmarks.processes import WORKER, Encoded, consuming, encoded
-from benchmarks.throughput import USUAL_CALLS, USUAL_LIVE, Load, rates
+from benchmarks.throughput import Load, rates
 from benchmarks.traffic import reshaped
 from wastewatch import Watch
 from wastewatch.schemas.event import Event, ToolCall, ToolResult, Usage
 from wastewatch.settings import Settings
 
-SECONDS, PROBES = 30, 1000
+SECONDS, PROBES, RUNS = 30, 1000, 3
 _URL = "https://api.openai.com/v1/chat/completions"
 # One such call opens a `model_misroute` detection.
 _REQUEST = {"model": "gpt-4o", "messages": [{"role": "user", "content": "Classify this ticket: charged twice."}]}
@@ -26,13 +27,18 @@ _RESPONSE = {"choices": [{"message": {"content": "billing"}}], "usage": {"prompt
 
 def measure(bench: Bench) -> Iterator[Figure]:
     pace = int(rates(bench, Load())[0] / 2)
-    usual = list(encoded(reshaped(bench.events, pace * SECONDS, USUAL_CALLS, USUAL_LIVE)))
-    ours, bare = _through_worker(bench, usual), _through_broker(bench, usual)
-    text = f"{_spread(ours)} at {pace:,} events a second; bare produce and consume {_spread(bare)} (p99 250 wanted)"
-    yield Figure("Emit to detection", text, percentile(ours, 0.99) < 0.25)
+    usual = Load(events=pace * SECONDS).messages(bench, "run")
+    for run in range(1, RUNS + 1):
+        ours, bare = _through_worker(bench, usual), _through_broker(bench, usual)
+        text = f"{_spread(ours)} at {pace:,} events a second (250 allowed); bare produce and consume {_spread(bare)}"
+        yield Figure(f"Emit to detection, run {run}", text, percentile(ours, 0.99) < 0.25)
+
+
+def measure_hostile(bench: Bench) -> Iterator[Figure]:
     for name, events in _hostile().items():
         delays = _through_worker(bench, list(encoded(events)))
-        yield Figure(f"The same, beside one execution with {name}", _spread(delays), percentile(delays, 0.99) < 1)
+        text = f"{_spread(delays)} (1,000 allowed)"
+        yield Figure(f"Emit to detection, beside one execution with {name}", text, percentile(delays, 0.99) < 1)
 
 
 def _spread(delays: Sequence[float]) -> str:
@@ -86,6 +92,8 @@ def _through_broker(bench: Bench, background: list[Encoded]) -> list[float]:
 
 def _probe(settings: Settings, emit: Callable[[str], None]) -> list[float]:
     """The delay of each probe until a message with its key is read from the detections topic."""
+    # Or a collection of this process's own traffic would hold up the probes.
+    gc.freeze()
     sent: dict[bytes | None, float] = {}
     delays: list[float] = []
 
