@@ -27,7 +27,7 @@ def _hashes(text: str, size: int) -> NDArray[np.uint64]:
 def sketch(text: str, size: int) -> tuple[bytes, int]:
     """A bit for each n-gram's bucket, and the sum of the buckets' squared counts. See `similarity.unlikeness`."""
     counts = np.bincount((_hashes(text, size) >> _BUCKET_SHIFT).view(np.int64))
-    return np.packbits(counts > 0, bitorder="little").tobytes(), int(counts @ counts)
+    return np.packbits(counts.astype(bool), bitorder="little").tobytes(), int(counts.dot(counts))
 
 
 @lru_cache(maxsize=2048)

@@ -11,6 +11,8 @@ import msgspec
 EDGE = 5e-7
 _KEPT_FOR_LATE_EVENTS = 16
 _time = attrgetter("at")
+_HASHER = hashlib.blake2b(digest_size=8)
+"""Copying it is quicker than making one."""
 
 
 class Timed(msgspec.Struct, array_like=True, gc=False):
@@ -24,15 +26,19 @@ V = TypeVar("V")
 
 def add(entries: list[T], entry: T, seconds: float, limit: int) -> None:
     """Puts the entry where it belongs in time, and drops what is long past or over the limit."""
-    insort(entries, entry, key=_time)
-    past = bisect_left(entries, entry.at - seconds * 1.25, key=_time)
-    del entries[: max(min(past, len(entries) - _KEPT_FOR_LATE_EVENTS), len(entries) - limit, 0)]
+    if entries and entry.at < entries[-1].at:
+        insort(entries, entry, key=_time)
+    else:
+        entries.append(entry)
+    oldest = entry.at - seconds * 1.25
+    while len(entries) > limit or (len(entries) > _KEPT_FOR_LATE_EVENTS and entries[0].at < oldest):
+        del entries[0]
 
 
 def around(entries: list[T], at: float, seconds: float) -> list[T]:
     """The window that looks back from `at`; for a late event, the fullest window that holds it."""
     start, end = bisect_left(entries, at - seconds - EDGE, key=_time), bisect_right(entries, at + EDGE, key=_time)
-    for later in range(end, bisect_right(entries, at + seconds + EDGE, key=_time)):
+    for later in range(end, bisect_right(entries, at + seconds + EDGE, end, key=_time)):
         first = bisect_left(entries, entries[later].at - seconds - EDGE, key=_time)
         if later + 1 - first > end - start:
             start, end = first, later + 1
@@ -49,4 +55,6 @@ def remember(table: dict[K, V], key: K, value: V, limit: int) -> None:
 
 def packed(*parts: str) -> bytes:
     """Eight bytes that stand for the parts, the same in every process."""
-    return hashlib.blake2b("\0".join(parts).encode(), digest_size=8).digest()
+    hasher = _HASHER.copy()
+    hasher.update("\0".join(parts).encode())
+    return hasher.digest()
