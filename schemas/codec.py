@@ -1,6 +1,7 @@
 """Events and detections as Kafka messages."""
 
 import re
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from wastewatch.schemas.avro import VersionedCodec
 
 _JSON_OBJECT = re.compile(rb"\s*\{")
+_event_decoder = msgspec.json.Decoder(Event)
 _detection_decoder = msgspec.json.Decoder(Detection)
 
 json_encoder = msgspec.json.Encoder(decimal_format="number")
@@ -44,6 +46,10 @@ def checked(fields: Event | dict[str, Any]) -> Event:
         event = msgspec.convert(msgspec.to_builtins(fields) if isinstance(fields, Event) else fields, Event)
     except msgspec.ValidationError as error:
         raise InvalidEventError(str(error).replace("`$.", "`")) from None
+    return _with_short_id(event)
+
+
+def _with_short_id(event: Event) -> Event:
     if len(event.id.encode()) > MAX_ID_BYTES:
         event.id = digest(event.id, 32)
     return event
@@ -61,7 +67,7 @@ def decode_event(value: bytes | None, origin: Origin) -> Event:
     if not value:
         raise InvalidEventError("the message is empty")
     _check_size(len(value))
-    event = checked(_read_json(value) if _JSON_OBJECT.match(value) else _read_avro(value))
+    event = _read_json(value) if _JSON_OBJECT.match(value) else checked(_read_avro(value))
     # The record time tells apart equal offsets of a topic that was deleted and made again.
     event.id = event.id or f"{origin.topic[-80:]}-{origin.partition}-{origin.offset}-{origin.timestamp_ms}"
     event.timestamp = event.timestamp or max(origin.timestamp_ms, 0) / 1000
@@ -105,14 +111,18 @@ def _read_avro(value: bytes) -> Any:
     return _avro_events().decode(value)
 
 
-def _read_json(value: bytes) -> dict[str, Any]:
+def _read_json(value: bytes) -> Event:
+    # This is several times as fast as what follows, which also takes nulls and times in words, and says what is wrong.
+    with suppress(ValueError, RecursionError):
+        if (event := _event_decoder.decode(value)).timestamp:
+            return _with_short_id(event)
     try:
         fields = _without_nulls(msgspec.json.decode(value))
     except (ValueError, RecursionError) as error:
         raise InvalidEventError(f"broken JSON: {error}") from None
     if "timestamp" in fields:
         fields["timestamp"] = parse_timestamp(fields["timestamp"])
-    return dict(fields)
+    return checked(fields)
 
 
 def _without_nulls(value: Any) -> Any:

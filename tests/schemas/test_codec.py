@@ -10,6 +10,7 @@ from wastewatch.schemas.codec import Origin, decode_event, encode_event
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event, Prompt, ToolCall, ToolResult, Usage
+from wastewatch.schemas.hashing import digest
 
 ORIGIN = Origin("wastewatch.calls", 3, 41, 1_790_000_000_500)
 EVENT = Event(
@@ -59,6 +60,17 @@ def test_plain_usage_takes_its_id_and_time_from_kafka():
     event = decode_json(execution_id="e", model="gpt-4o", usage={"input_tokens": 5}, tags=None, added_later=1)
     assert (event.id, event.timestamp) == ("wastewatch.calls-3-41-1790000000500", 1_790_000_000.5)
     assert event.usage.output_tokens is None
+
+
+@pytest.mark.parametrize("time", [1_793_613_600, 1_793_613_600.0, "2026-11-02T10:00:00Z"])
+@pytest.mark.parametrize("unset", [{}, {"answered": None, "tool_results": None}, {"model": None, "tags": {"a": None}}])
+def test_json_gives_one_event_however_its_time_and_its_unset_fields_are_written(time, unset):
+    event = decode_json(execution_id="e", id="x" * 200, timestamp=time, **unset)
+    assert event == Event(execution_id="e", id=digest("x" * 200, 32), timestamp=1_793_613_600)
+
+
+def test_a_time_of_zero_is_not_the_time_of_the_record():
+    assert decode_json(execution_id="e", timestamp=0).timestamp < 1
 
 
 @pytest.mark.parametrize("text", ["2026-11-02T10:00:00Z", "2026-11-02 10:00:00", "2026-11-02t12:00:00+02:00"])
