@@ -38,7 +38,8 @@ def parse_json(text: bytes | str, depth: int = 0) -> Any:
         if "utf-8" in str(error).lower():
             raise InvalidEventError("not UTF-8 text; save the file as UTF-8") from None
         raise InvalidEventError(f"not valid JSON: {str(error).removeprefix('JSON is malformed: ')}") from None
-    check_depth(value, depth)
+    if len(data) > MAX_DEPTH - depth:
+        check_depth(value, depth)
     return value
 
 

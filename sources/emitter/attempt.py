@@ -12,7 +12,7 @@ from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
 from wastewatch.sources.emitter.raw_events import Envelope
 from wastewatch.sources.emitter.stream_usage import why_no_usage
-from wastewatch.sources.json_text import parse_json
+from wastewatch.sources.history import parse_request
 from wastewatch.sources.providers import Exchange, read_exchange
 from wastewatch.sources.settings import CaptureSettings
 
@@ -127,7 +127,7 @@ class HttpAttempt:
             **self.envelope.fields(),
             url=self._url,
             status=self._status,
-            request=_parsed(request),
+            request=_parsed(request, self.envelope),
             response=(self._decode(reply) if self._decode else reply) if reply else None,
             error=self._error,
             duration_seconds=self._duration,
@@ -171,12 +171,12 @@ def is_being_sent() -> bool:
     return sending is not None and sending._attempt is not None
 
 
-def _parsed(request: bytes | StreamedBody) -> Any:
+def _parsed(request: bytes | StreamedBody, envelope: Envelope) -> Any:
     if isinstance(request, StreamedBody):
         return request.as_request()
     if not request:
         return None
     if request[:64].lstrip().startswith(b"{"):
         with suppress(InvalidEventError):
-            return parse_json(request)
+            return parse_request(request, envelope.execution_id or envelope.lane)
     return {"file": f"{len(request)}:{hashlib.sha256(request).hexdigest()}"}

@@ -1,6 +1,7 @@
 """A conversation and its reply as an event's hashes, excerpts and flags. `event.avsc` defines each."""
 
-from itertools import islice, pairwise
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,7 +10,6 @@ from wastewatch.schemas.drift import remove_drift
 from wastewatch.schemas.event import (
     ARGUMENT_CHARS,
     MAX_TOOL_CALLS,
-    MAX_TURNS,
     TURN_CHARS,
     Event,
     Prompt,
@@ -24,8 +24,9 @@ from wastewatch.schemas.keywords import CLASSIFICATION
 from wastewatch.sources.json_text import canonical, parse_if_json
 from wastewatch.sources.loose import obj, string
 from wastewatch.sources.providers.images import describe_images
-from wastewatch.sources.providers.reading import ChatMessage, Conversation, Reply, Role, ToolOutput, ToolUse
-from wastewatch.sources.providers.result_excerpts import COMPARED_RESULTS, result_excerpts
+from wastewatch.sources.providers.outline import outline_of
+from wastewatch.sources.providers.reading import ChatMessage, Conversation, Reply, ToolOutput, ToolUse
+from wastewatch.sources.providers.result_excerpts import result_excerpts
 from wastewatch.sources.providers.texts import answer_hash, assistant_turn, instruction, said_hash, user_turn
 from wastewatch.sources.providers.tool_arguments import (
     essential_hash,
@@ -34,7 +35,7 @@ from wastewatch.sources.providers.tool_arguments import (
     partial_hashes,
     spaced_json,
 )
-from wastewatch.sources.providers.tool_results import hash_without_ids, reports_trouble, starts_like_error
+from wastewatch.sources.providers.tool_results import hash_without_ids, reports_trouble, result_text, starts_like_error
 
 _NAME_BYTES = 128
 _MEASURED_ARGUMENTS = 16
@@ -49,34 +50,31 @@ def describe_reply(event: Event, reply: Reply) -> None:
 
 def describe_conversation(event: Event, conversation: Conversation, reply: Reply | None, prompt_chars: int) -> None:
     """Needs the event's model to be set, and its reply described."""
-    messages = conversation.messages
-    roles = [message.role for message in messages]
-    history = len(roles) - roles[::-1].index("assistant") if "assistant" in roles else 0
+    messages, outline = conversation.messages, outline_of(conversation.messages)
+    history = outline.history
     event.message_count = len(messages)
-    event.tool_results = _tool_results(messages, history, goes_on=bool(event.tool_calls))
+    event.tool_results = _tool_results(messages[history:], outline.earlier_results, goes_on=bool(event.tool_calls))
     event.tools = _definitions(conversation.tools)
-    event.images = describe_images(messages, history, event.model)
+    event.images = describe_images(messages, history, event.model) if outline.has_pictures else []
     event.input_hash = _input_hash(messages[history:])
     if event.input_hash and history:
         event.follows_hash = answer_hash(messages[history - 1].text)
 
     found: tuple[str, ...] = ()
-    system_texts = [conversation.system, *[messages[index].text for index in _positions(roles, "system")]]
-    if system_text := "\n".join(filter(None, system_texts)):
+    if system_text := "\n".join(filter(None, (conversation.system, *outline.system_texts))):
         system = instruction(system_text)
         event.system_hash, found = system.hash, system.keywords
         event.system_text = system_text[:TURN_CHARS] if event.answered else ""
-    asked = [index for index in _positions(roles, "user") if _has_text(messages[index].text)]
-    if asked:
-        prompt = instruction(messages[asked[-1]].text)
+    if outline.prompt:
+        prompt = instruction(outline.prompt)
         found += prompt.keywords
         if prompt.text:
             event.prompt = Prompt(text=prompt.text[:prompt_chars], hash=prompt.prefix_hash, length=len(prompt.text))
         for call, use in zip(event.tool_calls, reply.uses if reply else [], strict=False):
             call.task = handed_task(call.name, parse_if_json(use.arguments), prompt.text)
-        if reply and _has_text(reply.text) and "assistant" in roles[: asked[-1]]:
-            event.turns = _turns(messages, reply)
-    event.keywords = [phrase for phrase in CLASSIFICATION if phrase in found]
+        if reply and _has_text(reply.text) and outline.prompt_follows_reply:
+            event.turns = _turns(outline.turns, reply)
+    event.keywords = [phrase for phrase in CLASSIFICATION if phrase in found] if found else []
 
 
 def remove_text(event: Event) -> None:
@@ -91,14 +89,6 @@ def remove_text(event: Event) -> None:
     for result in event.tool_results or []:
         result.text = ""
     event.turns = [replace(turn, hash=turn.hash or (turn.text and digest(turn.text)), text="") for turn in event.turns]
-
-
-def _positions(roles: list[Role], role: Role) -> list[int]:
-    """Searching in C is what keeps a long history of tool steps cheap."""
-    found = [-1]
-    for _ in range(roles.count(role)):
-        found.append(roles.index(role, found[-1] + 1))
-    return found[1:]
 
 
 def _has_text(text: str) -> bool:
@@ -136,18 +126,10 @@ def _tool_call(use: ToolUse) -> ToolCall:
     )
 
 
-def _tool_results(messages: list[ChatMessage], history: int, *, goes_on: bool) -> list[ToolResult]:
-    """Of the messages that follow the history."""
-    results = list(islice((result for message in messages[history:] for result in message.results), MAX_TOOL_CALLS))
-    earlier = (result for index in reversed(range(history)) for result in messages[index].results)
-    texts = [_result_text(result) for result in results]
-    excerpts = result_excerpts(texts, map(_result_text, islice(earlier, COMPARED_RESULTS)), goes_on=goes_on)
-    return list(map(_tool_result, results, texts, excerpts))
-
-
-def _result_text(result: ToolOutput) -> str:
-    content = result.content
-    return "\n".join(map(_block_text, content)) if isinstance(content, list) else _block_text(content)
+def _tool_results(messages: list[ChatMessage], earlier: Iterable[str], *, goes_on: bool) -> list[ToolResult]:
+    results = [result for message in messages for result in message.results][:MAX_TOOL_CALLS]
+    texts = list(map(result_text, results))
+    return list(map(_tool_result, results, texts, result_excerpts(texts, earlier, goes_on=goes_on)))
 
 
 def _tool_result(result: ToolOutput, text: str, excerpt: str) -> ToolResult:
@@ -162,15 +144,6 @@ def _tool_result(result: ToolOutput, text: str, excerpt: str) -> ToolResult:
         hash_without_ids=hash_without_ids(stable),
         text=excerpt,
     )
-
-
-def _block_text(block: Any) -> str:
-    if isinstance(block, dict):
-        # A cache mark moves along with the end of the history, and says nothing about the result.
-        block = {key: value for key, value in block.items() if key != "cache_control"}
-        if isinstance(block.get("text"), str) and block.keys() <= {"type", "text"}:
-            block = block["text"]
-    return block if isinstance(block, str) else "" if block is None else canonical(block).decode()
 
 
 def _definitions(tools: list[Any]) -> ToolDefinitions | None:
@@ -190,9 +163,7 @@ def _tool_name(tool: dict[str, Any]) -> str:
     return next(filter(None, map(_name, names)), "")
 
 
-def _turns(messages: list[ChatMessage], reply: Reply) -> list[Turn]:
-    spoken = [m for m in messages if m.text and m.role in ("user", "assistant") and not m.text.isspace()]
-    recent = spoken[-MAX_TURNS:]
+def _turns(recent: Sequence[ChatMessage], reply: Reply) -> list[Turn]:
     if ("assistant", "user") not in pairwise(m.role for m in recent):
         return []
     turns = [(user_turn if m.role == "user" else assistant_turn)(m.text) for m in recent]

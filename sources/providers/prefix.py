@@ -2,18 +2,18 @@
 
 import hashlib
 import re
-from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import msgspec
 
 from wastewatch.schemas.event import MAX_CARRIED, Event, Link, Prefix
 from wastewatch.schemas.hashing import digest
+from wastewatch.sources.growing import fold
 from wastewatch.sources.history import HISTORY_KEYS, read_each
 from wastewatch.sources.json_text import canonical
 from wastewatch.sources.loose import Json, obj, objects, string
+from wastewatch.sources.providers.outline import Outline, outline_of
 from wastewatch.sources.providers.reading import ChatMessage, Conversation, Reading, ToolUse
 from wastewatch.sources.providers.system_prompt import describe_system
 
@@ -26,7 +26,8 @@ _KEYED_OPTIONS = (
 )
 _OPTION_GROUPS = ("options", "toolConfig", "generationConfig")
 _STORED_HISTORY = ("previous_response_id", "conversation", "conversation_id")
-_LINKED_REPLIES = 3
+_HASH_BYTES = 8
+_POWERS_OF_TWO = [2**power for power in range(64)]
 _BASE64 = re.compile(rb'[",][A-Za-z0-9+/=]{4000,}+')
 _MEDIA_BYTES = 5000
 """About as much text as an image has tokens."""
@@ -39,28 +40,34 @@ class _Sent(NamedTuple):
     marks: list[Json]
 
 
+class _Totals(NamedTuple):
+    hashes: bytes
+    """Of each message, one after the other."""
+    sizes: list[int]
+    """Of the first 0, 1, 2... messages."""
+    marks: list[Json]
+
+
 def describe_prefix(event: Event, reading: Reading) -> None:
     """Needs the event's usage to be set."""
     conversation, request = reading.conversation, reading.identity
     if conversation is None or request is None:
         return
     sent = _messages_as_sent(conversation, request)
-    leading = next((n for n, message in enumerate(conversation.messages) if message.role != "system"), len(sent))
-    system = "\n".join(filter(None, [conversation.system, *(each.text for each in conversation.messages[:leading])]))
-    marks = [mark for message in sent for mark in message.marks]
-    messages, sent = conversation.messages[leading:], sent[leading:]
+    outline, totals = outline_of(conversation.messages), fold(sent, _added_up)
+    system = "\n".join(filter(None, (conversation.system, *outline.system_texts[: outline.leading])))
 
     prefix = event.prefix = _start(conversation.tools, system)
     prefix.options = _options(request)
-    prefix.stored_history = any(request.get(key) for key in _STORED_HISTORY)
-    _describe_history(prefix, messages, sent)
+    prefix.stored_history = any(map(request.get, _STORED_HISTORY))
+    _describe_history(prefix, conversation.messages, outline, totals)
     if reading.reply:
         prefix.reply = _reply_hash(reading.reply.text, reading.reply.uses)
     # A span keeps a request's options under this key, and its messages without their marks.
     if "options" not in request:
-        _describe_marks(prefix, request, marks)
+        _describe_marks(prefix, request, [*totals.marks])
     if tokens := event.usage and event.usage.input_tokens:
-        _divide_input(event, tokens, prefix, messages, sent)
+        _divide_input(event, tokens, prefix, _result_sizes(conversation.messages, outline, sent))
 
 
 def _messages_as_sent(conversation: Conversation, request: Json) -> list[_Sent]:
@@ -75,7 +82,16 @@ def _read_message(message: Json) -> _Sent:
     marks: list[Json] = []
     data = _as_sent(sorted(_unmarked(message, marks).items()))
     size = len(_BASE64.sub(b" " * _MEDIA_BYTES, data)) if len(data) > 4 * _MEDIA_BYTES else len(data)
-    return _Sent(hashlib.sha256(data).digest()[:8], size, marks)
+    return _Sent(hashlib.sha256(data).digest()[:_HASH_BYTES], size, marks)
+
+
+def _added_up(earlier: _Totals | None, sent: list[_Sent], start: int) -> _Totals:
+    hashes, sizes, marks = earlier or (b"", [0], [])
+    added, sizes, marks = sent[start:], sizes.copy(), marks.copy()
+    for message in added:
+        sizes.append(sizes[-1] + message.size)
+        marks += message.marks
+    return _Totals(hashes + b"".join([message.hash for message in added]), sizes, marks)
 
 
 def _unmarked(part: Json, marks: list[Json]) -> Json:
@@ -107,29 +123,27 @@ def _start(definitions: list[Any], system: str) -> Prefix:
 
 
 def _options(request: Json) -> dict[str, str]:
-    groups = [request, *(obj(request.get(name)) for name in _OPTION_GROUPS)]
+    groups = [request, *filter(None, map(obj, map(request.get, _OPTION_GROUPS)))]
     given = {key: group[key] for group in groups for key in _KEYED_OPTIONS if group.get(key) is not None}
     return {key: digest(canonical(value), 4) for key, value in given.items()}
 
 
-def _describe_history(prefix: Prefix, messages: Sequence[ChatMessage], sent: Sequence[_Sent]) -> None:
-    if not messages:
+def _describe_history(prefix: Prefix, messages: Sequence[ChatMessage], outline: Outline, totals: _Totals) -> None:
+    """Its counts leave out the system messages at the start."""
+    leading, count = outline.leading, len(messages) - outline.leading
+    if not count:
         return
+    hashes, sizes = totals.hashes[_HASH_BYTES * leading :], totals.sizes[leading:]
     # An earlier request of the thread ended where one of these replies begins.
-    replies: list[int] = []
-    for n in range(len(messages) - 1, 0, -1):
-        if messages[n].role == "assistant" != messages[n - 1].role:
-            replies.append(n)
-            if len(replies) == _LINKED_REPLIES:
-                break
-    hashes, sizes = b"".join([each.hash for each in sent]), list(accumulate([each.size for each in sent]))
-    counts = {len(sent), *replies, *(2**power for power in range(len(sent).bit_length()))}
-    prefix.links = [Link(n, sizes[n - 1], digest(hashes[: 8 * n], 8)) for n in sorted(counts)]
-    prefix.last_message = sent[-1].hash.hex()[:6]
+    replies = [position - leading for position in outline.replies]
+    counts = sorted({count, *replies, *_POWERS_OF_TWO[: count.bit_length()]})
+    prefix.links = [Link(n, sizes[n] - sizes[0], digest(hashes[: _HASH_BYTES * n], 8)) for n in counts]
+    prefix.last_message = hashes[-_HASH_BYTES:].hex()[:6]
     if replies:
-        prefix.history, prefix.last_answered = replies[0], sent[replies[0] - 1].hash.hex()[:6]
-        reply = [message for message in messages[replies[0] :] if message.role == "assistant"]
-        prefix.last_reply = _reply_hash("".join(m.text for m in reply), [use for m in reply for use in m.uses])
+        answered = _HASH_BYTES * (replies[0] - 1)
+        prefix.history, prefix.last_answered = replies[0], hashes[answered : answered + 3].hex()
+        reply = messages[outline.replies[0] : outline.history]
+        prefix.last_reply = _reply_hash("".join([m.text for m in reply]), [use for m in reply for use in m.uses])
 
 
 def _reply_hash(text: str, uses: Sequence[ToolUse]) -> str:
@@ -147,20 +161,17 @@ def _describe_marks(prefix: Prefix, request: Json, marks: list[Json]) -> None:
     prefix.lifetime_seconds = max(_LIFETIMES.get(string(ttl), 0) for ttl in asked)
 
 
-def _divide_input(
-    event: Event, tokens: int, prefix: Prefix, messages: Sequence[ChatMessage], sent: Sequence[_Sent]
-) -> None:
+def _result_sizes(messages: Sequence[ChatMessage], outline: Outline, sent: Sequence[_Sent]) -> dict[str, int]:
+    sizes = outline.result_chars.copy()
+    for tool, position in outline.other_results:
+        sizes[tool] += sent[position].size // len(messages[position].results)
+    return sizes
+
+
+def _divide_input(event: Event, tokens: int, prefix: Prefix, sizes: dict[str, int]) -> None:
     """By size. Input that the request only refers to, such as a file or a stored history, stays undivided."""
     total = prefix.start_bytes + (prefix.links[-1].bytes if prefix.links else 0)
     per_byte = min(tokens / max(total, 1), 0.5)
-    names: dict[str, str] = {}
-    sizes: Counter[str] = Counter()
-    for message, each in zip(messages, sent, strict=True):
-        for use in message.uses:
-            names[string(use.id)] = string(use.name)
-        for result in message.results:
-            is_text = isinstance(result.content, str)
-            size = len(result.content) if is_text else each.size // len(message.results)
-            sizes[(string(result.name) or names.get(string(result.call_id), ""))[:64]] += size
+    largest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:MAX_CARRIED]
     event.start_tokens = round(prefix.start_bytes * per_byte)
-    event.carried = {name: round(size * per_byte) for name, size in sizes.most_common(MAX_CARRIED) if size}
+    event.carried = {tool: round(sizes[tool] * per_byte) for tool in largest if sizes[tool]}

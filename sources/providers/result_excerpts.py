@@ -11,7 +11,7 @@ from functools import lru_cache
 from wastewatch.schemas.excerpts import excerpt
 
 COMPARED_RESULTS = 32
-_OPENING_CHARS = 400
+OPENING_CHARS = 400
 _OPENING_WORDS = 24
 _WORD = re.compile(r"(?<![\w-])[^\W\d]+(?![\w-])")
 
@@ -24,8 +24,8 @@ def result_excerpts(results: list[str], earlier: Iterable[str], *, goes_on: bool
     """
     if not results:
         return []
-    known = {_opening(text[:_OPENING_CHARS]) for text in earlier}
-    may_repeat = [_opening(text[:_OPENING_CHARS]) in known if known else goes_on for text in results]
+    known = {_opening(text[:OPENING_CHARS]) for text in earlier}
+    may_repeat = [_opening(text[:OPENING_CHARS]) in known if known else goes_on for text in results]
     return [_encodable(excerpt(text)) if carried else "" for text, carried in zip(results, may_repeat, strict=True)]
 
 

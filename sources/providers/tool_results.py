@@ -1,8 +1,11 @@
-"""What a tool's result says beyond its hash: whether it failed, and what is left of it without fresh ids."""
+"""A tool's result: its text, whether it failed, and what is left of it without fresh ids."""
 
 import re
+from typing import Any
 
 from wastewatch.schemas.hashing import digest
+from wastewatch.sources.json_text import canonical
+from wastewatch.sources.providers.reading import ToolOutput
 from wastewatch.sources.providers.texts import cut_ends
 
 _OPENING_CHARS = 40
@@ -14,7 +17,14 @@ _TROUBLE = re.compile(
     r"(?:error|exception)s?\b|\b(?:traceback|fail(?:s|ed|ing|ures?)?|fatal|panic|denied|invalid|cannot|unable"
     r"|not found|no such|timed out)\b"
 )
-_EXIT_CODE = re.compile(r"(?:return ?code|exit[ _]?(?:code|status)|exited with(?: code)?)\W{1,4}[1-9]")
+_TROUBLE_STEMS = (
+    *("error", "exception", "traceback", "fail", "fatal", "panic", "denied", "invalid", "cannot", "unable"),
+    *("not found", "no such", "timed out"),
+)
+"""Each match of `_TROUBLE` has one, and looking for them takes a fraction of the time."""
+# Each starts with a literal, which the regex engine finds far faster than a choice.
+_RETURN_CODE = re.compile(r"return ?code\W{1,4}[1-9]")
+_EXIT_CODE = re.compile(r"exit(?:[ _]?(?:code|status)|ed with(?: code)?)\W{1,4}[1-9]")
 _NONE_BEFORE = re.compile(r"(?:(?<![\w.])(?:0|no|none|nothing|zero|without)(?: [a-z]+){0,2} |\w[/_-])\Z")
 _COUNT_BEFORE = re.compile(r"(?<![\w.:=])(?<![:=] )[1-9]\d* \Z")
 _NONE_AFTER = re.compile(
@@ -23,7 +33,7 @@ _NONE_AFTER = re.compile(
     r"""|[/_]\w|\.[a-z]{1,4}\b|-free| handl"""
 )
 
-_ID = re.compile(
+_ID = (
     r"""(?:(?<![A-Za-z])(?:id|ID)|(?<=[a-z])(?:Id|ID))(?:\\?["']?\s?[:=]\s?\\?["']?| (?=[\w-]*\d))([\w-]{1,64})"""
     r"|\b([A-Z]{2,10}-(?=[A-Za-z]*\d)\w+)"
     r"|\b(?i:job|run|req|request|ref|ticket|order|session|pid|txn|trace)[ _:#-]{1,2}((?=[A-Za-z]*\d)[A-Za-z\d]{3,})"
@@ -31,9 +41,29 @@ _ID = re.compile(
     r"|(?=(?:[A-Za-z]*\d+[A-Za-z]){2})[A-Za-z\d]{8,})(?![A-Za-z\d])"
     r"|\b[a-z]{2,8}_((?=[a-z]*[A-Z\d])[A-Za-z\d]{8,})"
 )
+_PLAIN = (
+    r"(?:[\W_]++|\d{1,5}+(?!\w)|(?![Ii][Dd]|[a-f]{12})[A-Za-z][a-z]*+"
+    r"(?![^\W_]|[ _:#-]{1,2}[A-Za-z]*+\d|_[a-z]*+[A-Z]))++"
+)
+"""Punctuation, short numbers and words in which no id starts. Passing over them saves trying `_ID` at each letter."""
+_ID_OR_PLAIN = re.compile(f"{_PLAIN}|{_ID}")
 _POSITION_WORDS = ("last", "next", "max", "after", "since", "up to", "cursor", "offset", "page")
 _POSITION = re.compile(rf"(?:{'|'.join(_POSITION_WORDS)})[\w ]{{0,12}}\W{{0,5}}\Z", re.IGNORECASE)
 _DIGIT = re.compile(r"\d")
+
+
+def result_text(result: ToolOutput) -> str:
+    content = result.content
+    return "\n".join(map(_block_text, content)) if isinstance(content, list) else _block_text(content)
+
+
+def _block_text(block: Any) -> str:
+    if isinstance(block, dict):
+        # A cache mark moves along with the end of the history, and says nothing about the result.
+        block = {key: value for key, value in block.items() if key != "cache_control"}
+        if isinstance(block.get("text"), str) and block.keys() <= {"type", "text"}:
+            block = block["text"]
+    return block if isinstance(block, str) else "" if block is None else canonical(block).decode()
 
 
 def starts_like_error(text: str) -> bool:
@@ -46,7 +76,9 @@ def reports_trouble(text: str) -> bool:
     """Whether its start or end, where commands put their verdicts, names a failure or an exit code other than 0."""
     head, _, tail = cut_ends(text, _END_CHARS)
     ends = f"{head}\n{tail}".lower()
-    return bool(_EXIT_CODE.search(ends)) or any(map(_is_meant, _TROUBLE.finditer(ends)))
+    if _RETURN_CODE.search(ends) or _EXIT_CODE.search(ends):
+        return True
+    return any(map(ends.__contains__, _TROUBLE_STEMS)) and any(map(_is_meant, _TROUBLE.finditer(ends)))
 
 
 def hash_without_ids(text: str) -> str:
@@ -54,17 +86,20 @@ def hash_without_ids(text: str) -> str:
     ids: set[str] = set()
 
     def blank(found: re.Match[str]) -> str:
-        group = found.lastindex or 0
-        if may_have_cursor and _POSITION.search(found.string, max(0, found.start(group) - 24), found.start(group)):
+        if not (group := found.lastindex):
+            return found[0]
+        if _POSITION.search(found.string, max(0, found.start(group) - 24), found.start(group)) and has_position_word():
             # A cursor shows how far the work has come.
             return found[0]
         ids.add(found[group])
         return found.string[found.start() : found.start(group)]
 
+    def has_position_word() -> bool:
+        return any(map(f"{head}\n{tail}".casefold().__contains__, _POSITION_WORDS))
+
     head, middle, tail = cut_ends(text, _END_CHARS)
-    may_have_cursor = any(map(f"{head}\n{tail}".casefold().__contains__, _POSITION_WORDS))
-    head, tail = (_ID.sub(blank, end) if _DIGIT.search(end) else end for end in (head, tail))
-    return digest(head + middle + tail) if 0 < len(ids) <= _MOST_FRESH_IDS else ""
+    start, end = [_ID_OR_PLAIN.sub(blank, each) if _DIGIT.search(each) else each for each in (head, tail)]
+    return digest(start + middle + end) if 0 < len(ids) <= _MOST_FRESH_IDS else ""
 
 
 def _is_meant(found: re.Match[str]) -> bool:

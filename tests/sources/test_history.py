@@ -4,29 +4,79 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.sources.wire_samples import CHATS, chat, read, user
+from tests.sources.wire_samples import CHATS, DATA_URL, chat, read, user
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.sources.call_log import read_line
-from wastewatch.sources.history import parse_line
+from wastewatch.sources.history import parse_line, parse_request
 from wastewatch.sources.settings import CaptureSettings
 
 SETTINGS = CaptureSettings()
 LONG = b" " * 5000
-MESSAGES = [user("Go on."), user("No."), {"role": "assistant", "content": "Done."}, {"role": "tool"}, 1, 12, 1.0, True]
+MARKED = [{"type": "text", "text": "Go on.", "cache_control": {"ttl": "1h"}}]
+MESSAGES = [
+    *(user("Go on."), user("No."), user(" "), user(MARKED), user([{"type": "image_url", "image_url": DATA_URL}])),
+    *({"role": role, "content": "Done."} for role in ("assistant", "system")),
+    *({"role": "assistant", "tool_calls": [{"id": "a", "function": {"name": name}}]} for name in ("ls", "cat")),
+    *({"role": "tool", "tool_call_id": "a", "content": content} for content in ("a.py", "b.py", MARKED, None)),
+    *(1, 12, 1.0, True),
+]
+STEPS = st.lists(
+    st.tuples(
+        st.sampled_from([0, 0, 0, 1]),
+        st.sampled_from([None, None, -1, 2]),
+        st.lists(st.sampled_from(MESSAGES)),
+        st.sampled_from([None, None, None, 1]),
+    ),
+    max_size=8,
+)
 
 
 def long_line(fields, **style):
     return json.dumps(fields, **style).encode() + LONG
 
 
-@given(
-    st.lists(st.tuples(st.integers(0, 9), st.lists(st.sampled_from(MESSAGES)), st.sampled_from([None, 1])), max_size=8)
+@given(STEPS)
+def test_an_event_does_not_depend_on_the_calls_before_it(steps):
+    history = [user("Start.")]
+    for start, end, added, indent in steps:
+        history = history[start:end] + added
+        line = chat(history)
+        assert read_line(long_line(line, indent=indent), SETTINGS) == read(line)
+        assert read(line | {"request": parse_request(long_line(line["request"], indent=indent), "run")}) == read(line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        lambda earlier: {"note": earlier} | chat([user("Other.")]),
+        lambda earlier: chat([{"role": "user", "content": earlier}]),
+        lambda earlier: chat([]) | {"request": {"tools": earlier, "messages": [*earlier, user("More.")]}},
+        lambda earlier: chat([]) | {"response": earlier},
+    ],
 )
-def test_an_event_does_not_depend_on_the_lines_before_it(steps):
-    history = []
-    for kept, added, indent in steps:
-        history = history[:kept] + added
-        assert read_line(long_line(chat(history), indent=indent), SETTINGS) == read(chat(history))
+def test_a_history_that_is_quoted_elsewhere_stays_as_it_is(line):
+    earlier = [user("Go on.")]
+    parse_line(long_line(chat(earlier)))
+    assert parse_line(long_line(line(earlier))) == line(earlier)
+
+
+def test_a_message_is_parsed_once_also_after_earlier_ones_were_dropped():
+    first = parse_request(long_line({"messages": [user("Old."), user("Kept.")]}), "sliding")["messages"]
+    second = parse_request(long_line({"messages": [user("Kept."), user("New.")]}), "sliding")["messages"]
+    assert second == [user("Kept."), user("New.")]
+    assert second[0] is first[1]
+
+
+@pytest.mark.parametrize("parse", [parse_line, lambda line: parse_request(line, "deep")])
+def test_the_limit_on_nesting_holds_for_an_added_message(parse):
+    def line(levels):
+        request = {"messages": [user("Go on."), json.loads("[" * levels + "]" * levels)]}
+        return long_line(chat([]) | {"request": request} if parse is parse_line else request)
+
+    deepest = 197 if parse is parse_line else 198
+    assert parse(line(deepest)) == json.loads(line(deepest))
+    with pytest.raises(InvalidEventError, match="nested too deeply"):
+        parse(line(deepest + 1))
 
 
 def test_one_history_sent_to_different_apis_is_read_by_each():
