@@ -6,6 +6,8 @@ from collections.abc import Collection
 
 _DIGITS = 64
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\u3040-\u9fff]+")
+_ASCII_WORDS = bytes(ord(chr(code).lower() if code < 128 and _WORD.match(chr(code)) else " ") for code in range(256))
+"""Lowers letters and blanks what is not part of a word. Splitting that is several times faster than the pattern."""
 _PRIME = 2**31 - 1
 _MULTIPLIERS = [zlib.crc32(b"%d" % place) % _PRIME for place in range(_DIGITS)]
 _MOST_WORDS = 128
@@ -13,6 +15,8 @@ _MOST_WORDS = 128
 
 def words_in(text: str) -> frozenset[str]:
     """In lower case. Chinese and Japanese, which have no spaces, are cut into pairs of characters."""
+    if text.isascii():
+        return frozenset(text.encode().translate(_ASCII_WORDS).decode().split())
     return frozenset(_WORD.findall(text.lower()))
 
 

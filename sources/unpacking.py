@@ -31,14 +31,16 @@ class _Borrowed(io.RawIOBase):
     """Lends a stream to a buffer that must neither close it nor wait for more than has arrived."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._read = getattr(stream, "read1", stream.read)
+        self._stream: Any = stream
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         try:
-            data = self._read(len(buffer))
+            if hasattr(self._stream, "readinto1"):
+                return int(self._stream.readinto1(buffer))
+            data = getattr(self._stream, "read1", self._stream.read)(len(buffer))
         except zstandard.ZstdError as error:
             raise OSError(str(error)) from None
         buffer[: len(data)] = data

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from decimal import Decimal
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,6 +20,7 @@ from wastewatch.streams.state import State, restore, save
 from wastewatch.streams.window import packed
 
 _STATES_IN_MEMORY = 200
+_BURST_EVENTS = 64
 _TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 
 Key = tuple[str, str]
@@ -60,7 +62,7 @@ def scan(items: Iterable[Event | Rejected], settings: EngineSettings) -> Result:
     detections: dict[str, Detection] = {}
     rejected: list[Rejected] = []
     caveats = Caveats()
-    for event, price, published in judge(accepted(items, rejected), settings):
+    for event, price, published in judge(_in_bursts(accepted(items, rejected)), settings):
         if event:
             key = (event.project, event.execution_id)
             row = rows.get(key) or rows.setdefault(key, _new_row(*key))
@@ -72,6 +74,12 @@ def scan(items: Iterable[Event | Rejected], settings: EngineSettings) -> Result:
     for found in detections.values():
         rows[found.project, found.execution_id or ""]["wasted_usd"] += found.wasted_usd
     return Result(list(rows.values()), list(detections.values()), rejected, caveats)
+
+
+def _in_bursts(events: Iterator[Event]) -> Iterator[Event]:
+    """Reading and judging evict each other's code from the processor's caches, so they take turns less often."""
+    while burst := list(islice(events, _BURST_EVENTS)):
+        yield from burst
 
 
 def _new_row(project: str, execution_id: str) -> dict[str, Any]:

@@ -36,6 +36,7 @@ _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|2>&1|2> ?/dev/null""")
 _SEPARATOR = re.compile(r"&&|\|\|?|[;\n]")
 _WRITING = re.compile(r">|\s-(?:i|delete|exec)\b")
 _LONGEST_READING_COMMAND = 512
+_KEY_CHARS = 64
 _SHORTEST_TASK = 20
 _FEWEST_TASK_WORDS = 4
 _SHARE_FROM_PROMPT = 0.7
@@ -46,7 +47,7 @@ spaced_json = json.JSONEncoder(sort_keys=True, default=repr).encode
 
 def essential_hash(tool: str, arguments: Json) -> str:
     """Of the arguments without those that are incidental by their name. Empty if there are none such."""
-    kept = {key: value for key, value in arguments.items() if not _is_incidental(tool, key)}
+    kept = {key: value for key, value in arguments.items() if not _is_incidental(tool, key[:_KEY_CHARS])}
     # Where a remark is all that a tool is given, it is what the call is about.
     if len(kept) == len(arguments) or not (kept or all(map(_is_bookkeeping, arguments))):
         return ""
@@ -55,10 +56,12 @@ def essential_hash(tool: str, arguments: Json) -> str:
 
 def partial_hashes(tool: str, arguments: Json) -> list[str]:
     """For each argument that could be incidental though its name does not say so, a hash of all the others."""
-    kept = [key for key in sorted(arguments) if not _is_incidental(tool, key)]
-    doubtful = [key for key in kept if _SUBJECT.isdisjoint(name_words(key[:64])[-1:])]
+    kept = [key for key in sorted(arguments) if not _is_incidental(tool, key[:_KEY_CHARS])]
+    if len(kept) < 2 or writes(tool):
+        return []
+    doubtful = [key for key in kept if _SUBJECT.isdisjoint(name_words(key[:_KEY_CHARS])[-1:])]
     # Where no argument is known to be the subject, any one may be, and a tool that acts did different work.
-    if len(kept) < 2 or writes(tool) or (doubtful == kept and not changes_nothing(tool)):
+    if doubtful == kept and not changes_nothing(tool):
         return []
     return [
         digest(spaced_json([left, {key: arguments[key] for key in kept if key != left}]), 8)
@@ -104,12 +107,13 @@ _prompt_words = lru_cache(maxsize=64)(words_in)
 
 
 def _is_bookkeeping(key: str) -> bool:
-    return bool(_BOOKKEEPING.fullmatch(" ".join(name_words(key[:64]))))
+    return bool(_BOOKKEEPING.fullmatch(" ".join(name_words(key[:_KEY_CHARS]))))
 
 
+@lru_cache(maxsize=1024)
 def _is_incidental(tool: str, key: str) -> bool:
     if _is_bookkeeping(key):
         return True
-    words, named = name_words(key[:64]), name_words(tool)
+    words, named = name_words(key), name_words(tool)
     # To `update_ticket`, `take_note` or `think`, a remark is the content.
     return bool(_REMARK.fullmatch(" ".join(words))) and not (writes(tool) or thinks(tool) or words[-1] in named)

@@ -3,6 +3,7 @@ import pytest
 from wastewatch.schemas.drift import remove_drift
 from wastewatch.schemas.hashing import state_hash
 from wastewatch.schemas.keywords import CLASSIFICATION, CORRECTION, find_keywords
+from wastewatch.schemas.word_sketch import words_in
 
 
 @pytest.mark.parametrize(
@@ -37,3 +38,8 @@ def test_states_that_differ_only_in_form_hash_alike():
     assert state_hash({"Plan": "Search ", "p": 0.999}) == state_hash({"p": 1, "plan": "search"})
     assert state_hash({"p": 0.5}) != state_hash({"p": 0.51})
     assert state_hash({}) == state_hash(None) == ""
+
+
+def test_a_text_has_the_same_words_whether_or_not_it_is_all_ascii():
+    text = "".join(f"A{chr(code)}b " for code in range(128))
+    assert {"a", "b", "a_b", "a7b", "azb"} <= words_in(text) == words_in(f"{text}…")

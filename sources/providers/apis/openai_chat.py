@@ -50,7 +50,10 @@ def _conversation(request: Json) -> Conversation | None:
 
 
 def _first_choice(body: Json) -> Json:
-    return next((choice for choice in objects(body.get("choices")) if not count(choice, "index")), {})
+    for choice in objects(body.get("choices")):
+        if not count(choice, "index"):
+            return choice
+    return {}
 
 
 def _text(choice: Json, message: Json) -> str:
