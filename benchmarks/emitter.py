@@ -1,68 +1,48 @@
-"""The time that the emitter adds to a call, as a ratio to TokenSentinel's wrapper in the same run.
+"""What the emitter adds to a call, as ratios to TokenSentinel's wrapper in the same run.
 
-    python benchmarks/emitter.py [--rounds N]
+    python -m benchmarks.emitter [--rounds N] [--history sliding|growing]
 
-Each round makes 50 calls 5 ms apart through a bare, a watched and a TokenSentinel OpenAI client, in rotating order.
-Every request has a 100 KB history and every reply a tool call. The emitter's threads run throughout, and deliver to
-Kafka. The provider, and the in-memory cluster unless WASTEWATCH_KAFKA is set, run in another process.
-Exits with 1 if the ratio is above a tenth.
+This release, the first one and TokenSentinel take turns, each in a process of its own. In a round, each makes 50 calls
+5 ms apart through a bare OpenAI client and through a wrapped one. Every request has a history of about 100 KB, and
+every reply a tool call. The emitter delivers to Kafka.
+
+"CPU of all threads" is that of the whole process until Kafka has acknowledged every event, with the Kafka client's
+threads. The provider and the broker run in another process, and count for no side.
+Exits with 1 if a target is missed.
 """
 
 import argparse
 import itertools
 import json
 import multiprocessing
-import random
+import os
 import statistics
+import subprocess
 import sys
 import tempfile
-import time
-import uuid
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import wastewatch
+from benchmarks.turns import FIRST_RELEASE, OURS, PEER, in_turns, median_ratio
+from benchmarks.wrapped_client import HISTORIES, Round, tool_call
+from tests.support import first_release
 from wastewatch.pipeline.memory_cluster import memory_cluster
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.runtime.settings import load
 
-CALLS = 50
-GAP_SECONDS = 0.005
-HISTORY_BYTES = 100_000
-TARGET = 0.1
-WORDS = ["def", "return", "parcel", "route", "depot", "error", "import", "value", "self", "the", "line", "test"]
-TOOLS = [{"type": "function", "function": {"name": "read_file", "parameters": {"type": "object"}}}]
+FIGURES = {
+    "in_call": ("inside the call", 0.1),
+    "whole_loop": ("whole loop, with gaps", None),
+    "caller_cpu": ("CPU of the caller", None),
+    "cpu": ("CPU of all threads", 0.2),
+}
+"""Each with the highest ratio that is wanted."""
 
-
-class Round(NamedTuple):
-    """Seconds a call."""
-
-    in_call: float
-    whole_loop: float
-    caller_cpu: float
-    cpu: float
-
-
-def tool_call(number: int) -> dict[str, Any]:
-    arguments = json.dumps({"path": f"src/{WORDS[number % len(WORDS)]}/module_{number}.py", "start_line": number * 7})
-    return {"id": f"call_{number}", "type": "function", "function": {"name": "read_file", "arguments": arguments}}
-
-
-def history(step: int) -> list[dict[str, Any]]:
-    """The last 20 steps of an agent that reads files."""
-    messages: list[dict[str, Any]] = [
-        {"role": "system", "content": "You fix bugs in a Python repository."},
-        {"role": "user", "content": "Parcels for Utrecht go to the wrong depot. Find the cause."},
-    ]
-    for number in range(step, step + 20):
-        text = " ".join(random.Random(number).choices(WORDS, k=1200))[: HISTORY_BYTES // 20]
-        messages.append({"role": "assistant", "tool_calls": [tool_call(number)]})
-        messages.append({"role": "tool", "tool_call_id": f"call_{number}", "content": text})
-    return messages
+Results = dict[str, list[tuple[Round, Round]]]
+"""For each side and round: a bare call, and what the wrapper adds."""
 
 
 class Provider(BaseHTTPRequestHandler):
@@ -102,85 +82,63 @@ def serve(pipe: Connection, folder: str) -> None:
         server.serve_forever()
 
 
-def run(client: Any, histories: list[Any], settle: Callable[[], object] = lambda: None, **options: Any) -> Round:
-    in_call, caller_cpu, cpu, started = 0.0, time.thread_time(), time.process_time(), time.perf_counter()
-    for messages in histories:
-        before = time.perf_counter()
-        client.chat.completions.create(model="gpt-4o", messages=messages, tools=TOOLS, **options)
-        in_call += time.perf_counter() - before
-        time.sleep(GAP_SECONDS)
-    whole_loop, caller_cpu = time.perf_counter() - started, time.thread_time() - caller_cpu
-    settle()
-    return Round(in_call / CALLS, whole_loop / CALLS, caller_cpu / CALLS, (time.process_time() - cpu) / CALLS)
+@contextmanager
+def side(*words: str, release: dict[str, str] | None = None) -> Iterator[Callable[[int], tuple[Round, Round]]]:
+    command, pipe = [sys.executable, "-m", "benchmarks.wrapped_client", *words], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=os.environ | (release or {}), text=True) as process:
+
+        def one_round(number: int) -> tuple[Round, Round]:
+            print(number, file=process.stdin, flush=True)
+            bare, added = json.loads(process.stdout.readline() or sys.exit(f"{' '.join(command)} has ended"))
+            return Round(*bare), Round(*added)
+
+        yield one_round
 
 
-def measure(kafka: str, url: str, rounds: int) -> dict[str, list[Round]]:
-    import openai
-    from token_sentinel import Sentinel
-
-    def client() -> Any:
-        return openai.OpenAI(api_key="dummy", base_url=url)
-
-    histories = [history(step) for step in range(CALLS)]
-    # With no cloud endpoint and no key, TokenSentinel contacts nothing.
-    peer = Sentinel(project="benchmark", cloud_endpoint=None, api_key=None, policy_endpoint=None).wrap(client())
-    with wastewatch.Watch("benchmark", kafka=kafka, topic_prefix="wastewatch-benchmark") as watch:
-        bare, watched = client(), watch.wrap(client())
-
-        def run_watched() -> Round:
-            with watch.execution(uuid.uuid4()):
-                return run(watched, histories, watch.flush)
-
-        arms: dict[str, Callable[[], Round]] = {
-            "bare": lambda: run(bare, histories),
-            "wastewatch": run_watched,
-            "TokenSentinel": lambda: run(peer, histories, _sentinel_session_id=uuid.uuid4().hex),
+def measure(history: str, kafka: str, url: str, rounds: int, release: dict[str, str]) -> Results:
+    with ExitStack() as stack:
+        sides = {
+            OURS: stack.enter_context(side("wastewatch", history, kafka, url)),
+            FIRST_RELEASE: stack.enter_context(side("wastewatch", history, kafka, url, release=release)),
+            PEER: stack.enter_context(side("peer", history, kafka, url)),
         }
-        results: dict[str, list[Round]] = {name: [] for name in arms}
-        for order in itertools.islice(itertools.cycle(itertools.permutations(arms)), rounds + 1):
-            for name in order:
-                results[name].append(arms[name]())
-        if watch.stats.sent != CALLS * (rounds + 1):
-            sys.exit(f"Kafka did not acknowledge every event: {watch.stats}")
-    # The first round pays for imports and connections.
-    return {name: found[1:] for name, found in results.items()}
+        # The first round pays for imports and connections.
+        return {name: found[1:] for name, found in in_turns(sides, rounds + 1).items()}
 
 
-def report(results: dict[str, list[Round]]) -> float:
-    print(f"A bare call takes {statistics.median(r.in_call for r in results['bare']) * 1000:.2f} ms.")
-    print(f"Added ms a call: median (quartiles) of {len(results['bare'])} rounds' means\n")
-    print(f"{'':24}{'wastewatch':>26}{'TokenSentinel':>26}{'ratio':>8}")
-    ratios = []
-    for index, label in enumerate(
-        ["inside the call", "whole loop, with gaps", "CPU of the caller", "CPU of all threads"]
-    ):
-        cells, medians = "", []
-        for name in ("wastewatch", "TokenSentinel"):
-            added = [(r[index] - bare[index]) * 1000 for r, bare in zip(results[name], results["bare"], strict=True)]
-            low, median, high = statistics.quantiles(added)
-            cells += f"{median:.3f} ({low:.3f} to {high:.3f})".rjust(26)
-            medians.append(median)
-        ratios.append(medians[0] / medians[1])
-        print(f"{label:24}{cells}{ratios[-1]:8.3f}")
-    return ratios[0]
+def report(results: Results) -> bool:
+    """Whether every target is met."""
+    print(f"A bare call takes {statistics.median(bare.in_call for bare, _ in results[OURS]) * 1000:.2f} ms.")
+    print(f"Added ms a call: median (quartiles) of {len(results[OURS])} rounds' means. Ratios are to {PEER}.\n")
+    print(f"{'':22}{''.join(name.rjust(23) for name in results)}{'ratio':>8}{'first':>8}")
+    missed = False
+    for field, (label, wanted) in FIGURES.items():
+        added = {name: [getattr(each, field) * 1000 for _, each in found] for name, found in results.items()}
+        cells = ["{1:.2f} ({0:.2f} to {2:.2f})".format(*statistics.quantiles(each)) for each in added.values()]
+        ratio, first = (median_ratio(added[name], added[PEER]) for name in (OURS, FIRST_RELEASE))
+        verdict = "" if wanted is None else f"  {'met' if ratio <= wanted else 'MISSED'} ({wanted} wanted)"
+        print(f"{label:22}{''.join(cell.rjust(23) for cell in cells)}{ratio:8.3f}{first:8.3f}{verdict}")
+        missed |= wanted is not None and ratio > wanted
+    return not missed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=18)
-    rounds = max(parser.parse_args().rounds, 2)
+    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--history", choices=HISTORIES, default="sliding", help="the last 20 steps, or all so far")
+    arguments = parser.parse_args()
     spawn = multiprocessing.get_context("spawn")
     ours, theirs = spawn.Pipe()
     with tempfile.TemporaryDirectory() as folder:
+        release = first_release.unpack(Path(folder, "first-release")) or sys.exit(f"This {first_release.NEEDS}.")
         helper = spawn.Process(target=serve, args=(theirs, folder), daemon=True)
         helper.start()
         theirs.close()
         try:
-            ratio = report(measure(*ours.recv(), rounds))
+            met = report(measure(arguments.history, *ours.recv(), max(arguments.rounds, 2), release))
         finally:
             helper.terminate()
-    if ratio > TARGET:
-        sys.exit(f"The ratio inside the call is above {TARGET}.")
+    sys.exit(not met)
 
 
 if __name__ == "__main__":

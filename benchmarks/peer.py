@@ -1,4 +1,4 @@
-"""TokenSentinel over a call log of OpenAI-style chat calls. Prints the CPU seconds spent in its rules.
+"""TokenSentinel over a call log of OpenAI-style chat calls.
 
 python -m benchmarks.peer FILE
 """
@@ -6,7 +6,7 @@ python -m benchmarks.peer FILE
 import hashlib
 import json
 import sys
-import time
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
@@ -38,19 +38,27 @@ def as_record(line: dict[str, Any]) -> CallRecord:
     )
 
 
-def main(path: str) -> None:
+def new_judge() -> Callable[[dict[str, Any]], object]:
+    """Takes each parsed line of a call, and gives its detections."""
     # Its muting of repeats reads the clock, which has to follow the log.
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
     sentinel.time = clock
-    peer, seconds = Sentinel(project="bench", rules="all"), 0.0
+    peer = Sentinel(project="bench", rules="all")
+
+    def judge(line: dict[str, Any]) -> object:
+        record = as_record(line)
+        clock.now = record.timestamp.timestamp()
+        return peer.record_call(record)
+
+    return judge
+
+
+def main(path: str) -> None:
+    judge = new_judge()
     with Path(path).open("rb") as log:
         for line in map(json.loads, log):
             if "response" in line:
-                record = as_record(line)
-                clock.now, before = record.timestamp.timestamp(), time.process_time()
-                peer.record_call(record)
-                seconds += time.process_time() - before
-    print(seconds)
+                judge(line)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,12 @@
 """Running a process, and reading its CPU time and memory from /proc."""
 
 import os
+import resource
 import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ Encoded = tuple[bytes, bytes]
 class Finished(NamedTuple):
     output: bytes
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
 
 
@@ -37,12 +38,18 @@ def _memory(pid: int, field: str) -> int:
     return next((int(line.split()[1]) * 1024 for line in lines if line.startswith(field)), 0)
 
 
-@cache
-def run(*words: object) -> Finished:
-    """Runs `python -m` with the words, once."""
-    started, peak = time.perf_counter(), 0
-    with subprocess.Popen(_command(words), stdout=subprocess.PIPE) as process:
-        while process.poll() is None:
+def _children_cpu_seconds() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
+def run(*words: object, release: dict[str, str] | None = None) -> Finished:
+    """Runs `python -m` with the words. `release` holds the environment variables of another release's code."""
+    # An installed package has its bytecode, so no side is charged for compiling after its first run.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | (release or {})
+    started, cpu_before, peak = time.perf_counter(), _children_cpu_seconds(), 0
+    with subprocess.Popen(_command(words), stdout=subprocess.PIPE, env=environment) as process:
+        while process.returncode is None:
             # The peak that wait4 gives would start at this process's own.
             peak = max(peak, _memory(process.pid, "VmHWM"))
             try:
@@ -51,7 +58,7 @@ def run(*words: object) -> Finished:
                 continue
     if process.returncode:
         raise SystemExit(f"{' '.join(_command(words))} ended with status {process.returncode}")
-    return Finished(output, time.perf_counter() - started, peak)
+    return Finished(output, time.perf_counter() - started, _children_cpu_seconds() - cpu_before, peak)
 
 
 def encoded(events: Iterable[Event]) -> Iterator[Encoded]:

@@ -1,27 +1,42 @@
-"""Rule CPU per call, against TokenSentinel's."""
+"""The CPU from a parsed call to its detections, against TokenSentinel's and the first release's."""
 
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
+from statistics import median
 from typing import Any
 from unittest.mock import patch
 
 from benchmarks.bench import Bench, Figure, percentile
 from benchmarks.processes import run
+from benchmarks.turns import FIRST_RELEASE, OURS, PEER, in_turns, median_ratio
 from wastewatch.settings import Settings
 from wastewatch.streams.engine import Engine
 from wastewatch.streams.rules import RULES
 from wastewatch.streams.state import State
 
+_ROUNDS = 5
+"""Each takes another part of the log."""
+_WANTED = 8
+
 
 def measure(bench: Bench) -> Iterator[Figure]:
-    ours = _engine_seconds(bench) / len(bench.events) * 1e6
-    theirs = float(run("benchmarks.peer", bench.log).output) / len(bench.events) * 1e6
+    sides = {
+        OURS: partial(_microseconds, bench, "wastewatch", None),
+        FIRST_RELEASE: partial(_microseconds, bench, "wastewatch", bench.first_release),
+        PEER: partial(_microseconds, bench, "peer", None),
+    }
+    taken = in_turns(sides, _ROUNDS)
+    first, peer = (median_ratio(taken[side], taken[OURS]) for side in (FIRST_RELEASE, PEER))
     text = (
-        f"{ours:.0f} µs, pricing included; TokenSentinel {theirs:.0f} µs; {theirs / ours:.1f} times faster (8 wanted)"
+        f"{median(taken[OURS]):.0f} µs; {FIRST_RELEASE} {median(taken[FIRST_RELEASE]):.0f} µs, {first:.2f} times as "
+        f"much; {PEER} {median(taken[PEER]):.0f} µs, {peer:.1f} times as much ({_WANTED} wanted)"
     )
-    yield Figure("Rule CPU per call", text, theirs >= 8 * ours)
+    yield Figure("CPU from a parsed call to its detections", text, peer >= _WANTED)
+    engine = _engine_seconds(bench) / len(bench.events) * 1e6
+    yield Figure("CPU of the engine alone", f"{engine:.0f} µs for a ready event, pricing included")
 
     times: dict[str, list[float]] = defaultdict(list)
     with ExitStack() as stack:
@@ -33,6 +48,11 @@ def measure(bench: Bench) -> Iterator[Figure]:
     yield Figure(
         f"Slowest p95 of the {len(slowest)} rules that ran", f"{text} (under 1,000 wanted)", slowest[0][0] < 1000
     )
+
+
+def _microseconds(bench: Bench, side: str, release: dict[str, str] | None, part: int) -> float:
+    start, stop = (len(bench.events) * each // _ROUNDS for each in (part, part + 1))
+    return float(run("benchmarks.judging", side, bench.log, start, stop, release=release).output) * 1e6
 
 
 def _engine_seconds(bench: Bench) -> float:

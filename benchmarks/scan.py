@@ -1,26 +1,58 @@
-"""The whole `scan` process, against TokenSentinel on the same log."""
+"""The whole `scan` process, against TokenSentinel and the first release on the same log."""
 
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
+from statistics import median
 
 from benchmarks.bench import Bench, Figure
-from benchmarks.processes import run
+from benchmarks.processes import Finished, run
+from benchmarks.turns import FIRST_RELEASE, OURS, PEER, in_turns, median_ratio
 
+_ROUNDS = 3
+_WANTED = 6
 _STEADY = 1.25
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
-    ours, theirs = run("wastewatch", "scan", "--json", bench.log), run("benchmarks.peer", bench.log)
-    ratio = theirs.seconds / ours.seconds
-    text = f"{ours.seconds:.1f} s; TokenSentinel {theirs.seconds:.1f} s; {ratio:.1f} times faster (3 wanted)"
-    yield Figure("scan", text, ratio >= 3)
+    # A first run compiles the bytecode.
+    _runs(bench, _first_lines(bench, 10), rounds=1)
+    runs = _runs(bench, bench.log, _ROUNDS)
+    wall = {side: [each.seconds for each in found] for side, found in runs.items()}
+    cpu = {side: [each.cpu_seconds for each in found] for side, found in runs.items()}
+    yield Figure("scan", f"{_compared(wall)} ({_WANTED} wanted)", median_ratio(wall[PEER], wall[OURS]) >= _WANTED)
+    yield Figure("scan's CPU time", _compared(cpu))
 
-    half = bench.folder / "half.jsonl"
-    with bench.log.open("rb") as log, half.open("wb") as file:
-        file.writelines(islice(log, len(bench.events) // 2))
-    smaller = run("wastewatch", "scan", "--json", half)
+    peaks = {side: max(each.peak_bytes for each in found) for side, found in runs.items()}
+    smaller = run("wastewatch", "scan", "--json", _first_lines(bench, len(bench.events) // 2))
     text = (
-        f"{ours.peak_bytes / 1e6:.0f} MB for {bench.log.stat().st_size / 1e6:.0f} MB of log, "
-        f"{smaller.peak_bytes / 1e6:.0f} MB for half the calls; TokenSentinel {theirs.peak_bytes / 1e6:.0f} MB"
+        f"{peaks[OURS] / 1e6:.0f} MB for {bench.log.stat().st_size / 1e6:.0f} MB of log, "
+        f"{smaller.peak_bytes / 1e6:.0f} MB for half the calls; "
+        f"{FIRST_RELEASE} {peaks[FIRST_RELEASE] / 1e6:.0f} MB; {PEER} {peaks[PEER] / 1e6:.0f} MB"
     )
-    yield Figure("scan's peak memory", text, ours.peak_bytes <= _STEADY * smaller.peak_bytes)
+    yield Figure("scan's peak memory", text, peaks[OURS] <= _STEADY * smaller.peak_bytes)
+
+
+def _runs(bench: Bench, log: Path, rounds: int) -> dict[str, list[Finished]]:
+    scan, first_release = ("wastewatch", "scan", "--json", log), bench.first_release
+    sides = {
+        OURS: lambda _: run(*scan),
+        FIRST_RELEASE: lambda _: run(*scan, release=first_release),
+        PEER: lambda _: run("benchmarks.peer", log),
+    }
+    return in_turns(sides, rounds)
+
+
+def _compared(seconds: dict[str, list[float]]) -> str:
+    first, peer = (median_ratio(seconds[side], seconds[OURS]) for side in (FIRST_RELEASE, PEER))
+    return (
+        f"{median(seconds[OURS]):.1f} s; {FIRST_RELEASE} {median(seconds[FIRST_RELEASE]):.1f} s, {first:.2f} times "
+        f"as long; {PEER} {median(seconds[PEER]):.1f} s, {peer:.1f} times as long"
+    )
+
+
+def _first_lines(bench: Bench, count: int) -> Path:
+    path = bench.folder / f"first-{count}.jsonl"
+    with bench.log.open("rb") as log, path.open("wb") as file:
+        file.writelines(islice(log, count))
+    return path
