@@ -42,10 +42,13 @@ _ID = (
     r"|\b[a-z]{2,8}_((?=[a-z]*[A-Z\d])[A-Za-z\d]{8,})"
 )
 _PLAIN = (
-    r"(?:[\W_]++|\d{1,5}+(?!\w)|(?![Ii][Dd]|[a-f]{12})[A-Za-z][a-z]*+"
-    r"(?![^\W_]|[ _:#-]{1,2}[A-Za-z]*+\d|_[a-z]*+[A-Z]))++"
+    r"(?:[\W_]++|(?<=[A-Za-z])[a-z]++|(?<=\d)\d++|\d{1,5}+(?!\w)"
+    r"|(?![Ii][Dd]|[a-f]{12})[A-Za-z][a-z]*+(?![^\W_]|[ _:#-]{1,2}[A-Za-z]*+\d|_[a-z]*+[A-Z]))++"
 )
-"""Punctuation, short numbers and words in which no id starts. Passing over them saves trying `_ID` at each letter."""
+"""Where no id starts: punctuation, the rest of a word or number, a short number, or a word with no id after it.
+
+Passing over these at once saves trying `_ID` at each character.
+"""
 _ID_OR_PLAIN = re.compile(f"{_PLAIN}|{_ID}")
 _POSITION_WORDS = ("last", "next", "max", "after", "since", "up to", "cursor", "offset", "page")
 _POSITION = re.compile(rf"(?:{'|'.join(_POSITION_WORDS)})[\w ]{{0,12}}\W{{0,5}}\Z", re.IGNORECASE)
@@ -83,23 +86,30 @@ def reports_trouble(text: str) -> bool:
 
 def hash_without_ids(text: str) -> str:
     """Of the text without the ids near its start and end. Empty if it has none, or so many that they matter."""
+    head, middle, tail = cut_ends(text, _END_CHARS)
+    in_head, in_tail = _id_spans(head), _id_spans(tail)
+    if not (in_head or in_tail):
+        return ""
+    may_have_cursor = any(map(f"{head}\n{tail}".casefold().__contains__, _POSITION_WORDS))
     ids: set[str] = set()
 
-    def blank(found: re.Match[str]) -> str:
-        if not (group := found.lastindex):
-            return found[0]
-        if _POSITION.search(found.string, max(0, found.start(group) - 24), found.start(group)) and has_position_word():
+    def blanked(part: str, spans: list[tuple[int, int]]) -> str:
+        kept, position = [], 0
+        for start, end in spans:
             # A cursor shows how far the work has come.
-            return found[0]
-        ids.add(found[group])
-        return found.string[found.start() : found.start(group)]
+            if not (may_have_cursor and _POSITION.search(part, max(0, start - 24), start)):
+                ids.add(part[start:end])
+                kept.append(part[position:start])
+                position = end
+        return "".join(kept) + part[position:]
 
-    def has_position_word() -> bool:
-        return any(map(f"{head}\n{tail}".casefold().__contains__, _POSITION_WORDS))
+    head, tail = blanked(head, in_head), blanked(tail, in_tail)
+    return digest(head + middle + tail) if 0 < len(ids) <= _MOST_FRESH_IDS else ""
 
-    head, middle, tail = cut_ends(text, _END_CHARS)
-    start, end = [_ID_OR_PLAIN.sub(blank, each) if _DIGIT.search(each) else each for each in (head, tail)]
-    return digest(start + middle + end) if 0 < len(ids) <= _MOST_FRESH_IDS else ""
+
+def _id_spans(text: str) -> list[tuple[int, int]]:
+    found = _ID_OR_PLAIN.finditer(text) if _DIGIT.search(text) else ()
+    return [each.span(each.lastindex) for each in found if each.lastindex]
 
 
 def _is_meant(found: re.Match[str]) -> bool:
