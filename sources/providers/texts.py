@@ -13,6 +13,7 @@ from wastewatch.schemas.keywords import CLASSIFICATION, CORRECTION, find_keyword
 T = TypeVar("T")
 
 _CLOCK_CHARS = 500
+_PIECE_CHARS = 2**16
 _REASONING = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL)
 _CALL_IDS = frozenset({"tool_call_id", "tool_use_id", "toolUseId", "call_id"})
 _CALL_TYPES = ("function", "tool_use")
@@ -61,9 +62,14 @@ def said_hash(text: str) -> str:
     """Equal for messages that differ only by drift, white space, and clock times near their start or end."""
     stable = remove_drift(text)
     head, middle, tail = cut_ends(stable, _CLOCK_CHARS)
-    rest = "".join(f"{remove_clock(head)}{middle}{remove_clock(tail)}".split())
+    rest = _without_space(f"{remove_clock(head)}{middle}{remove_clock(tail)}")
     # Where a time or a number is all that was said, it is the message.
     return digest(rest if any(map(str.isalnum, rest)) else text.strip())
+
+
+def _without_space(text: str) -> str:
+    """A piece at a time, because a list of short words takes twenty times the memory of their text."""
+    return "".join(["".join(text[at : at + _PIECE_CHARS].split()) for at in range(0, len(text), _PIECE_CHARS)])
 
 
 def answer_hash(text: str) -> str:

@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.app.web.serving import NDJSON, Server, call_line, multipart, ndjson
+from tests.sources.litellm_samples import payload
 from tests.support.processes import COMMAND, Service
 from wastewatch.runtime.kafka.admin import delete_topics
 from wastewatch.settings import load_settings
@@ -23,6 +24,7 @@ from wastewatch.web.bodies import MAX_BODY_BYTES
 CAP_BYTES = 4 * 2**30
 FULL = MAX_BODY_BYTES - 1000
 CALLS, TRACES, UPLOAD = "/v1/calls", "/v1/traces", "/projects/default/upload"
+LOGS, LITELLM = "/v1/logs", "/v1/litellm"
 GZIP = NDJSON | {"Content-Encoding": "gzip"}
 PROTOBUF, JSON = {"Content-Type": "application/x-protobuf"}, {"Content-Type": "application/json"}
 
@@ -63,6 +65,13 @@ def cases():
     )
     spans = b'{"resourceSpans": [{"scopeSpans": [{"spans": [' + b"{}," * 1_900_000 + b"{}]}]}]}"
     yield "1,900,000 empty JSON spans", 1, TRACES, spans, JSON
+    yield "32 MB of empty protobuf log records", 1, LOGS, field(1, field(2, filled(b"\x12\0"))), PROTOBUF
+    yield "100,000 empty protobuf log records", 1, LOGS, field(1, field(2, b"\x12\0" * 100_000)), PROTOBUF
+    yield "Gzip of log records that unpacks to 10 GB", 1, LOGS, bomb, PROTOBUF | {"Content-Encoding": "gzip"}
+    payloads = b"[" + filled(json.dumps(payload()).encode() + b",")[:-1] + b"]"
+    yield "32 MB of LiteLLM's payloads", 1, LITELLM, payloads, JSON
+    yield "33 MB of LiteLLM's payloads", 1, LITELLM, payloads + bytes(2**20), JSON
+    yield "32 MB of null for LiteLLM's payloads", 1, LITELLM, b"[" + filled(b"null,") + b"null]", JSON
     export = b"timestamp,model,n_context_tokens_total,n_generated_tokens_total\n"
     export += b"".join(b"%d,gpt-4o-mini,123456,12345\n" % (1_760_000_000 + n) for n in range(FULL // 36 - 2))
     yield "Upload of 32 MB", 1, UPLOAD, *multipart(("usage.csv", export))

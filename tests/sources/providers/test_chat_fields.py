@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import pytest
 
@@ -6,6 +7,7 @@ from tests.sources.wire_samples import chat, read, user
 from wastewatch.schemas.codec import encode_event
 from wastewatch.schemas.event import MAX_EVENT_BYTES
 from wastewatch.schemas.hashing import digest
+from wastewatch.sources.providers.texts import said_hash
 
 
 def assistant(content=None):
@@ -113,3 +115,14 @@ def test_the_fullest_event_fits_the_brokers_limit():
     event = read(line | {"tags": {f"{n:02}{wide[:62]}": wide[:256] for n in range(32)}}, prompt_chars=65536)
     assert (len(event.tool_calls), len(event.tool_results), len(event.turns)) == (64, 64, 21)
     assert MAX_EVENT_BYTES / 2 < len(encode_event(event)) < MAX_EVENT_BYTES
+
+
+def test_hashing_a_message_of_short_words_takes_little_more_memory_than_its_text():
+    text = "an ox " * 100_000
+    tracemalloc.start()
+    try:
+        found, (_, peak) = said_hash(text), tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert found == digest("anox" * 100_000)
+    assert peak < 10 * len(text)
