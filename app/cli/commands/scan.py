@@ -1,9 +1,12 @@
+import gc
 from typing import Annotated
 
 import typer
 
 from wastewatch.cli.inputs import Files, check_files, read_inputs
 from wastewatch.cli.options import TRY, AsJson, Config, SeverityChoice
+
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 def scan(
@@ -26,6 +29,9 @@ def scan(
 
     check_files(files)
     settings = load_settings(config)
+    # Reading and judging make almost no cycles, so the collector would search the same objects in vain.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     notices: list[Notice] = []
     result = scanning.scan(read_inputs(files, settings, notices), settings)
     result.notices = notices
