@@ -1,6 +1,6 @@
 import pytest
 
-from wastewatch.schemas.drift import remove_drift
+from wastewatch.schemas.drift import remove_clock, remove_drift
 from wastewatch.schemas.hashing import state_hash
 from wastewatch.schemas.keywords import CLASSIFICATION, CORRECTION, find_keywords
 from wastewatch.schemas.word_sketch import words_in
@@ -43,3 +43,8 @@ def test_states_that_differ_only_in_form_hash_alike():
 def test_a_text_has_the_same_words_whether_or_not_it_is_all_ascii():
     text = "".join(f"A{chr(code)}b " for code in range(128))
     assert {"a", "b", "a_b", "a7b", "azb"} <= words_in(text) == words_in(f"{text}…")
+
+
+@pytest.mark.parametrize("clock", ["Mon, Nov 2 at 9:05 am", "1793613600", "1793613600.5", "TICK 4", "check #12"])
+def test_each_kind_of_clock_is_removed(clock):
+    assert remove_clock(f"({clock})") == "()"
