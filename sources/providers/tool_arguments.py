@@ -72,7 +72,7 @@ def partial_hashes(tool: str, arguments: Json) -> list[str]:
 def only_reads(arguments: Json) -> bool:
     """Whether they hold a command that is known to change nothing, such as `grep`."""
     command = arguments.get("command") or arguments.get("cmd")
-    command = string(command[-1] if isinstance(command, list) else command)
+    command = string(command[-1] if command and isinstance(command, list) else command)
     if not command or len(command) > _LONGEST_READING_COMMAND:
         return False
     bare = _QUOTED.sub("_", command).strip()

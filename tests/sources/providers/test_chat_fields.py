@@ -4,6 +4,7 @@ import tracemalloc
 import pytest
 
 from tests.sources.wire_samples import chat, read, user
+from tests.support.agent_logs import spoiled
 from wastewatch.schemas.codec import encode_event
 from wastewatch.schemas.event import MAX_EVENT_BYTES
 from wastewatch.schemas.hashing import digest
@@ -126,3 +127,22 @@ def test_hashing_a_message_of_short_words_takes_little_more_memory_than_its_text
         tracemalloc.stop()
     assert found == digest("anox" * 100_000)
     assert peak < 10 * len(text)
+
+
+def called_with(arguments):
+    line = chat([user("Look around.")])
+    function = {"name": "agent", "arguments": json.dumps(arguments)}
+    line["response"]["choices"][0]["message"]["tool_calls"] = [{"id": "a", "function": function}]
+    return read(line).tool_calls[0]
+
+
+@pytest.mark.parametrize("key", ["command", "cmd"])
+@pytest.mark.parametrize(("command", "only_reads"), [(["sh", "-c", "ls"], True), (["rm"], False), ([], False)])
+def test_a_command_may_be_a_list_of_any_length(key, command, only_reads):
+    assert called_with({key: command}).only_reads == only_reads
+
+
+def test_arguments_of_any_shape_give_a_call():
+    usual = {"command": ["ls"], "cmd": "ls", "reason": "To see.", "timeout": 5, "task": {"text": "Look around " * 3}}
+    for arguments in [each for key, value in usual.items() for each in spoiled({key: value})] + [*spoiled(usual)]:
+        assert json.loads(called_with(arguments).arguments) == arguments
