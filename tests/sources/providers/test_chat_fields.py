@@ -130,10 +130,7 @@ def test_hashing_a_message_of_short_words_takes_little_more_memory_than_its_text
 
 
 def called_with(arguments):
-    line = chat([user("Look around.")])
-    function = {"name": "agent", "arguments": json.dumps(arguments)}
-    line["response"]["choices"][0]["message"]["tool_calls"] = [{"id": "a", "function": function}]
-    return read(line).tool_calls[0]
+    return read(using(chat([user("Look around.")]), json.dumps(arguments), name="agent")).tool_calls[0]
 
 
 @pytest.mark.parametrize("key", ["command", "cmd"])
