@@ -55,5 +55,8 @@ def main() -> None:
     except WastewatchError as error:
         print_error(str(error))
         sys.exit(error.exit_status)
+    except MemoryError:
+        print_error("out of memory. Give it more, or fewer or smaller files at a time")
+        sys.exit(1)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -18,6 +19,8 @@ from wastewatch.sources.settings import CaptureSettings
 MAIN = "main"
 _HOUR_SECONDS = 3600
 _MOST_NEW_MESSAGES = 1024
+_MOST_NEW_CHARS = 64 * 2**20
+"""Providers take no request of this size, so the agent has dropped some of them."""
 _FROM_THE_PROGRAM = re.compile(
     r"\s*(?:<(?!command-)[\w -]{1,60}>.*</[\w -]{1,60}>\s*\Z|# AGENTS\.md instructions)", re.S
 )
@@ -34,6 +37,27 @@ class Request(NamedTuple):
     """The part of the prompt's start that the log shows to have changed, as a `cache_miss_reason`."""
 
 
+class _Unsent:
+    """The latest messages since the last request, within a bound."""
+
+    def __init__(self, messages: Iterable[ChatMessage] = ()) -> None:
+        self.messages: deque[ChatMessage] = deque()
+        self._chars = 0
+        for message in messages:
+            self.add(message)
+
+    def add(self, message: ChatMessage) -> None:
+        self.messages.append(message)
+        self._chars += _chars(message)
+        while len(self.messages) > _MOST_NEW_MESSAGES or self._chars > _MOST_NEW_CHARS:
+            self._chars -= _chars(self.messages.popleft())
+
+
+def _chars(message: ChatMessage) -> int:
+    parts = [*(result.content for result in message.results), *(picture.data for picture in message.pictures)]
+    return len(message.text) + sum(len(part if isinstance(part, str) else canonical(part)) for part in parts)
+
+
 class Thread:
     def __init__(self, name: str, settings: CaptureSettings) -> None:
         self.name = name
@@ -42,7 +66,7 @@ class Thread:
         self.previous: PreviousCall | None = None
         self._settings = settings
         self._context = Context()
-        self._new: deque[ChatMessage] = deque(maxlen=_MOST_NEW_MESSAGES)
+        self._new = _Unsent()
         self._turns: deque[ChatMessage] = deque(maxlen=MAX_TURNS)
         self._prompt: ChatMessage | None = None
         self._asked_for: dict[str, Any] = {}
@@ -56,7 +80,7 @@ class Thread:
         """A message for the next request. Text that the program wrote in the user's name is no prompt."""
         if message.role == "user" and message.text and (not typed or _FROM_THE_PROGRAM.match(message.text)):
             message = replace(message, role="tool")
-        self._new.append(message)
+        self._new.add(message)
         self._messages += 1
         self.ready(at)
 
@@ -79,21 +103,21 @@ class Thread:
     def compact(self, *, wholly: bool = True) -> None:
         self._compacted = True
         if wholly:
-            self._new.clear()
+            self._new = _Unsent()
             self._turns.clear()
             self._context.clear()
             self._messages = 0
 
     def begin(self, at: float) -> Request:
         """A reply's first line, which is written some time after its request was sent."""
-        request = Request(self._start(at), list(self._new), self._change)
-        self._new.clear()
+        request = Request(self._start(at), list(self._new.messages), self._change)
+        self._new = _Unsent()
         self._ready_at, self._change = 0.0, ""
         return request
 
     def abandon(self, request: Request) -> None:
         """Its reply was interrupted, and has no usage. The next request has the same messages."""
-        self._new.extendleft(reversed(request.messages))
+        self._new = _Unsent([*request.messages, *self._new.messages])
 
     def fail(self, event: Event, at: float) -> Event:
         """Completes the event of a request that got an error at this time."""
@@ -107,7 +131,7 @@ class Thread:
         for message in request.messages:
             for result in message.results:
                 result.name = result.name or self._asked_for.get(string(result.call_id), "")
-        sent = self._messages - len(self._new)
+        sent = self._messages - len(self._new.messages)
         self._identify(event, sent)
         reply = reading.reply or Reply()
         reading.conversation = self._conversation(request.messages, reply)

@@ -50,6 +50,14 @@ def bomb(file, compress):
     return compress(file.encode()) + compress(bytes(2**24)) * 128
 
 
+def unanswered():
+    log = ClaudeLog()
+    for _ in range(80):
+        log.user(HERE)
+    lines = log.user().reply("a").text().splitlines(keepends=True)
+    return b"".join(zstandard.compress(filled(each, '"', "word ", 6_000_000, '"')) for each in lines)
+
+
 def export(record, count, attributes=0):
     resource = {f"attribute.{number}": number for number in range(attributes)}
     return line(records.log_export(*map(record, range(count)), resource=resource)).encode()
@@ -75,6 +83,7 @@ def cases():
     _, file, _ = next(readers())
     yield "Gzip of a 2 GB line", partial(bomb, file, gzip.compress), "the limit is 32 MB"
     yield "Zstandard of a 2 GB line", partial(bomb, file, zstandard.compress), "the limit is 32 MB"
+    yield "Claude Code: 2.4 GB of messages before a reply", unanswered, READ
     yield "OTLP logs: 100,000 calls", partial(export, short_call, MAX_RECORDS), READ
     yield "OTLP logs: 100,001 calls", partial(export, short_call, MAX_RECORDS + 1), "the limit is 100,000"
     yield "OTLP logs: a resource of 512 attributes", partial(export, short_call, 5000, 512), READ

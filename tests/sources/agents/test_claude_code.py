@@ -214,3 +214,13 @@ def test_no_field_of_the_wrong_type_stops_the_reading(tmp_path):
             file.writelines(json.dumps(each) + "\n" for each in spoiled(line))
     ClaudeLog("other").user().reply("last").save(tmp_path / "b.jsonl")
     assert "req_last" in [getattr(item, "id", "") for item in read(tmp_path)]
+
+
+def test_messages_past_what_a_request_can_hold_are_let_go_and_the_call_still_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr("wastewatch.sources.agents.thread._MOST_NEW_CHARS", 250)
+    log = ClaudeLog()
+    for number, content in enumerate(["x" * 100, [{"type": "text", "text": "x" * 100}], "x" * 100]):
+        log.user([{"type": "tool_result", "tool_use_id": str(number), "content": content}])
+    (event,) = events_of(log.reply("a"), tmp_path)
+    assert ([result.call_id for result in event.tool_results], event.message_count) == (["1", "2"], 3)
+    assert event.usage.output_tokens == 50
