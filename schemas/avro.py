@@ -10,7 +10,6 @@ from typing import Any
 import fastavro
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
-from wastewatch.schemas.avro_writer import writer_for
 from wastewatch.schemas.errors import InvalidEventError, UnknownSchemaError
 
 MARK = b"\xc3\x01"
@@ -37,15 +36,14 @@ class VersionedCodec:
             MARK + bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO")): schema
             for schema in schemas
         }
-        self._writers = [(header, writer_for(schema)) for header, schema in self._schemas.items()]
 
     def encode(self, fields: dict[str, Any]) -> bytes:
         """In the oldest schema that has every given field, so that as many readers as possible can read it."""
-        for header, write in self._writers[:-1]:
+        *older, newest = self._schemas
+        for header in older:
             with suppress(ValueError):
-                return header + write(fields)
-        header, write = self._writers[-1]
-        return header + write(fields)
+                return self._write(header, fields)
+        return self._write(newest, fields)
 
     def decode(self, value: bytes) -> Any:
         """The fields that the writer knew. Raises InvalidEventError."""
@@ -62,3 +60,9 @@ class VersionedCodec:
             return fastavro.schemaless_reader(buffer, schema)
         except Exception as error:  # fastavro has no error type of its own for broken bytes.
             raise InvalidEventError(f"broken Avro ({type(error).__name__})") from None
+
+    def _write(self, header: bytes, fields: dict[str, Any]) -> bytes:
+        buffer = io.BytesIO()
+        buffer.write(header)
+        fastavro.schemaless_writer(buffer, self._schemas[header], fields, strict_allow_default=True)
+        return buffer.getvalue()

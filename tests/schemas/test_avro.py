@@ -1,18 +1,12 @@
 """A schema can gain a field without harm to the events that are already in Kafka, or to their readers."""
 
-import io
 import json
 from importlib import resources
 
 import fastavro
-import msgspec
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from tests.sources.wire_samples import CHATS, OTHERS, read
 from wastewatch.schemas.avro import VersionedCodec, avro_schema, schema_history
-from wastewatch.schemas.avro_writer import writer_for
 from wastewatch.schemas.errors import UnknownSchemaError
 
 OLD = {"execution_id": "e", "usage": {"input_tokens": 5}}
@@ -40,41 +34,10 @@ def test_a_later_release_reads_old_events_and_writes_its_own_schema_only_when_it
     assert later.decode(now.encode(OLD))["usage"]["input_tokens"] == 5
     assert later.encode(OLD) == now.encode(OLD)
 
-    found = later.decode(later.encode(fields))
-    assert (found if record == "Event" else found["usage"])["added_later"] == 7
+    read = later.decode(later.encode(fields))
+    assert (read if record == "Event" else read["usage"])["added_later"] == 7
     with pytest.raises(UnknownSchemaError):
         now.decode(later.encode(fields))
-
-
-def by_fastavro(schema, value):
-    buffer = io.BytesIO()
-    fastavro.schemaless_writer(buffer, schema, value)
-    return buffer.getvalue()
-
-
-def test_events_are_written_as_fastavro_writes_them():
-    schema = avro_schema("event")
-    write = writer_for(schema)
-    for line in [*CHATS.values(), *OTHERS.values()]:
-        fields = msgspec.to_builtins(read(line))
-        assert write(fields) == by_fastavro(schema, fields)
-
-
-@given(st.integers(-(2**63), 2**63 - 1), st.floats(), st.text(), st.binary(), st.lists(st.none() | st.booleans()))
-def test_each_type_is_written_as_fastavro_writes_it(number, amount, text, data, flags):
-    for schema, value in [
-        ({"type": "map", "values": "long"}, {text: number, "small": number % 130}),
-        ("double", amount),
-        ("string", text * 20),
-        ("bytes", data),
-        ({"type": "array", "items": ["null", "boolean"]}, flags),
-    ]:
-        assert writer_for(schema)(value) == by_fastavro(schema, value)
-
-
-def test_a_record_without_a_required_field_is_not_written():
-    with pytest.raises(ValueError, match="other fields"):
-        writer_for(avro_schema("event"))({"model": "gpt-4o"})
 
 
 def field_types(node, path=""):
