@@ -84,6 +84,11 @@ class Pricer:
         rates = self._rates_at(prices, timestamp, request_tokens, service_tier, speed, region)
         return apply_rates(rates, usage, requests)
 
+    def steps(self, provider: str, model: str) -> tuple[int, tuple[int, ...]]:
+        """Where a model's rates can change: at multiples of so many seconds, and above these inputs of a request."""
+        prices = self._price_list(provider, model)
+        return prices.steady_seconds, tuple(prices.long_context_starts)
+
     def lighter_model(self, provider: str, model: str) -> str | None:
         """None unless the model is in the quality tier. Recommend it only where `price_as` finds it cheaper."""
         return self._lighter(model)
