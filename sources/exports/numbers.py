@@ -1,6 +1,7 @@
 """Counts and dollars as spreadsheets write them. Each function raises ValueError with the cause."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 
 MAX_COUNT = 10**13
@@ -8,6 +9,24 @@ MAX_DOLLARS = 10**10
 _ROUNDED_FROM = 10**11
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?P<mark>[,.'\u2019 \u00a0\u202f])\d{3}(?:(?P=mark)\d{3})*(?=[.,]\d*$|$)")
 _NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
+_PLAIN_COUNTS = re.compile(r"(?:[0-9]{1,13}+\n)*+")
+_PLAIN_DOLLARS = re.compile(r"(?:[0-9]{1,10}+(?:\.[0-9]++)?+\n)*+")
+
+
+def plain_counts(texts: Sequence[str]) -> list[int] | None:
+    """A whole column at once, or None unless every cell is as providers write it."""
+    return list(map(int, texts)) if all_match(_PLAIN_COUNTS, texts) else None
+
+
+def plain_dollars(texts: Sequence[str]) -> list[Decimal] | None:
+    """Likewise."""
+    return list(map(Decimal, texts)) if all_match(_PLAIN_DOLLARS, texts) else None
+
+
+def all_match(lines: re.Pattern[str], texts: Sequence[str]) -> bool:
+    """`lines` matches any number of cells, each ended by a line break. One match is far quicker than one for each."""
+    text = "\n".join(texts) + "\n"
+    return bool(lines.fullmatch(text)) and text.count("\n") == len(texts)
 
 
 def parse_count(text: str, decimal_mark: str) -> int:

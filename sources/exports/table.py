@@ -3,15 +3,20 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import BinaryIO
 
 from wastewatch.schemas.errors import WastewatchError
+from wastewatch.sources.exports.cells import Block
 from wastewatch.sources.exports.layouts import explain_unknown, normal_name, recognise
 
 MAX_LINE_CHARS = 100_000
 _HEADER_WITHIN = 30
+_CHUNK_ROWS = 250
+"""So few that their lists are freed before the garbage collector looks at them."""
 _SEPARATORS = ",;\t|"
 _MAY_BE_CUT_OFF = ("speed", "region", "api_key", "app")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum)\b", re.IGNORECASE)
@@ -45,23 +50,63 @@ class Table:
 
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
         """Each data row's number, as a spreadsheet shows it, and its fields. Empty and totals rows are left out."""
-        width, time, number = len(self.names), self.positions["time"], self._header_line
-        least = max(position for key, position in self.positions.items() if key not in _MAY_BE_CUT_OFF) + 1
-        places = list(self.positions.items())
+        for block in self.blocks(_CHUNK_ROWS):
+            for index, number in enumerate(block.numbers):
+                yield number, {key: cells[index] for key, cells in block.columns.items()}
+
+    def blocks(self, size: int) -> Iterator[Block]:
+        """The same rows, at most about `size` at a time."""
+        names = {key: self.names[position] for key, position in self.positions.items()}
+        block = Block([], {key: [] for key in names}, names)
+        for numbers, rows in self._chunks(min(size, _CHUNK_ROWS)):
+            block.numbers.extend(numbers)
+            columns = list(zip(*rows, strict=False))
+            for key, position in self.positions.items():
+                block.columns[key].extend(map(str.strip, columns[position]))
+            if len(block) >= size:
+                yield block
+                block = Block([], {key: [] for key in names}, names)
+        if block:
+            yield block
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """For reading the table in the middle of another reading, which can then go on."""
+        position = self._stream.tell()
+        yield
+        self._stream.seek(position)
+
+    def _chunks(self, size: int) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
+        """The numbers and cells of some data rows, each at least as wide as the header."""
+        time, first = self.positions["time"], self._header_line + 1
         lines = islice(self._lines(), self._header_line, None)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
-        try:
-            for number, cells in enumerate(reader, self._header_line + 1):
-                dated = len(cells) > time and cells[time].strip()[:1].isdigit()
-                if not dated and self._is_not_data(number, cells):
-                    continue
-                if len(cells) != width:
-                    if any(cell.strip() for cell in cells[width:]) or len(cells) < least:
-                        raise self.error(number, f"it has {len(cells)} cells, and the header has {width}")
-                    cells += [""] * (width - len(cells))
-                yield number, {key: cells[position].strip() for key, position in places}
-        except csv.Error as error:
-            raise self.error(number + 1, f"not valid CSV ({error}); look for a stray quote") from None
+        while True:
+            rows: list[list[str]] = []
+            try:
+                rows.extend(islice(reader, size))
+            except csv.Error as error:
+                self._data_rows(first, rows)
+                raise self.error(first + len(rows), f"not valid CSV ({error}); look for a stray quote") from None
+            if not rows:
+                return
+            if set(map(len, rows)) == {len(self.names)} and all(cells[time][:1].isdigit() for cells in rows):
+                yield range(first, first + len(rows)), rows
+            elif data := self._data_rows(first, rows):
+                yield list(data), list(data.values())
+            first += len(rows)
+
+    def _data_rows(self, first: int, rows: list[list[str]]) -> dict[int, list[str]]:
+        width, time, data = len(self.names), self.positions["time"], {}
+        least = max(position for key, position in self.positions.items() if key not in _MAY_BE_CUT_OFF) + 1
+        for number, cells in enumerate(rows, first):
+            dated = len(cells) > time and cells[time].strip()[:1].isdigit()
+            if not dated and self._is_not_data(number, cells):
+                continue
+            if any(cell.strip() for cell in cells[width:]) or len(cells) < least:
+                raise self.error(number, f"it has {len(cells)} cells, and the header has {width}")
+            data[number] = cells + [""] * (width - len(cells))
+        return data
 
     def _is_not_data(self, number: int, cells: list[str]) -> bool:
         if [normal_name(cell) for cell in cells] == self.names:
@@ -79,7 +124,7 @@ class Table:
         self._stream.seek(0)
         text = io.TextIOWrapper(self._stream, encoding="utf-8-sig", newline="")
         try:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARS), ""), 1):
+            for number, line in enumerate(iter(partial(text.readline, MAX_LINE_CHARS), ""), 1):
                 if len(line) == MAX_LINE_CHARS:
                     raise self.error(number, f"the line is longer than {MAX_LINE_CHARS:,} characters")
                 yield line

@@ -1,15 +1,18 @@
 """Dates and times as providers and spreadsheets write them. A time with no zone is UTC."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+import numpy as np
 from dateutil import parser
 
 from wastewatch.schemas.event import MAX_TIMESTAMP
 from wastewatch.schemas.export import DAY_SECONDS
+from wastewatch.sources.exports.numbers import all_match
 
 DateOrder = Literal["day-first", "month-first"]
 
@@ -19,6 +22,7 @@ _NUMBER = re.compile(r"\d{1,19}([.,]\d+)?([eE]\+?\d\d?)?")
 _GROUPED = re.compile(r"\d{1,3}(?:([,.'\u00a0\u202f ])\d{3})(?:\1\d{3}){2,3}")
 _YEAR_LAST = re.compile(r"(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
 _CLOCK = re.compile(r"\d:\d\d(:\d\d)?")
+_PLAIN_TIMES = re.compile(r"(?:20\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d++)?+(?:Z|\+00:00)?+\n)*+", re.ASCII)
 _NOT_A_DATE = "is not a date; write it like 2026-01-31 or 2026-01-31 14:00"
 
 
@@ -35,6 +39,17 @@ def order_shown_by(text: str) -> DateOrder | None:
     if int(date[3]) > 12:
         return "month-first"
     return "day-first" if int(date[1]) > 12 or date[2] == "." else None
+
+
+def plain_times(texts: Sequence[str]) -> list[int] | None:
+    """The seconds of a whole column at once, or None unless every cell is an ISO time in UTC that shows them."""
+    if not all_match(_PLAIN_TIMES, texts):
+        return None
+    try:
+        seconds: list[int] = np.array(texts, "S19").astype("datetime64[s]").astype(np.int64).tolist()
+    except ValueError:
+        return None
+    return seconds
 
 
 @lru_cache(4096)
