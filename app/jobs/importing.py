@@ -12,7 +12,7 @@ from wastewatch.pricing.settings import PricingSettings
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.schemas.event import Project
 from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.sinks.clickhouse.imports import Imported, store_export
+from wastewatch.sinks.clickhouse.imports import Imported, store_batches
 from wastewatch.sources.exports.reader import Export
 from wastewatch.sources.exports.times import DateOrder
 
@@ -35,4 +35,5 @@ def import_export(
             source, stream = stream, files.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(source, stream)
         export = Export(stream, name, dates)
-        return store_export(database, Pricer(settings), project, export, file=name, layout=export.layout.title)
+        pricer = Pricer(settings)
+        return store_batches(database, pricer, project, export.batches(), file=name, layout=export.layout.title)

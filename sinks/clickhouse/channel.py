@@ -18,8 +18,8 @@ from typing import Any
 from wastewatch.sinks.clickhouse.clients import Connection, DatabaseError, Method
 
 _SOCKET = "socket"
-_GREETING = b"2"
-"""Changes when a guest could not work with an older holder: here, the paths of the errors that are pickled."""
+_GREETING = b"3"
+"""Changes when a guest could not work with an older holder: here, an insert names its format."""
 _MAX_ADDRESS_BYTES = 100
 _GREETING_SECONDS = 5
 _STALLED_GUEST_SECONDS = 30

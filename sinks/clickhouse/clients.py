@@ -25,6 +25,10 @@ SESSION = {
     "async_insert": 0,
     # On a replicated service, a statement waits for what the one before it inserted.
     "select_sequential_consistency": 1,
+    # ClickHouse compiles what it has run three times. That takes seconds for a report's statements, and gains little.
+    "compile_expressions": 0,
+    "compile_aggregate_expressions": 0,
+    "compile_sort_description": 0,
 }
 """A user who may not change one of these goes without: no statement that only reads depends on them."""
 OLDEST_SERVER = "25.8"
@@ -175,8 +179,8 @@ def _command(client: "Client", sql: str, parameters: dict[str, Any]) -> None:
     client.command(sql, _bound(sql, parameters))
 
 
-def _insert(client: "Client", table: str, columns: list[str], block: bytes) -> None:
-    client.raw_insert(table, columns, block, fmt="JSONCompactColumns")
+def _insert(client: "Client", table: str, columns: list[str], block: bytes, form: str = "JSONCompactColumns") -> None:
+    client.raw_insert(table, columns, block, fmt=form)
 
 
 def _raw(client: "Client", sql: str) -> bytes:

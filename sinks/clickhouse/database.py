@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -10,6 +10,9 @@ from wastewatch.sinks.clickhouse.clients import Connection, connect_to_server
 from wastewatch.sinks.clickhouse.embedded import EmbeddedConnection
 from wastewatch.sinks.clickhouse.migrate import migrate
 from wastewatch.sinks.clickhouse.settings import StorageSettings
+
+if TYPE_CHECKING:
+    import pyarrow
 
 Parameters = Mapping[str, Any] | None
 
@@ -40,6 +43,15 @@ class Database:
         """Sends the rows as one block of columns. Digits beyond a Decimal column's scale are cut off."""
         if block := list(zip(*rows, strict=True)):
             self._connection.call("insert", table, list(columns), msgspec.json.encode(block))
+
+    def insert_columns(self, table: str, columns: "pyarrow.Table") -> None:
+        """For many rows, which ClickHouse then need not parse. The columns are named as in the table."""
+        import pyarrow
+
+        block = pyarrow.BufferOutputStream()
+        with pyarrow.ipc.new_stream(block, columns.schema) as writer:
+            writer.write_table(columns)
+        self._connection.call("insert", table, columns.column_names, block.getvalue().to_pybytes(), "ArrowStream")
 
     def raw(self, sql: str) -> bytes:
         """The output of any statement as ClickHouse wrote it: tab-separated, unless it has a FORMAT clause."""

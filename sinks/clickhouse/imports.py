@@ -2,37 +2,32 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from itertools import islice
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import TypeVar
 
 import msgspec
 
-from wastewatch.pricing.names import base_model
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.export import ExportRow
+from wastewatch.schemas.export_batch import ExportBatch
 from wastewatch.schemas.money import PLACES, dollars
 from wastewatch.sinks.clickhouse.clients import DatabaseError
 from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.sinks.clickhouse.rows import PRICE_COLUMNS, Row
+from wastewatch.sinks.clickhouse.staging import stage
 from wastewatch.sinks.clickhouse.statements import sql
-from wastewatch.sinks.clickhouse.usage_prices import usage_price_values
 
 T = TypeVar("T")
 
-_BATCH_ROWS = 20_000
+_BATCH_ROWS = 5000
+_NO_DOLLARS = Decimal(0).scaleb(-PLACES)
 _REPLICA_SECONDS = 60
 _ROWS_MISSING = 395
 """The code of `throwIf`, by which a statement says that its replica lacks some of the rows that it has to read."""
 _LIST_COLUMNS = ("project", "import_id", "last_day", "imported_at", "file", "layout")
-_COLUMNS = (
-    *("import_id", "project", "copy", "layout", "id", "bucket_seconds", "grouped_by", "timestamp", "provider"),
-    *("model", "base_model", "tags", "service_tier", "speed", "request_tokens", "has_usage", "priced", "requests"),
-    *("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "cache_write_1h_tokens"),
-    *("reasoning_tokens", "web_searches", "reported_cost_usd", *PRICE_COLUMNS),
-)
 
 
 class Repeats(msgspec.Struct):
@@ -81,12 +76,16 @@ def store_export(
     database: Database, pricer: Pricer, project: str, rows: Iterable[ExportRow], *, file: str = "", layout: str = ""
 ) -> Imported:
     """Blocks. If `rows` raises, nothing is stored. Memory does not grow with the number of rows read."""
-    staging_id, file_rows = uuid.uuid4().hex, 0
-    staged = ((staging_id, project, *_staged(number, row, pricer)) for number, row in enumerate(rows, 1))
+    return store_batches(database, pricer, project, _batched(rows), file=file, layout=layout)
+
+
+def store_batches(
+    database: Database, pricer: Pricer, project: str, batches: Iterable[ExportBatch], *, file: str, layout: str
+) -> Imported:
+    """`store_export` for rows that come as columns."""
+    staging_id = uuid.uuid4().hex
     try:
-        while batch := list(islice(staged, _BATCH_ROWS)):
-            database.insert("staged_usage", _COLUMNS, batch)
-            file_rows += len(batch)
+        file_rows = stage(database, pricer, project, staging_id, batches)
         return _store_staged(database, project, staging_id, file_rows, file, layout)
     finally:
         database.command(sql("import_drop"), {"staging_id": staging_id})
@@ -100,8 +99,17 @@ def commit_import(database: Database, project: str, import_id: str, *, rows: int
 
 def imported_cost(database: Database, project: str) -> Decimal:
     """What exports add to the project's live calls."""
-    cost: Decimal = database.query(sql("imported_cost"), {"project": project})[0]["cost_usd"]
+    days = database.query(sql("imported_days"), {"project": project})
+    cost = sum((day["cost_usd"] for day in days if not day["has_calls"]), _NO_DOLLARS)
+    if with_calls := [day["day"] for day in days if day["has_calls"]]:
+        cost += database.query(sql("imported_cost"), {"project": project, "days": with_calls})[0]["cost_usd"]
     return cost
+
+
+def _batched(rows: Iterable[ExportRow]) -> Iterator[ExportBatch]:
+    for _, alike in groupby(rows, attrgetter("provider", "layout", "grouped_by")):
+        while some := list(islice(alike, _BATCH_ROWS)):
+            yield ExportBatch.of(some)
 
 
 def _store_staged(
@@ -120,7 +128,10 @@ def _store_staged(
     database.insert("stored_imports", _LIST_COLUMNS, [entry])
     _on_a_whole_replica(lambda: database.command(sql("import_keep"), scope))
     before = imported_cost(database, project)
-    commit_import(database, project, imported.import_id, rows=imported.rows)
+    if imported.added == imported.rows:
+        _on_a_whole_replica(lambda: database.command(sql("import_add"), scope | {"rows": imported.rows}))
+    else:
+        commit_import(database, project, imported.import_id, rows=imported.rows)
     database.command(sql("count_splits"), scope)
     imported.project_cost_change_usd = imported_cost(database, project) - before
     return imported
@@ -138,36 +149,3 @@ def _on_a_whole_replica(statement: Callable[[], T]) -> T:
         if time.monotonic() > deadline:
             raise DatabaseError("a ClickHouse replica still lacks some of the file's rows; import it again")
         time.sleep(0.2)
-
-
-def _staged(number: int, row: ExportRow, pricer: Pricer) -> Row:
-    usage, prices = row.usage, usage_price_values(row, pricer)
-    tokens = (usage.input_tokens or 0) + (usage.output_tokens or 0)
-    return (
-        # Copies of a call stay apart, and the fullest sorts first.
-        str((2**63 - tokens) * 2**64 + number) if row.id_is_call else "0",
-        row.layout,
-        row.id,
-        row.bucket_seconds,
-        ",".join(row.grouped_by),
-        row.timestamp,
-        row.provider,
-        row.model,
-        base_model(row.model),
-        row.tags,
-        row.service_tier,
-        row.speed,
-        row.request_tokens,
-        int(row.has_usage),
-        int(prices[0] is not None),
-        row.requests,
-        usage.input_tokens or 0,
-        usage.output_tokens or 0,
-        usage.cache_read_tokens,
-        usage.cache_write_tokens,
-        usage.cache_write_1h_tokens,
-        usage.reasoning_tokens,
-        usage.web_searches,
-        None if row.reported_cost_usd is None else f"{row.reported_cost_usd:.{PLACES}f}",
-        *prices,
-    )

@@ -9,4 +9,5 @@ SELECT
 FROM staged_usage FINAL
 WHERE import_id = {staging_id:String}
     AND NOT throwIf((SELECT sum(file_rows) FROM staged_usage WHERE import_id = {staging_id:String}) < {file_rows:UInt64})
-SETTINGS min_insert_block_size_rows = 100000, max_block_size = 8192, max_threads = 2, max_insert_threads = 1
+SETTINGS min_insert_block_size_rows = 100000, max_block_size = 8192, max_threads = 2, max_insert_threads = 1,
+    max_compress_block_size = 65536

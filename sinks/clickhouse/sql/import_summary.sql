@@ -1,5 +1,15 @@
 -- A staged file, row by row against what is stored.
-WITH sipHash128(layout, id, bucket_seconds, grouped_by) AS row_key
+WITH
+    sipHash128(layout, id, bucket_seconds, grouped_by) AS row_key,
+    -- All but the fullest copy of a call. A short hash finds the few ids that are worth sorting.
+    lesser_copies AS
+    (
+        SELECT copy FROM staged_usage
+        WHERE import_id = {staging_id:String} AND copy != 0 AND cityHash64(id) IN (
+            SELECT cityHash64(id) FROM staged_usage WHERE import_id = {staging_id:String} AND copy != 0
+            GROUP BY ALL HAVING count() > 1)
+        QUALIFY copy > min(copy) OVER (PARTITION BY id, bucket_seconds)
+    )
 SELECT
     lower(substring(hex(sipHash128(sum(sipHash64(key, new.timestamp, new.fullness)))), 1, 12)) AS import_id,
     count() AS rows,
@@ -20,13 +30,13 @@ FROM
     FROM staged_usage AS s FINAL
     WHERE s.import_id = {staging_id:String}
         AND NOT throwIf((SELECT sum(file_rows) FROM staged_usage WHERE import_id = {staging_id:String}) < {file_rows:UInt64})
-    ORDER BY id, bucket_seconds, copy
-    LIMIT 1 BY id, bucket_seconds
+        AND copy NOT IN lesser_copies
 ) AS new
 LEFT JOIN
 (
     SELECT row_key AS key, fullness, true AS found
     FROM stored_usage FINAL
-    WHERE project = {project:String} AND row_key IN (SELECT row_key FROM staged_usage WHERE import_id = {staging_id:String})
+    WHERE project = {project:String} AND cityHash64(id) IN (
+        SELECT cityHash64(id) FROM staged_usage WHERE import_id = {staging_id:String})
 ) AS stored USING key
 SETTINGS max_block_size = 8192, max_threads = 2

@@ -7,9 +7,10 @@ import pytest
 
 from tests.support.spend import HAIKU, Account, M, claude, day, noon, table
 from wastewatch.schemas.errors import SettingsError
-from wastewatch.sinks.clickhouse import deletion, imports
+from wastewatch.sinks.clickhouse import deletion, imports, staging
 from wastewatch.sinks.clickhouse.clients import DatabaseError
 from wastewatch.sinks.clickhouse.database import Database
+from wastewatch.sources.exports import reader
 from wastewatch.sources.exports.table import ExportError
 
 MIDNIGHT = int(noon(0).timestamp()) - 12 * 3600
@@ -104,15 +105,20 @@ def test_a_total_never_gets_the_long_context_rate_and_a_single_call_does(account
     assert (account.total("cost_usd"), account.total("reported_cost_usd")) == (4, 99)
 
 
+def send_two_rows_at_a_time(monkeypatch):
+    monkeypatch.setattr(reader, "_BLOCK_ROWS", 2)
+    monkeypatch.setattr(staging, "_INSERT_ROWS", 2)
+
+
 def test_a_bad_last_row_leaves_nothing_behind(account, monkeypatch):
-    monkeypatch.setattr(imports, "_BATCH_ROWS", 2)
+    send_two_rows_at_a_time(monkeypatch)
     with pytest.raises(ExportError, match="row 7"):
         account.load(claude(*[(n, HAIKU, M) for n in range(5)], (5, HAIKU, "many")))
     assert deletion.count_project(account.database, account.project) == {}
 
 
 def test_rows_add_up_across_batches(account, monkeypatch):
-    monkeypatch.setattr(imports, "_BATCH_ROWS", 2)
+    send_two_rows_at_a_time(monkeypatch)
     assert account.load(claude(*[(0, HAIKU, M)] * 5)).added == 1
     assert account.total("cost_usd") == 5
 
@@ -136,7 +142,7 @@ class LaggingReplica:
 
 
 def test_an_import_waits_for_a_lagging_replica_or_stores_nothing(account, monkeypatch):
-    monkeypatch.setattr(imports, "_BATCH_ROWS", 2)
+    send_two_rows_at_a_time(monkeypatch)
     real, text = account.database, claude(*[(n, HAIKU, M) for n in range(5)])
     account.database = Database(LaggingReplica(real.connection, 10**6))
     with monkeypatch.context() as patch, pytest.raises(DatabaseError, match="replica still lacks"):

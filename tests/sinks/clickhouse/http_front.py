@@ -34,7 +34,7 @@ def run(folder, profile, fields, body):
             if name not in TRANSPORT and not name.startswith("param_"):
                 session.query(f"SET {name} = '{value}'")
         statement = fields.get("query", "").encode() + b" " + body
-        if insert := re.match(rb"\s*(INSERT INTO [^\n]*?) FORMAT (JSONCompactColumns)", statement):
+        if insert := re.match(rb"\s*(INSERT INTO [^\n]*?) FORMAT (JSONCompactColumns|ArrowStream)\n?", statement):
             data.write(statement[insert.end() :])
             data.flush()
             statement = b"%s FROM INFILE '%s' FORMAT %s" % (insert[1], data.name.encode(), insert[2])
