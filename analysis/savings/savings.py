@@ -31,6 +31,8 @@ from wastewatch.sinks.clickhouse.period import Period
 
 _WEEK = timedelta(days=7)
 _DAY = timedelta(days=1)
+_SIGNALS = ("repeated_request", "shared_prefix")
+_MORE_OFFERS = "-- The offers of each signal that has findings follow here.\n"
 
 
 class Saving(msgspec.Struct, kw_only=True):
@@ -109,8 +111,7 @@ def find_savings(
     parameters = {
         **dict(limits.repeated_request),  # type: ignore[attr-defined]
         **dict(limits.shared_prefix),  # type: ignore[attr-defined]
-        "repeating_services": [finding.evidence["service"] for finding in findings["repeated_request"]],
-        "uncached_services": [finding.evidence["service"] for finding in findings["shared_prefix"]],
+        **{f"{name}_services": [finding.evidence["service"] for finding in findings[name]] for name in _SIGNALS},
         "hour_services": [hour.service for hour in hours],
         "hour_shares": [hour.net_share for hour in hours],
         "week_start": f"{newest - _WEEK:%Y-%m-%d %H:%M:%S.%f}",
@@ -118,7 +119,7 @@ def find_savings(
     statuses = {status.problem: status for status in read_statuses(database, project).values()}
     rows = [
         row
-        for row in database.query(sql("savings"), scope | parameters)
+        for row in database.query(_statement(findings), scope | parameters)
         if not _is_muted(settings, project, row["problem"], statuses.get(row["problem"]))
     ]
     words = _words(database, settings, project, rows)
@@ -135,6 +136,12 @@ def find_savings(
     hours = [hour for hour in hours if hour.service in agents]
     remarks = agent_remarks(services, misses, hours)
     return Outlook(savings, days, other_misses(misses, hours), hours, input_parts(services), remarks)
+
+
+def _statement(findings: Mapping[str, Sequence[SignalFinding]]) -> str:
+    """ClickHouse would work out a signal's calls even for an empty list of services."""
+    offers = "".join(f"UNION ALL\n{sql(f'{name}_offers')}" for name in _SIGNALS if findings[name])
+    return sql("savings").replace(_MORE_OFFERS, offers)
 
 
 def _is_muted(settings: SpendSettings, project: str, problem: str, status: ProblemChange | None) -> bool:

@@ -14,7 +14,7 @@ from wastewatch.analysis.signals.asking import can_judge, find, read_traffic, su
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.signals.signal import Signal
-from wastewatch.analysis.spend.breakdown import ExecutionSpend, TagSpend, break_down
+from wastewatch.analysis.spend.breakdown import Breakdown, ExecutionSpend, TagSpend, break_down
 from wastewatch.analysis.spend.problems import ProblemWaste, rank_problems
 from wastewatch.analysis.spend.signals import UsageRow, evaluate
 from wastewatch.analysis.spend.statements import sql
@@ -153,14 +153,18 @@ def build_report(
     *,
     tag_values: int = 100,
     tag: Tag | None = None,
+    with_breakdown: bool = True,
 ) -> Report:
     """Blocks for several passes over the project's calls. Lists the costliest `tag_values` values of each tag.
 
     With `tag` it covers the usage that has it. The five spend signals still judge the whole project, and the others
-    each whole service that has such calls.
+    each whole service that has such calls. Without the breakdown, which is one of those passes, the report lists no
+    tags and executions, and its signals name no tags.
     """
     evaluation = evaluate(database, settings, project, period)
-    breakdown = break_down(database, settings, project, period, evaluation, tag_values, tag)
+    breakdown = Breakdown([], [])
+    if with_breakdown:
+        breakdown = break_down(database, settings, project, period, evaluation, tag_values, tag)
     scope = {"project": project, **period.parameters(), **tag_parameters(tag)}
     signatures = ask(database, sql("signatures"), scope | {"top": MAX_SIGNATURES})
     problems = rank_problems(database, scope, limit=MAX_SIGNATURES) if signatures else []

@@ -1,8 +1,5 @@
--- When the period's usage begins and ends. An export can be as coarse as a day.
-SELECT
-    toInt64(toUnixTimestamp(min(timestamp))) AS first,
-    toInt64(toUnixTimestamp(max(timestamp))) AS last,
-    countIf(source = 'export') > 0 AS has_exports
+-- When usage begins on its first day, and ends on its last.
+SELECT toInt64(toUnixTimestamp(min(timestamp))) AS first, toInt64(toUnixTimestamp(max(timestamp))) AS last
 FROM usage
-WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date}
+WHERE project = {project:String} AND day IN ({first_day:Date}, {last_day:Date})
     AND ({tag_key:String} = '' OR tags[{tag_key:String}] = {tag_value:String})

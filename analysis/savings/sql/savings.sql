@@ -16,18 +16,7 @@ WITH
         SELECT execution_id, event_id, false, toString(problem), toString(rule), detection_id, saving_usd
         FROM stored_burns FINAL
         WHERE in_period AND saving_usd > 0
-        UNION ALL
-        SELECT execution_id, id, false, concat('repeated_request', if(service = '', '', ':'), service), 'repeated_request', '', usd
-        FROM repeated_calls(
-            project = {project:String}, since = {since:Date}, until = {until:Date}, service_tag = {service_tag:String},
-            lookback_days = {lookback_days:UInt16}, min_executions = {min_executions:UInt8})
-        WHERE has({repeating_services:Array(String)}, service)
-        UNION ALL
-        SELECT execution_id, id, false, concat('shared_prefix', if(service = '', '', ':'), service), 'shared_prefix', '', usd
-        FROM unshared_prefix_calls(
-            project = {project:String}, since = {since:Date}, until = {until:Date}, service_tag = {service_tag:String},
-            min_conversations = {min_conversations:UInt32}, unread_share = {unread_share:Float64})
-        WHERE has({uncached_services:Array(String)}, service)
+        -- The offers of each signal that has findings follow here.
     ),
     offered_calls AS
     (

@@ -5,7 +5,8 @@ WITH
     parts AS
     (
         SELECT
-            execution_id, tags, model, day >= {since:Date} AS in_period,
+            execution_id, CAST(mapKeys(tags) AS Array(String)) AS tag_keys, mapValues(tags) AS tag_values, model,
+            day >= {since:Date} AS in_period,
             ({tag_key:String} = '' OR tags[{tag_key:String}] = {tag_value:String}) AS has_tag,
             multiIf({newest:Date} - day < 7, 1, {newest:Date} - day < 14, -1, 0) AS week,
             sum(ifNull(u.cost_usd, 0)) AS spent,
@@ -15,7 +16,7 @@ WITH
             countIf(in_period AND has_tag AND u.cost_usd IS NULL) AS unpriced
         FROM usage AS u
         WHERE project = {project:String} AND day BETWEEN {read_since:Date} AND {until:Date}
-        GROUP BY execution_id, tags, model, in_period, has_tag, week
+        GROUP BY execution_id, tag_keys, tag_values, model, in_period, has_tag, week
     ),
     totals AS
     (
@@ -30,7 +31,7 @@ WITH
         FROM parts
         ARRAY JOIN arrayConcat(
             if(execution_id = '', [], [(0, '', execution_id)]),
-            arrayMap((k, v) -> (1, toString(k), v), mapKeys(tags), mapValues(tags))) AS label
+            arrayMap((k, v) -> (1, k, v), tag_keys, tag_values)) AS label
         GROUP BY is_tag, key, value
     )
 SELECT measure.1 AS name, key, value, calls, unpriced_calls, measure.2 AS usd

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wastewatch.analysis.spend.report import build_report
+from wastewatch.analysis.spend.report import Report, build_report
 from wastewatch.schemas.money import known_dollars
 from wastewatch.web.dashboard.by_tag import spend_by_tag
 from wastewatch.web.dashboard.charts import DAY, Column, Scale, stack
@@ -18,23 +18,25 @@ def overview(visit: Visit) -> View:
     if visit.newest_day is None:
         return "empty", {}
     report = build_report(
-        visit.database, visit.settings, visit.project, visit.choice.period, tag_values=1, tag=visit.tag
+        visit.database, visit.settings, visit.project, visit.choice.period, tag=visit.tag, with_breakdown=False
     )
     values = {"report": report, "warnings": visit.rows("latest_warnings", limit=_WARNINGS)}
     if report.rows:
-        values |= _over_time(visit, report.waste_is_partial) | spend_by_tag(visit, visit.settings.signals.service_tag)
+        values |= _over_time(visit, report) | spend_by_tag(visit, visit.settings.signals.service_tag)
     return "overview", values
 
 
-def _over_time(visit: Visit, waste_is_partial: bool) -> dict[str, Any]:
-    (extent,) = visit.rows("usage_extent")
-    scale = Scale.covering(extent["first"], extent["last"], _MOST_BARS, DAY if extent["has_exports"] else 60)
+def _over_time(visit: Visit, report: Report) -> dict[str, Any]:
+    (extent,) = visit.rows("usage_extent", first_day=report.days[0].day, last_day=report.days[-1].day)
+    # An export can be as coarse as a day.
+    least_step = DAY if any(row.source == "export" for row in report.rows) else 60
+    scale = Scale.covering(extent["first"], extent["last"], _MOST_BARS, least_step)
     found = {row["bucket"]: row for row in visit.rows("spend_over_time", **scale.parameters())}
-    columns, table = [], []
+    columns, table, is_partial = [], [], report.waste_is_partial
     for bucket in range(scale.buckets):
         row = found.get(bucket, _NO_USAGE)
         cost, wasted, unpriced = row["cost_usd"], row["wasted_usd"], row["has_unpriced"]
-        unknown_waste = not row["has_live_calls"] or (waste_is_partial and bool(unpriced or (cost and not wasted)))
+        unknown_waste = not row["has_live_calls"] or (is_partial and bool(unpriced or (cost and not wasted)))
         amounts = f"{known_dollars(cost, unpriced)} spent, {known_dollars(wasted, unknown_waste)} wasted"
         title = f"{scale.name(bucket)}: {amounts}"
         columns.append(Column(scale.label(bucket), title, {"wasted": float(wasted), "spent": float(cost - wasted)}))

@@ -68,6 +68,7 @@ CREATE OR REPLACE VIEW period_detections AS
 WITH
     toDateTime64({since:Date}, 6, 'UTC') AS period_start,
     toDateTime64({until:Date}, 6, 'UTC') + INTERVAL 1 DAY AS period_end,
+    (cost_usd IS NULL OR priced_later) AND kind NOT IN ('checkpoint', 'long_running', 'end') AS was_unpriced,
     found AS
     (
         SELECT
@@ -95,8 +96,8 @@ SELECT
     ifNull(held.usd, 0) AS wasted_usd,
     toBool(execution_id IN (
         SELECT execution_id FROM stored_events FINAL
-        WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date}
-            AND (cost_usd IS NULL OR priced_later) AND kind NOT IN ('checkpoint', 'long_running', 'end')
+        WHERE project = {project:String} AND was_unpriced AND day IN (
+            SELECT day FROM stored_events WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date} AND was_unpriced)
     )) AS has_unpriced,
     toBool(has_unpriced AND severity != 'info') AS waste_is_partial,
     problem

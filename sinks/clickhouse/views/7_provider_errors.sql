@@ -4,6 +4,22 @@
 CREATE OR REPLACE VIEW provider_errors AS
 WITH
     status = 429 OR status >= 500 OR error IN ('overloaded_error', 'rate_limit_error', 'api_error', 'server_error') AS has_failed,
+    -- The days with failures, or none if no five minutes had enough of them. It spares reading the calls that went well.
+    failing_days AS
+    (
+        SELECT arrayJoin(if(max(failures) >= {min_calls:UInt32}, groupUniqArray(first_day), []))
+        FROM
+        (
+            SELECT count() AS failures, min(day) AS first_day
+            FROM
+            (
+                SELECT day, timestamp FROM stored_events
+                WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date} AND has_failed
+            )
+            ARRAY JOIN range(5) AS back
+            GROUP BY intDiv(toUnixTimestamp(timestamp), 60) - back
+        )
+    ),
     minutes AS
     (
         SELECT
@@ -15,7 +31,7 @@ WITH
         FROM stored_events FINAL
         WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date}
             AND kind NOT IN ('checkpoint', 'long_running', 'end')
-            AND day IN (SELECT day FROM stored_events WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date} AND has_failed)
+            AND day IN failing_days
         GROUP BY provider, service, minute
     ),
     shares AS

@@ -15,7 +15,7 @@ FROM
             SELECT request_hash FROM stored_events
             WHERE project = {project:String} AND in_reach AND request_hash != 0
             GROUP BY request_hash
-            HAVING min(cityHash64(execution_id)) != max(cityHash64(execution_id)))
+            HAVING count() > 1)
     WINDOW so_far AS (PARTITION BY service, request_hash ORDER BY timestamp, execution_id, id ROWS UNBOUNDED PRECEDING)
 )
 WHERE day >= {since:Date} AND was_made_elsewhere AND executions >= {min_executions:UInt8}

@@ -6,19 +6,42 @@ WITH
     project = {project:String} AND day BETWEEN {since:Date} AND {until:Date} AND start_hash != 0
         AND start_tokens >= cache_minimum_tokens AND cache_read_rate < input_rate AS can_cache,
     cache_read_tokens * 2 < start_tokens AS is_unread,
+    can_cache AND start_hash IN (
+        SELECT start_hash FROM stored_events WHERE can_cache AND is_unread GROUP BY start_hash HAVING count() > 1) AS is_judged,
+    cityHash64(tags[{service_tag:String}], model, start_hash) AS prefix,
+    cityHash64(execution_id, start_hash) AS thread,
+    toFloat64(timestamp) AS sent_at,
+    -- No cache expires between two calls of one slot, so slots are sorted in place of calls.
+    intDiv(
+        toUnixTimestamp64Micro(timestamp),
+        greatest(assumeNotNull((SELECT min(cache_seconds) FROM stored_events WHERE can_cache)) * 1000000, 1)) AS slot,
     -- A chain is a run of calls that each came within the cache's lifetime of the one before.
+    -- An entry exists only once a reply has begun, so calls that start together all miss.
     chains AS
     (
-        SELECT *, countIf(pause > cache_seconds) OVER (PARTITION BY service, model, start_hash ORDER BY sent_at) AS chain
+        SELECT slot_prefix, slot_number, lifetime, min(answered_at) OVER (PARTITION BY slot_prefix, chain) AS warm_from
         FROM
         (
-            SELECT
-                *, day, tags[{service_tag:String}] AS service, toFloat64(timestamp) AS sent_at,
-                sent_at - lagInFrame(sent_at) OVER (PARTITION BY service, model, start_hash ORDER BY sent_at, id) AS pause
-            FROM stored_events FINAL
-            WHERE can_cache AND start_hash IN (
-                SELECT start_hash FROM stored_events WHERE can_cache AND is_unread GROUP BY start_hash HAVING count() > 1)
+            SELECT *, countIf(pause > lifetime) OVER (PARTITION BY slot_prefix ORDER BY first_at, lifetime) AS chain
+            FROM
+            (
+                SELECT
+                    prefix AS slot_prefix, slot AS slot_number, cache_seconds AS lifetime, min(sent_at) AS first_at,
+                    min(sent_at + if(ifNull(duration_seconds, 0) > 0, ifNull(duration_seconds, 0), 1)) AS answered_at,
+                    first_at - max(max(sent_at)) OVER (
+                        PARTITION BY slot_prefix ORDER BY first_at, lifetime ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS pause
+                FROM stored_events FINAL
+                WHERE is_judged
+                GROUP BY slot_prefix, slot_number, lifetime
+            )
         )
+    ),
+    earliest_calls AS
+    (
+        SELECT *, day, tags[{service_tag:String}] AS service, prefix AS call_prefix, slot AS call_slot, thread AS call_thread
+        FROM stored_events FINAL
+        WHERE is_judged AND (opens_conversation OR (thread, timestamp) IN (
+            SELECT thread, min(timestamp) FROM stored_events FINAL WHERE is_judged GROUP BY thread))
     )
 SELECT
     day, timestamp, execution_id, id, service, tags, model, start_hash, start_tokens, sent_tools_hash, sent_system_hash,
@@ -33,21 +56,20 @@ FROM
     (
         SELECT
             day, timestamp, execution_id, id, service, tags, model, start_hash, start_tokens,
-            sent_tools_hash, sent_system_hash, system_variables,
+            sent_tools_hash, sent_system_hash, system_variables, call_prefix,
             cache_needs_mark AND cache_read_tokens + cache_write_tokens = 0 AS is_unmarked,
-            opens_conversation OR 1 = row_number() OVER (PARTITION BY execution_id, start_hash ORDER BY timestamp, id) AS is_first,
-            -- An entry exists only once a reply has begun, so calls that start together all miss.
-            sent_at >= min(sent_at + if(ifNull(duration_seconds, 0) > 0, ifNull(duration_seconds, 0), 1)) OVER (
-                PARTITION BY service, model, start_hash, chain) AS is_warm,
+            opens_conversation OR 1 = row_number() OVER (PARTITION BY call_thread ORDER BY timestamp, id) AS is_first,
+            sent_at >= warm_from AS is_warm,
             if(is_unread, start_tokens - cache_read_tokens, 0) AS unread,
             least(cache_write_tokens, unread) AS written,
             toFloat64(greatest(if(cache_write_1h_tokens > 0, cache_write_1h_rate, cache_write_rate) - input_rate, 0)) AS premium_rate,
             if(is_warm, unread * toFloat64(input_rate - cache_read_rate) + written * premium_rate, 0) AS gain,
             if(is_warm, 0, (unread - written) * premium_rate) AS premium
-        FROM chains
+        FROM earliest_calls
+        JOIN chains ON slot_prefix = call_prefix AND slot_number = call_slot AND lifetime = cache_seconds
     )
     WHERE is_first
-    WINDOW alike AS (PARTITION BY service, model, start_hash, day)
+    WINDOW alike AS (PARTITION BY call_prefix, day)
 )
 WHERE gain > 0 AND all_gains > all_premiums AND conversations >= {min_conversations:UInt32}
     AND unread_share >= {unread_share:Float64};
