@@ -7,7 +7,6 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-import numpy as np
 from dateutil import parser
 
 from wastewatch.schemas.event import MAX_TIMESTAMP
@@ -46,10 +45,9 @@ def plain_times(texts: Sequence[str]) -> list[int] | None:
     if not all_match(_PLAIN_TIMES, texts):
         return None
     try:
-        seconds: list[int] = np.array(texts, "S19").astype("datetime64[s]").astype(np.int64).tolist()
+        return [int(datetime.fromisoformat(f"{text[:19]}Z").timestamp()) for text in texts]
     except ValueError:
         return None
-    return seconds
 
 
 @lru_cache(4096)

@@ -106,6 +106,23 @@ def test_it_is_refused_with_the_cause(text, message):
         read(text)
 
 
+def many_calls(changes):
+    """More rows than are read at once. `changes` replaces some, by the number that a spreadsheet shows."""
+    return CALLS + "".join(changes.get(number, "2026-05-04 10:00:00,gpt-5.4,10,2,0.5\n") for number in range(2, 12_000))
+
+
+def test_the_first_wrong_row_of_many_is_named():
+    changes = {7001: "2026-05-04 10:00:00,gpt-5.4,10,2,dear\n", 7002: "2026-02-30 10:00:00,gpt-5.4,10,2,0.5\n", 9: "\n"}
+    with pytest.raises(ExportError, match="row 7001: total_cost 'dear' is not a number"):
+        read(many_calls(changes))
+
+
+def test_a_late_row_shows_the_order_of_an_earlier_date():
+    rows = read(many_calls({6000: "04/05/2026 10:00,gpt-5.4,10,2,0.5\n", 11_999: "14/05/2026,gpt-5.4,10,2,0.5\n"}))
+    assert len(rows) == 11_998
+    assert {row.timestamp for row in rows[:-1]} == {1_777_888_800}
+
+
 def test_the_order_of_ambiguous_dates_can_be_given():
     assert read(dated("04/05/2026", "06/05/2026"), "day-first") == read(dated("2026-05-04", "2026-05-06"))
     assert read(dated("04/05/2026", "06/05/2026"), "month-first") == read(dated("2026-04-05", "2026-06-05"))
