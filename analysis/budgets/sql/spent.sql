@@ -4,6 +4,6 @@ SELECT
     toBool(max(cost_usd IS NULL AND ifNull(input_tokens, 0) > 0)) AS has_unpriced
 FROM usage
 WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date}
-    AND arrayAll((name, wanted) -> tags[name] = wanted, {names:Array(String)}, {values:Array(String)})
+    AND (empty({names:Array(String)}) OR arrayAll((name, wanted) -> tags[name] = wanted, {names:Array(String)}, {values:Array(String)}))
 GROUP BY value
 HAVING {per:String} = '' OR value != ''

@@ -22,14 +22,15 @@ WITH
         SELECT slot_prefix, slot_number, lifetime, min(answered_at) OVER (PARTITION BY slot_prefix, chain) AS warm_from
         FROM
         (
-            SELECT *, countIf(pause > lifetime) OVER (PARTITION BY slot_prefix ORDER BY first_at, lifetime) AS chain
+            SELECT *, countIf(pause > lifetime) OVER (PARTITION BY slot_prefix ORDER BY first_at, first_id) AS chain
             FROM
             (
                 SELECT
-                    prefix AS slot_prefix, slot AS slot_number, cache_seconds AS lifetime, min(sent_at) AS first_at,
+                    prefix AS slot_prefix, slot AS slot_number, cache_seconds AS lifetime,
+                    min(sent_at) AS first_at, min((timestamp, id)).2 AS first_id,
                     min(sent_at + if(ifNull(duration_seconds, 0) > 0, ifNull(duration_seconds, 0), 1)) AS answered_at,
                     first_at - max(max(sent_at)) OVER (
-                        PARTITION BY slot_prefix ORDER BY first_at, lifetime ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS pause
+                        PARTITION BY slot_prefix ORDER BY first_at, first_id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS pause
                 FROM stored_events FINAL
                 WHERE is_judged
                 GROUP BY slot_prefix, slot_number, lifetime

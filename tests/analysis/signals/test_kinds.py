@@ -60,6 +60,20 @@ def test_a_prefix_that_no_fix_would_make_cheaper_is_no_finding(account, healthy)
     assert found(account, "shared_prefix") == []
 
 
+def test_calls_keep_a_prefix_warm_for_as_long_as_each_comes_within_its_lifetime(account):
+    within, too_late = questions(8, every=290), questions(4, every=310, start=START + 7 * 290 + 310)
+    account.judge(*events_of(*within, *too_late))
+    (finding,) = found(account, "shared_prefix")
+    assert finding.evidence["calls"] == 7
+
+
+def test_an_outage_with_just_enough_failures_is_found_across_midnight(account):
+    midnight = START - START % DAY + DAY
+    account.judge(*outage(25, midnight - 120, every=12, calls=1))
+    (finding,) = found(account, "provider_errors")
+    assert (finding.value, finding.evidence["failures"]) == (25, 25)
+
+
 def test_failures_of_ten_services_are_one_outage_that_a_busy_service_cannot_hide(account):
     failing = [event for n in range(10) for event in outage(2, service=f"service-{n}")]
     account.judge(*failing, *outage(400, service="busy", every=0.1, status=200), *outage(20, START + DAY, status=429))
