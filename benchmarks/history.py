@@ -1,4 +1,4 @@
-"""What the overview and a report on one day cost with ten times the history.
+"""What a day's overview and report, and a round of budgets and live signals, cost with ten times the history.
 
     python -m benchmarks.history [--days N] [--calls-a-day N] [--repeats N]
 
@@ -10,15 +10,20 @@ import argparse
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
 from clickhouse_connect import get_client
 
+from wastewatch.analysis.budgets.alerts import BudgetAlerts
+from wastewatch.analysis.signals.live import LiveSignals
 from wastewatch.analysis.spend.report import Report, build_report
+from wastewatch.pipeline.memory_cluster import memory_cluster
+from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.clients import SESSION, ClientPool, create_database
 from wastewatch.sinks.clickhouse.database import Database
@@ -32,6 +37,9 @@ from wastewatch.web.dashboard.visit import Visit
 MAX_RATIO = 1.5
 PROJECT = "default"
 LAST_DAY = date(2025, 12, 31)
+NOW = datetime(2025, 12, 31, 23, 59, 59, tzinfo=UTC)
+BUDGETS = [{"usd": 10**6}, {"usd": 10**5, "per": "team"}, {"usd": 10**4, "period": "day", "tags": {"team": "1"}}]
+"""Two are for the month, of which the longer history has all 31 days."""
 
 
 @contextmanager
@@ -67,27 +75,63 @@ def ask_report(database: Database) -> Report:
     return build_report(database, Settings(), PROJECT, Period(LAST_DAY, LAST_DAY))
 
 
+def first_round(settings: Settings, database: Database) -> None:
+    """As after a start: it adds up every budget's whole period, and asks every signal."""
+    BudgetAlerts(settings, database).round(NOW)
+    LiveSignals(settings, database).round(NOW)
+
+
+def later_rounds(settings: Settings, database: Database) -> Callable[[], None]:
+    """Each comes after a new call, so it adds up the day's spend again and asks the urgent signals."""
+    budgets, signals = BudgetAlerts(settings, database), LiveSignals(settings, database)
+
+    def one_round() -> None:
+        call = (PROJECT, "late", uuid.uuid4().hex, NOW, "chat", 200)
+        database.insert("stored_events", ("project", "execution_id", "id", "timestamp", "kind", "status"), [call])
+        budgets.round(NOW)
+        signals.round(NOW)
+
+    one_round()
+    return one_round
+
+
+def compare(name: str, work: Mapping[int, Callable[[], object]], repeats: int) -> bool:
+    """Whether the target is met, by the best CPU time for each length of history."""
+    best = dict.fromkeys(work, float("inf"))
+    for days in [*work] * repeats:
+        start = time.process_time()
+        work[days]()
+        best[days] = min(best[days], time.process_time() - start)
+    ratio = best[max(best)] / best[min(best)]
+    times = ", ".join(f"{seconds:.2f} CPU-s with {days} days" for days, seconds in best.items())
+    print(f"{name}: {times}; ratio {ratio:.2f} (target: at most {MAX_RATIO})", flush=True)
+    return ratio <= MAX_RATIO
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--days", type=int, default=15, help="of the shorter history")
     parser.add_argument("--calls-a-day", type=int, default=30_000)
     parser.add_argument("--repeats", type=int, default=3)
-    arguments, missed = parser.parse_args(), False
+    arguments = parser.parse_args()
     lengths = (arguments.days, 10 * arguments.days)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        broker = stack.enter_context(memory_cluster(Settings(data_dir=Path(folder, "kafka"))))
+        # A round leaves signals for the next once it has taken `live_seconds`.
+        settings = Settings(kafka=broker, budgets=BUDGETS, signals={"live_seconds": 600})
+        ensure_topics(settings)
         databases = {days: stack.enter_context(history(folder, days, arguments.calls_a_day)) for days in lengths}
-        for name, question in {"overview": ask_overview, "report": ask_report}.items():
-            best = dict.fromkeys(lengths, float("inf"))
-            for _ in range(arguments.repeats):
-                for days, database in databases.items():
-                    start = time.process_time()
-                    question(database)
-                    best[days] = min(best[days], time.process_time() - start)
-            ratio = best[lengths[1]] / best[lengths[0]]
-            missed |= ratio > MAX_RATIO
-            times = ", ".join(f"{seconds:.2f} CPU-s with {days} days" for days, seconds in best.items())
-            print(f"{name} of one day: {times}; ratio {ratio:.2f} (target: at most {MAX_RATIO})", flush=True)
-    sys.exit(missed)
+        questions = {
+            "overview of one day": lambda database: partial(ask_overview, database),
+            "report of one day": lambda database: partial(ask_report, database),
+            "first round of budgets and signals": lambda database: partial(first_round, settings, database),
+            "later round of budgets and signals": partial(later_rounds, settings),
+        }
+        met = [
+            compare(name, {days: prepare(database) for days, database in databases.items()}, arguments.repeats)
+            for name, prepare in questions.items()
+        ]
+    sys.exit(not all(met))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 -- Days of calls, 20 to an execution. Every execution has a detection, and every tenth a warning that claims its calls.
+-- One call in 16 fails, and no execution reads its prompt's start from the cache, so every signal has something to judge.
 INSERT INTO stored_events (
     project, execution_id, id, version, timestamp, kind, tags, provider, model, status, has_usage, input_tokens,
-    output_tokens, cost_usd)
+    output_tokens, cost_usd, input_rate, request_hash, start_hash, start_tokens, cache_seconds)
 WITH intDiv(number, 20) AS run
 SELECT
     {project:String}, hex(sipHash128(run)), toString(number), 1,
     toDateTime64({first_day:Date}, 6, 'UTC') + intDiv(number * 86400, {calls:UInt64}), 'chat',
-    map('team', toString(run % 12)), 'openai', concat('model-', toString(run % 8)), 200, true, 4000, 100, 0.01
+    map('team', toString(run % 12)), 'openai', concat('model-', toString(run % 8)), if(number % 16 = 0, 500, 200), true,
+    4000, 100, 0.01, 0.000002, cityHash64(number), 1, 2000, 300
 FROM numbers({days:UInt64} * {calls:UInt64});
 
 INSERT INTO stored_detections (

@@ -1,123 +1,123 @@
-"""How `report` compares with one bare GROUP BY, and how much memory a large import takes.
+"""How the overview and a 30-day `report` compare with one bare GROUP BY over the same calls.
 
-    python benchmarks/spend.py [--calls N] [--export-rows N] [--repeats N]
+    python -m benchmarks.spend [--calls N] [--days N] [--repeats N] [--profile]
 
-Everything is generated, and stored in chDB in a temporary folder. A size of 0 skips that part.
-The exit status is 1 if a target is missed.
+The calls are generated, and stored in chDB in a temporary folder. All lie within the period that is asked about. The
+three take turns in this process, so none includes start-up. The exit status is 1 if a target is missed.
 """
 
 import argparse
-import json
-import os
-import random
-import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import date
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from wastewatch.analysis.spend.report import build_report
+from wastewatch.analysis.spend.report import Report, build_report
 from wastewatch.settings import Settings
-from wastewatch.sinks.clickhouse.database import Database, open_database
+from wastewatch.sinks.clickhouse.database import Database, Parameters, open_database
+from wastewatch.sinks.clickhouse.period import Period
+from wastewatch.sinks.clickhouse.statements import split_statements
+from wastewatch.sinks.clickhouse.waste import settle_waste
+from wastewatch.web.dashboard.overview import overview
+from wastewatch.web.dashboard.visit import Visit
 
-MAX_RATIO = 5
-MAX_IMPORT_BYTES = 10**9
+MAX_RATIOS = {"overview": 1, "report": 5}
 CALLS_PER_INSERT = 100_000
+PROJECT = "default"
+LAST_DAY = date(2025, 12, 31)
 BARE = """
-SELECT toDate(timestamp) AS day, model, count(), sum(input_tokens), sum(output_tokens), sum(cost_usd) AS cost
-FROM stored_events FINAL GROUP BY day, model
+SELECT day, model, count(), sum(input_tokens), sum(output_tokens), sum(cost_usd) AS cost FROM calls GROUP BY day, model
 """
-MODELS = ("anthropic/claude-opus-5", "openai/gpt-5.4", "openai/gpt-5-nano", "google/gemini-2.5-flash")
 
 
-def store_calls(database: Database, calls: int) -> None:
-    statement = Path(__file__).with_name("spend_calls.sql").read_text()
+class Timing(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    statements: Counter[str]
+
+
+class TimedDatabase(Database):
+    """It notes the CPU time of each query, under the query's start."""
+
+    statements: Counter[str]
+
+    def query(self, sql: str, parameters: Parameters = None) -> list[dict[str, Any]]:
+        start = time.process_time()
+        rows = super().query(sql, parameters)
+        self.statements[" ".join(sql.split())[:90]] += time.process_time() - start  # type: ignore[assignment]
+        return rows
+
+    def time(self, work: Callable[[], object]) -> Timing:
+        self.statements, start, cpu_start = Counter(), time.perf_counter(), time.process_time()
+        work()
+        return Timing(time.perf_counter() - start, time.process_time() - cpu_start, self.statements)
+
+
+def store_calls(database: Database, calls: int, days: int = 30) -> None:
+    scope = {"project": PROJECT, "first_day": Period.last(days, LAST_DAY).since, "days": days, "total": calls}
+    (statement,) = _statements("spend_calls.sql")
     for first in range(0, calls, CALLS_PER_INSERT):
-        database.command(statement, {"first": first, "count": min(CALLS_PER_INSERT, calls - first), "total": calls})
+        database.command(statement, scope | {"first": first, "count": min(CALLS_PER_INSERT, calls - first)})
+    for statement in _statements("spend_detections.sql"):
+        database.command(statement, scope)
+    settle_waste(database.connection, None)
     while database.query("SELECT 1 FROM system.merges"):
         time.sleep(0.5)
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+def _statements(file: str) -> list[str]:
+    return split_statements(Path(__file__).with_name(file).read_text())
 
 
-def compare_report(database: Database, settings: Settings, repeats: int) -> float:
-    """The best time of each, taken in turns. Both run in this process, so neither includes start-up."""
-    report = build_report(database, settings, "default")
-    if report.cost_usd != sum(row["cost"] for row in database.query(BARE)):
-        sys.exit("the report and the bare query disagree on the cost")
-    times = [
-        (seconds(lambda: database.query(BARE)), seconds(lambda: build_report(database, settings, "default")))
-        for _ in range(repeats)
-    ]
-    bare, whole = map(min, zip(*times, strict=True))
-    parts = database.query("SELECT count() AS n FROM system.parts WHERE active AND table = 'stored_events'")[0]["n"]
-    print(
-        f"{report.calls:,} calls in {parts} parts: bare GROUP BY {bare:.2f} s, report {whole:.2f} s, "
-        f"ratio {whole / bare:.1f} (target: at most {MAX_RATIO})"
-    )
-    return whole / bare
+def compare(database: Database, settings: Settings, repeats: int) -> dict[str, Timing]:
+    """The best time of each."""
+    timed, cost = TimedDatabase(database.connection), sum(row["cost"] for row in database.query(BARE))
 
+    def check(report: Report) -> None:
+        if report.cost_usd != cost or not (report.wasted_usd and report.savings):
+            sys.exit("the report disagrees with the bare query on the cost, or found nothing to save")
 
-def write_export(path: Path, rows: int) -> None:
-    dice, start = random.Random(1), datetime(2026, 9, 1, tzinfo=UTC)
-    with path.open("w") as file:
-        file.write("generation_id,created_at,cost_total,tokens_prompt,tokens_completion,tokens_cached,")
-        file.write("model_permaslug,variant,app_name,api_key_name\n")
-        for number in range(rows):
-            at, tokens = start + timedelta(days=30 * number / rows), dice.randrange(100, 50_000)
-            file.write(
-                f"gen-{at.timestamp():.0f}-{dice.getrandbits(80):020x},{at:%Y-%m-%d %H:%M:%S.%f},{tokens / 4e5:.6f},"
-                f"{tokens},{dice.randrange(2000)},{dice.randrange(tokens)},{dice.choice(MODELS)},standard,"
-                f"app-{dice.randrange(5)},key-{dice.randrange(40)}\n"
-            )
+    def bare() -> None:
+        timed.query(BARE)
 
-
-def measure_import(folder: Path, path: Path, label: str) -> int:
-    """The peak resident memory of the command, ClickHouse included."""
-    command = [sys.executable, "-m", "wastewatch", "import", "--json", str(path)]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("WASTEWATCH_")}
-    start = time.perf_counter()
-    with tempfile.TemporaryFile() as output:
-        environment["WASTEWATCH_DATA_DIR"] = str(folder / "imports")
-        process = subprocess.Popen(command, stdout=output, env=environment, cwd=folder)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit("the import failed")
-        output.seek(0)
-        result = json.load(output)["imported"][0]
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(
-        f"{label} of {result['rows']:,} rows ({result['added']:,} added): {time.perf_counter() - start:.0f} s, "
-        f"peak memory {peak / 1e6:.0f} MB (target: under {MAX_IMPORT_BYTES / 1e6:.0f})"
-    )
-    return peak
+    others = {
+        "overview": lambda: check(overview(Visit(settings, timed, PROJECT, {"days": "30"}))[1]["report"]),
+        "report": lambda: check(build_report(timed, settings, PROJECT, Period.last(30, LAST_DAY))),
+    }
+    timings: dict[str, list[Timing]] = {name: [] for name in ("bare", *others)}
+    for name, work in [*others.items()] * repeats:
+        timings["bare"].append(timed.time(bare))
+        timings[name].append(timed.time(work))
+    return {name: min(found, key=lambda timing: timing.seconds) for name, found in timings.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--calls", type=int, default=10_000_000)
-    parser.add_argument("--export-rows", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
-    missed = False
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        # First, because a child's peak memory starts at its parent's.
-        if arguments.export_rows:
-            write_export(folder / "export.csv", arguments.export_rows)
-            for label in "import", "second import":
-                missed |= measure_import(folder, folder / "export.csv", label) >= MAX_IMPORT_BYTES
-        if arguments.calls:
-            settings = Settings(data_dir=folder / "calls")
-            with open_database(settings) as database:
-                store_calls(database, arguments.calls)
-                missed |= compare_report(database, settings, arguments.repeats) > MAX_RATIO
+    parser.add_argument("--days", type=int, default=30, choices=range(1, 31), metavar="N", help="that the calls span")
+    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--profile", action="store_true", help="list the costliest statements")
+    arguments, missed = parser.parse_args(), False
+    with tempfile.TemporaryDirectory() as folder:
+        settings = Settings(data_dir=Path(folder), clickhouse_url=None)
+        with open_database(settings) as database:
+            store_calls(database, arguments.calls, arguments.days)
+            best = compare(database, settings, arguments.repeats)
+    bare = best["bare"]
+    print(f"bare GROUP BY over {arguments.calls:,} calls: {bare.seconds:.2f} s, {bare.cpu_seconds:.2f} CPU-s")
+    for name, most in MAX_RATIOS.items():
+        seconds, cpu_seconds, statements = best[name]
+        missed |= seconds > most * bare.seconds
+        print(
+            f"{name}: {seconds:.2f} s, {cpu_seconds:.2f} CPU-s; ratio {seconds / bare.seconds:.1f} "
+            f"(target: at most {most}), {cpu_seconds / bare.cpu_seconds:.1f} in CPU time"
+        )
+        for statement, spent in statements.most_common(12 * arguments.profile):
+            print(f"  {spent:6.2f} CPU-s  {statement}")
     sys.exit(missed)
 
 
