@@ -16,9 +16,9 @@ LEFT JOIN
 (
     SELECT row_key AS stored_key, timestamp AS stored_time, fullness AS stored_fullness, true AS found
     FROM stored_usage FINAL
-    WHERE project = {project:String} AND row_key IN (
-        SELECT row_key FROM stored_import_rows WHERE project = {project:String} AND import_id = {import_id:String})
+    WHERE project = {project:String} AND cityHash64(id) IN (
+        SELECT cityHash64(id) FROM stored_import_rows WHERE project = {project:String} AND import_id = {import_id:String})
 ) AS stored ON stored.stored_key = new.key
 WHERE NOT stored.found OR new.fullness > stored.stored_fullness OR ({restoring:Bool} AND new.fullness = stored.stored_fullness)
-SETTINGS min_insert_block_size_rows = 100000, max_block_size = 8192, max_threads = 2, max_insert_threads = 1,
+SETTINGS min_insert_block_size_rows = 100000, max_block_size = 8192, max_threads = 1, max_insert_threads = 1,
     max_compress_block_size = 65536, optimize_on_insert = 0
