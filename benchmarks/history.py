@@ -3,7 +3,8 @@
     python -m benchmarks.history [--days N] [--calls-a-day N] [--repeats N]
 
 Two databases have the same days of calls, warnings and exports; one has ten times as many of them. Both are asked about
-their last day, in turns. The exit status is 1 if the target is missed.
+their last day, in turns. A month's budget reads up to 31 days and a signal up to 16, so a history shorter than that is
+cheaper for want of those days. The exit status is 1 if the target is missed.
 """
 
 import argparse
@@ -39,7 +40,6 @@ PROJECT = "default"
 LAST_DAY = date(2025, 12, 31)
 NOW = datetime(2025, 12, 31, 23, 59, 59, tzinfo=UTC)
 BUDGETS = [{"usd": 10**6}, {"usd": 10**5, "per": "team"}, {"usd": 10**4, "period": "day", "tags": {"team": "1"}}]
-"""Two are for the month, of which the longer history has all 31 days."""
 
 
 @contextmanager
@@ -110,9 +110,9 @@ def compare(name: str, work: Mapping[int, Callable[[], object]], repeats: int) -
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--days", type=int, default=15, help="of the shorter history")
+    parser.add_argument("--days", type=int, default=31, help="of the shorter history")
     parser.add_argument("--calls-a-day", type=int, default=30_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     arguments = parser.parse_args()
     lengths = (arguments.days, 10 * arguments.days)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
