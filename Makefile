@@ -39,8 +39,8 @@ test-client: .venv/installed-dev ## Install the client in fresh environments, an
 test-frameworks: .venv/installed-dev build/frameworks/installed ## Run real agent frameworks against a local server
 	TEST_FRAMEWORKS="$(CURDIR)/build/frameworks" $(BIN)/pytest -n 2 --dist loadfile -m frameworks tests/frameworks
 
-faults: .venv/installed-dev ## Check that faults lose nothing: SEED="1 2 3" for three runs, SHORT=1 for brief ones
-	$(BIN)/python -m tests.faults $(SEED) $(if $(SHORT),--short) --break worker sink
+faults: .venv/installed-dev ## Check that faults lose nothing: SEED="1 2 3" for more runs, SHORT=1 or LONG=300 for others
+	$(BIN)/python -m tests.faults $(SEED) $(if $(SHORT),--short) $(if $(LONG),--long $(LONG),--break worker sink)
 
 bench: .venv/installed-dev ## Measure speed and memory: LOG=calls.jsonl for your traffic, ONLY="rules scan" for some
 	$(BIN)/python -m benchmarks $(if $(LOG),--log "$(LOG)") $(ONLY)

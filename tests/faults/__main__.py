@@ -6,19 +6,28 @@ import shutil
 import signal
 import sys
 import tempfile
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 from tests.faults.checker import DETECTIONS_TOPIC, STORED_EVENTS
-from tests.faults.run import Run
+from tests.faults.plans import Planner
+from tests.faults.run import BrokenRun, LongRun, Run
+from tests.faults.upgrade import UpgradeRun
 from tests.support import apache_kafka
+from tests.support.kafka_cluster import KafkaCluster
 
 _SHOWS_IN = {"worker": DETECTIONS_TOPIC, "sink": STORED_EVENTS}
+_FULL = ["steps", "cluster", "upgrade"]
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
-    parser.add_argument("seeds", nargs="*", type=int, metavar="SEED", help="one run for each")
-    parser.add_argument("--short", action="store_true", help="a sample of the faults, and a brief ClickHouse outage")
+    parser.add_argument("seeds", nargs="*", type=int, metavar="SEED", help="each fixes the traffic and the faults")
+    kinds = parser.add_mutually_exclusive_group()
+    kinds.add_argument("--short", action="store_true", help="a sample of the faults, and a brief ClickHouse outage")
+    kinds.add_argument("--long", type=int, metavar="FAULTS", help="at least that many in a row, watching for growth")
+    kinds.add_argument("--only", nargs="+", choices=_FULL, default=_FULL, help="some of the three runs of each seed")
     parser.add_argument(
         "--break",
         dest="broken",
@@ -30,6 +39,8 @@ def parse_arguments():
     arguments = parser.parse_args()
     if not (arguments.seeds or arguments.broken):
         parser.error("give a seed, or --break")
+    if arguments.long is not None and arguments.long < 1:
+        parser.error("--long needs a number of faults above 0")
     if not apache_kafka.can_run():
         parser.error("Apache Kafka needs Java 17 and Maven")
     return arguments
@@ -41,17 +52,30 @@ def failed_subjects(run):
     return {comparison.subject for comparison in comparisons if comparison.problems}
 
 
+def runs_of(arguments):
+    """By name: the kind of run, and its plan."""
+    if arguments.short:
+        return {"short": (Run, Planner.short)}
+    if arguments.long:
+        return {"long": (LongRun, partial(Planner.long, count=arguments.long))}
+    runs = {"steps": (Run, Planner.full), "cluster": (Run, Planner.leader_losses), "upgrade": (UpgradeRun, None)}
+    return {name: runs[name] for name in arguments.only}
+
+
 def run_all(arguments, folder):
     """Whether all went as it should."""
     verdicts = []
     with apache_kafka.ApacheKafka(folder / "kafka") as kafka:
         for number, seed in enumerate(arguments.seeds, 1):
-            print(f"\nSeed {seed}", flush=True)
-            failed = failed_subjects(Run(kafka, folder / f"run-{number}", seed, arguments.short))
-            verdicts.append((not failed, f"seed {seed}: {'results differ' if failed else 'nothing is lost'}"))
+            for name, (kind, plan) in runs_of(arguments).items():
+                print(f"\nSeed {seed}: {name}", flush=True)
+                with KafkaCluster(folder / f"kafka-{number}") if name == "cluster" else nullcontext(kafka) as brokers:
+                    failed = failed_subjects(kind(brokers, folder / f"{name}-{number}", seed, plan))
+                verdicts.append((not failed, f"seed {seed}, {name}: {'; '.join(sorted(failed)) or 'nothing is lost'}"))
         if arguments.broken:
             print(f"\nCommit order broken on purpose: {' and '.join(arguments.broken)}", flush=True)
-            failed = failed_subjects(Run(kafka, folder / "broken", 0, broken=arguments.broken))
+            plan = partial(Planner.broken_order, services=arguments.broken)
+            failed = failed_subjects(BrokenRun(kafka, folder / "broken", 0, plan))
             for service in arguments.broken:
                 caught = _SHOWS_IN[service] in failed
                 words = f"the checker {'catches' if caught else 'misses'} a {service} that commits first"

@@ -1,8 +1,9 @@
 """Holds the topics and ClickHouse against the engine, run offline on the events that Kafka acknowledged."""
 
-from collections import Counter, defaultdict
-from typing import NamedTuple
+from collections import defaultdict
+from functools import partial
 
+from tests.faults.comparing import compare, distinct
 from tests.faults.traffic import home_partition
 from tests.support.topics import read_topic
 from wastewatch.analysis.totals import read_detections, read_executions
@@ -13,55 +14,18 @@ from wastewatch.streams.state import State
 
 FORWARDS, DEAD_LETTERS, DETECTIONS_TOPIC = "forwarded events", "dead letters", "detections on the topic"
 STORED_EVENTS, STORED_TOTALS = "events in ClickHouse", "executions' totals in ClickHouse"
-
-
-class Comparison(NamedTuple):
-    subject: str
-    expected: int
-    missing: list
-    invented: list
-    twice: list
-    different: list
-
-    @property
-    def problems(self):
-        return {name: keys for name in self._fields[2:] if (keys := getattr(self, name))}
-
-    def __str__(self):
-        found = [f"{len(keys):,} {name} (such as {keys[0]})" for name, keys in self.problems.items()]
-        return f"{'FAIL' if found else 'ok':4}  {self.expected:7,} {self.subject}" + "".join(
-            f"\n{'':16}{problem}" for problem in found
-        )
-
-
-def compare(subject, expected, pairs):
-    """`expected` maps keys to values; `pairs` are the keys and values found."""
-    pairs = list(pairs)
-    counts = Counter(key for key, _ in pairs)
-    return Comparison(
-        subject,
-        len(expected),
-        missing=[key for key in expected if key not in counts],
-        invented=[key for key in counts if key not in expected],
-        twice=[key for key, count in counts.items() if count > 1],
-        different=[key for key, value in pairs if key in expected and expected[key] != value],
-    )
-
-
-def distinct(pairs):
-    """A topic may repeat a message after a fault, but the copies must be equal."""
-    values = defaultdict(list)
-    for key, value in pairs:
-        if value not in values[key]:
-            values[key].append(value)
-    return [(key, value) for key in values for value in values[key]]
+_FORGOTTEN_AFTER_MS = 2 * 3_600_000
 
 
 class Checker:
-    """Make it once the pipeline has read everything and the worker has stopped."""
+    """Make it once the pipeline has read everything and the worker has stopped.
 
-    def __init__(self, settings, acknowledged):
+    `leave_out` names fields of detections that are not compared.
+    """
+
+    def __init__(self, settings, acknowledged, leave_out=()):
         self._settings, self._acknowledged = settings, acknowledged
+        self._fields = partial(_fields, leave_out)
         self._messages = {(m.partition(), m.offset()): m for m in read_topic(settings, settings.topics.calls)}
         self._misplaced, self._forwarded, at_home = {}, [], []
         for place, message in sorted(self._messages.items()):
@@ -72,13 +36,19 @@ class Checker:
             if place not in acknowledged:
                 self._forwarded.append(((place[0], event.execution_id, event.id), event))
             if place[0] == home:
-                at_home.append(event)
+                at_home.append((event, message.timestamp()[1]))
             elif place in acknowledged:
                 self._misplaced[home, event.execution_id, event.id] = event
-        self._events = at_home
-        self.result = scan(at_home, settings)
-        self._final = {found.id: _as_read(found) for found in self.result.detections}
-        self._revisions, self._claims = _every_revision(at_home, settings)
+        self._events = [event for event, _ in at_home]
+        self.result = scan(self._events, settings)
+        self._final = {found.id: self._fields(_as_read(found)) for found in self.result.detections}
+        self._revisions, self._claims, self._after_resends = {}, {}, {}
+        for found, is_resend in _every_revision(at_home, settings):
+            fields = self._revisions[found.id, found.revision] = self._fields(_as_read(found))
+            if not is_resend:
+                self._claims |= {(found.id, claim.event_id): claim.usd for claim in found.claims}
+            elif found.id not in self._final:
+                self._after_resends[found.id] = fields
 
     def check_topics(self):
         settings, acknowledged = self._settings, self._acknowledged
@@ -86,15 +56,16 @@ class Checker:
 
         published = [decode_detection(message.value()) for message in read_topic(settings, settings.topics.detections)]
         published = sorted((found for found in published if found.execution_id), key=lambda found: found.revision)
-        revisions = distinct(((found.id, found.revision), found.as_result()) for found in published)
+        revisions = distinct(((found.id, found.revision), self._fields(found)) for found in published)
+        latest = {found.id: self._fields(found) for found in published}
         # Which revisions are published depends on timing. Each must be one that the engine goes through.
         possible = {key: self._revisions[key] for key, _ in revisions if key in self._revisions}
         return [
             compare("messages that Kafka acknowledged", {p: sent.value for p, sent in acknowledged.items()}, kept),
             compare(FORWARDS, self._misplaced, distinct(self._forwarded)),
             self._check_dead_letters("worker"),
-            compare(DETECTIONS_TOPIC, self._final, {found.id: found.as_result() for found in published}.items()),
-            compare("revisions of them", possible, revisions),
+            compare(DETECTIONS_TOPIC, self._final | self._after_resends, latest.items()),
+            compare("revisions of them", possible, revisions, copies_among=len(published)),
         ]
 
     def check_database(self, database):
@@ -102,11 +73,16 @@ class Checker:
         costs = {(e.execution_id, e.id): pricer.price(e).total if e.is_call else None for e in self._events}
         events = database.query("SELECT execution_id, id, cost_usd FROM events")
         claims = database.query("SELECT detection_id, event_id, usd FROM claims")
-        detections = [(found.id, found.as_result()) for found in read_detections(database) if found.execution_id]
+        detections = [(found.id, self._fields(found)) for found in read_detections(database) if found.execution_id]
         totals = {row["execution_id"]: row for row in self.result.executions}
+        # What the worker claims anew after a resend was counted the first time, so it is neither waste nor burn.
+        resent = {
+            name: fields | {"wasted_usd": 0, "estimated_burn": fields["estimated_burn"] - fields["wasted_usd"]}
+            for name, fields in self._after_resends.items()
+        }
         return [
             compare(STORED_EVENTS, costs, (((row["execution_id"], row["id"]), row["cost_usd"]) for row in events)),
-            compare("detections in ClickHouse", self._final, detections),
+            compare("detections in ClickHouse", self._final | resent, detections),
             compare(
                 "claims on calls in ClickHouse",
                 self._claims,
@@ -128,15 +104,22 @@ class Checker:
         return compare(f"{DEAD_LETTERS} of the {service}", unreadable, distinct(written))
 
 
-def _every_revision(events, settings):
-    engine, states, revisions, claims = Engine(settings), defaultdict(State), {}, {}
-    for event in events:
-        state = states[event.execution_id]
-        for found in engine.apply(state, event) + engine.flush(state):
-            revisions[found.id, found.revision] = _as_read(found)
-            claims |= {(found.id, claim.event_id): claim.usd for claim in found.claims}
-    return revisions, claims
+def _every_revision(records, settings):
+    """Each with whether the worker had forgotten its execution by then. No gap may be between one and two hours."""
+    engine, states, last_at, forgotten = Engine(settings), defaultdict(State), {}, set()
+    for event, record_time in records:
+        name = event.execution_id
+        if record_time - last_at.get(name, record_time) >= _FORGOTTEN_AFTER_MS:
+            del states[name]
+            forgotten.add(name)
+        last_at[name] = record_time
+        for found in engine.apply(states[name], event) + engine.flush(states[name]):
+            yield found, name in forgotten
 
 
 def _as_read(detection):
-    return decode_detection(encode_detection(detection).value).as_result()
+    return decode_detection(encode_detection(detection).value)
+
+
+def _fields(leave_out, detection):
+    return {name: value for name, value in detection.as_result().items() if name not in leave_out}

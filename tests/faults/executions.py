@@ -12,8 +12,10 @@ _SHORT_EXECUTIONS = 20
 
 
 class Execution:
-    def __init__(self, name, rng):
-        self._name, self._rng = name, rng
+    """With `returns`, each of its loops reads the same file. Without, each reads another."""
+
+    def __init__(self, name, rng, returns=True):
+        self._name, self._rng, self._returns = name, rng, returns
         self._at = _START + rng.uniform(0, 3600)
         self._number, self._tokens, self._results = 0, 2000, []
 
@@ -23,8 +25,9 @@ class Execution:
             yield self._step(self._rng.choice(["grep", "edit_file", "run_tests"]), word, result=word)
 
     def loop(self, steps):
+        path = "src/billing/invoice.py" if self._returns else f"{self._rng.getrandbits(96):x}"
         for _ in range(steps):
-            yield self._step("read_file", "src/billing/invoice.py", result="missing")
+            yield self._step("read_file", path, result="missing" if self._returns else path)
 
     def storm(self, steps):
         for _ in range(steps):
@@ -56,11 +59,11 @@ class Execution:
         return Event(project=PROJECT, execution_id=self._name, id=f"e{self._number}", timestamp=self._at, **fields)
 
 
-def events(seed):
+def events(seed, returns=True):
     """Endless, and the same for the same seed. Some executions last throughout, while others come and go."""
     rng = random.Random(seed)
-    short = (Execution(f"short-{n}", rng).live(rng.randint(1, 5)) for n in itertools.count())
-    live = [Execution(f"long-{n}", rng).live(None) for n in range(_LONG_EXECUTIONS)]
+    short = (Execution(f"short-{n}", rng, returns).live(rng.randint(1, 5)) for n in itertools.count())
+    live = [Execution(f"long-{n}", rng, returns).live(None) for n in range(_LONG_EXECUTIONS)]
     live += itertools.islice(short, _SHORT_EXECUTIONS)
     while True:
         place = rng.randrange(len(live))

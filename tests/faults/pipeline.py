@@ -1,4 +1,4 @@
-"""The real worker and sink as processes, each kept running as a supervisor would keep it."""
+"""The real worker, sink and server as processes, each kept running as a supervisor would keep it."""
 
 import signal
 import sys
@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from tests.faults.traps import COMMIT_FIRST
-from tests.support.processes import Service, wait_for
+from tests.support.processes import COMMAND, Service, wait_for
 from wastewatch.runtime.kafka.offsets import GroupOffsets
 from wastewatch.schemas.errors import WastewatchError
 
@@ -19,10 +19,22 @@ _SHARED = ("kafka", "kafka_session_seconds", "kafka_timeout_seconds", "topic_pre
 class Process:
     def __init__(self, command, folder, settings, say):
         self.name, self.log, self._traps = folder.name, folder.with_suffix(".log"), folder
+        self.release = None
+        """The environment of another release, which runs from its next start, and has no traps."""
         self._command, self._say = command, say
         self._environment = {f"WASTEWATCH_{key.upper()}": str(getattr(settings, key)) for key in _SHARED}
         self._service, self._lock = None, threading.Lock()
         folder.mkdir()
+
+    @property
+    def pid(self):
+        return service.process.pid if (service := self._service) else None
+
+    def configure(self, text):
+        """The settings file of its next start."""
+        path = self.log.with_suffix(".toml")
+        path.write_text(text)
+        self._environment["WASTEWATCH_CONFIG"] = str(path)
 
     def start(self):
         with self._lock:
@@ -67,8 +79,9 @@ class Process:
         wait_for(lambda: self.times_logged(text) > times, PATIENCE_SECONDS, f"{self.name} to log {text!r}")
 
     def _new_service(self):
-        command = [sys.executable, "-m", "tests.faults.traps", str(self._traps)]
-        return Service(self.log, self._command, env=self._environment, command=command, cwd=_ROOT)
+        command = COMMAND if self.release else [sys.executable, "-m", "tests.faults.traps", str(self._traps)]
+        environment = self._environment | (self.release or {})
+        return Service(self.log, *self._command.split(), env=environment, command=command, cwd=_ROOT)
 
 
 class Pipeline:
@@ -79,14 +92,16 @@ class Pipeline:
         self.worker = Process("worker", folder / "worker", settings, say)
         self.second_worker = Process("worker", folder / "second-worker", settings, say)
         self.sink = Process("sink", folder / "sink", settings, say)
-        self._processes = (self.worker, self.second_worker, self.sink)
+        self.second_sink = Process("sink", folder / "second-sink", settings, say)
+        self.server = Process("serve --port 0", folder / "server", settings, say)
+        self._processes = (self.worker, self.second_worker, self.sink, self.second_sink, self.server)
         self._ending = threading.Event()
         self._stack = ExitStack()
 
     def __enter__(self):
         self._offsets = {
             service: self._stack.enter_context(closing(GroupOffsets(self.settings, service)))
-            for service in ("worker", "sink")
+            for service in ("worker", "sink", "notify")
         }
         self._supervisor = threading.Thread(target=self._supervise)
         self._supervisor.start()
@@ -98,6 +113,10 @@ class Pipeline:
         for process in self._processes:
             process.stop(signal.SIGKILL)
         self._stack.close()
+
+    def configure(self, text):
+        for process in self._processes:
+            process.configure(text)
 
     def catch_up(self, service, topic=None):
         """Waits until the service has committed all that is on the topic now."""

@@ -17,7 +17,6 @@ from wastewatch.schemas.event import MAX_EVENT_BYTES
 from wastewatch.schemas.topics import execution_key
 
 BAD_INPUT = ("duplicate", "late", "wrongly partitioned", "undecodable", "oversized", "newer-schema")
-EVENTS_A_SECOND = 80
 _SPOILED_SHARE = 0.03
 _AT_A_TIME = 6
 _LATE_BY_EVENTS = 400
@@ -33,25 +32,25 @@ def home_partition(event, partitions):
 
 
 class Traffic:
-    def __init__(self, settings, seed):
+    def __init__(self, settings, seed, returns=True):
         self.acknowledged = {}
         """By partition and offset."""
         self.spoiled = Counter()
         self._settings = settings
-        self._events, self._rng = events(seed), random.Random(seed)
+        self._events, self._rng = events(seed, returns), random.Random(seed)
         self._producer = Producer(settings.producer_config())
         self._recent, self._late, self._to_spoil = deque(maxlen=300), deque(), deque()
         self._count, self._errors = 0, []
 
     @contextmanager
-    def flowing(self):
+    def flowing(self, events_a_second=80):
         """Sends steadily from a thread. On leaving, Kafka has acknowledged everything."""
         stop = threading.Event()
 
         def flow():
             try:
                 while not stop.wait(0.05) or self._to_spoil:
-                    self.send_next(EVENTS_A_SECOND // 20)
+                    self.send_next(events_a_second // 20)
             except Exception as error:
                 self._errors.append(error)
 
@@ -84,6 +83,18 @@ class Traffic:
         self._recent.append(event)
         self._produce(event, encode_event(event))
 
+    def send_together(self, events, hours_ago=0):
+        """From any thread. Returns a function that says whether Kafka has them all."""
+        places, record_time = [], round((time.time() - hours_ago * 3600) * 1000)
+        for event in events:
+            self._produce(event, encode_event(event), places=places, timestamp=record_time)
+
+        def are_acknowledged():
+            self._producer.poll(0.02)
+            return len(places) == len(events)
+
+        return are_acknowledged
+
     def settle(self):
         while self._late:
             self.send(self._late.popleft()[1])
@@ -115,12 +126,14 @@ class Traffic:
         else:
             self._produce(event, b"\xc3\x01newer..." + encode_event(event)[10:], readable=False)
 
-    def _produce(self, event, value, readable=True, **options):
+    def _produce(self, event, value, readable=True, places=None, **options):
         def delivered(error, message):
             if error:
                 self._errors.append(error)
             else:
                 self.acknowledged[message.partition(), message.offset()] = Sent(value, readable)
+                if places is not None:
+                    places.append((message.partition(), message.offset()))
 
         key = execution_key(event.project, event.execution_id)
         self._producer.produce(self._settings.topics.calls, value, key, on_delivery=delivered, **options)

@@ -7,6 +7,7 @@ if it is there at the start, breaks the commit order.
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from wastewatch.cli.main import main
@@ -29,10 +30,21 @@ SINK_STEPS = (
     "between inserting and committing",
     "after its commit",
 )
+NOTIFIER_STEPS = (
+    "between deciding on a notification and journalling it",
+    "between journalling a notification and sending it",
+    "between sending a notification and noting that",
+)
+ROUND_STEPS = (
+    "between publishing a signal and recording it",
+    "between storing a problem's change and publishing it",
+    "between publishing a budget's block and storing it",
+)
 
 
 def trap(folder, step):
-    if (folder / step).exists():
+    # Of two threads that come here at once, one finds the file gone.
+    with suppress(FileNotFoundError):
         number = int((folder / step).read_text())
         (folder / step).unlink()
         os.kill(os.getpid(), number)
@@ -139,6 +151,52 @@ def trap_the_sink(folder):
             trap(folder, committed)
 
 
+def trap_the_notifier(folder):
+    from wastewatch.sinks.notify.planner import Planner
+    from wastewatch.sinks.notify.sender import WebhookSender
+
+    decided, journalled, sent = NOTIFIER_STEPS
+
+    @around(Planner, "_tell")
+    def _(tell, *arguments):
+        tell(*arguments)
+        trap(folder, decided)
+
+    @around(WebhookSender, "_post")
+    def _(post, self, notification):
+        trap(folder, journalled)
+        if not (failure := post(self, notification)):
+            trap(folder, sent)
+        return failure
+
+
+def trap_the_rounds(folder):
+    from wastewatch.analysis.budgets.alerts import BudgetAlerts
+    from wastewatch.sinks.clickhouse.database import Database
+
+    signal_published, change_stored, block_published = ROUND_STEPS
+
+    @around(Database, "insert")
+    def _(insert, self, table, columns, rows):
+        rows = list(rows)
+        if rows and table == "stored_signal_states":
+            trap(folder, signal_published)
+        insert(self, table, columns, rows)
+        if rows and table == "stored_problem_changes":
+            trap(folder, change_stored)
+
+    @around(BudgetAlerts, "round")
+    def _(one_round, self, now):
+        published = one_round(self, now)
+        if any(found.blocks and found.change != "updated" for found in published):
+            trap(folder, block_published)
+        return published
+
+
+_TRAPS = {"worker": [trap_the_worker], "sink": [trap_the_sink, trap_the_notifier, trap_the_rounds], "serve": []}
+
 if __name__ == "__main__":
-    {"worker": trap_the_worker, "sink": trap_the_sink}[sys.argv[2]](Path(sys.argv.pop(1)))
+    traps_folder = Path(sys.argv.pop(1))
+    for set_traps in _TRAPS[sys.argv[1]]:
+        set_traps(traps_folder)
     main()

@@ -1,4 +1,4 @@
-"""A one-node Apache Kafka on loopback, run from its own jars."""
+"""A node of Apache Kafka on loopback, run from its own jars."""
 
 import fcntl
 import hashlib
@@ -37,26 +37,30 @@ def jars():
     return folder
 
 
-def java_command(main_class, *arguments, classes=None):
+def java_command(main_class, *arguments, classes=None, heap="1g"):
     """The command line that runs a class from those jars, with a folder of further classes."""
     path = f"{jars()}/*" + (f":{classes}" if classes else "")
-    options = ["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-    return ["java", *options, "-cp", path, main_class, *map(str, arguments)]
+    options = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+    return ["java", f"-Xmx{heap}", *options, "-cp", path, main_class, *map(str, arguments)]
 
 
 class ApacheKafka:
-    """Use as a context manager. `stop` and `start` restart it with its data."""
+    """Use as a context manager. `stop` and `start` restart it with its data.
 
-    def __init__(self, folder, listeners=(), properties=None, classes=None):
-        self.folder, self._classes = Path(folder), classes
-        self.port, controller = free_port(), free_port()
+    It is alone, unless `voters` has the controller's port of each node of its cluster.
+    """
+
+    def __init__(self, folder, listeners=(), properties=None, classes=None, node=1, voters=None, heap="1g"):
+        self.folder, self._classes, self._heap = Path(folder), classes, heap
+        voters = voters or {node: free_port()}
+        self.port, controller = free_port(), voters[node]
         self.address = f"127.0.0.1:{self.port}"
         self.process = None
         advertised = ",".join([f"PLAINTEXT://{self.address}", *listeners])
         settings = {
             "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "node.id": node,
+            "controller.quorum.voters": ",".join(f"{number}@127.0.0.1:{port}" for number, port in voters.items()),
             "controller.listener.names": "CONTROLLER",
             "listeners": f"{advertised},CONTROLLER://127.0.0.1:{controller}",
             "advertised.listeners": advertised,
@@ -88,7 +92,7 @@ class ApacheKafka:
 
     def start(self):
         log = self.folder / "broker.log"
-        command = java_command("kafka.Kafka", self.config, classes=self._classes)
+        command = java_command("kafka.Kafka", self.config, classes=self._classes, heap=self._heap)
         with log.open("a") as output:
             self.process = subprocess.Popen(command, stdout=output, stderr=output)
         deadline = time.monotonic() + 120
@@ -103,3 +107,7 @@ class ApacheKafka:
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+    def bytes_of(self, topic):
+        """Of its records on disk."""
+        return sum(segment.stat().st_size for segment in self.folder.glob(f"data/{topic}-[0-9]*/*.log"))

@@ -45,8 +45,12 @@ def topic_config(settings, topic):
 
 
 def set_topic_limit(settings, topic, most_bytes):
+    set_topic_config(settings, topic, "max.message.bytes", str(most_bytes))
+
+
+def set_topic_config(settings, topic, name, value):
     admin = AdminClient(settings.client_config())
-    entry = ConfigEntry("max.message.bytes", str(most_bytes), incremental_operation=AlterConfigOpType.SET)
+    entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
     (change,) = admin.incremental_alter_configs([ConfigResource("topic", topic, incremental_configs=[entry])]).values()
     change.result()
-    wait_for(lambda: topic_config(settings, topic)["max.message.bytes"] == str(most_bytes))
+    wait_for(lambda: topic_config(settings, topic)[name] == value)
