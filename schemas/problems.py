@@ -34,6 +34,8 @@ class ProblemChange(msgspec.Struct, kw_only=True, frozen=True):
     until: datetime | None = None
     """The end of a snooze."""
     regressions: int = 0
+    resolved_until: datetime | None = None
+    """The latest event time that a resolve has covered, up to this change."""
 
     @property
     def key(self) -> ProblemKey:

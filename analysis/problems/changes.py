@@ -52,6 +52,7 @@ def following(
     key: ProblemKey, status: ProblemChange | None, state: State, now: datetime, seen_until: datetime, note: str = ""
 ) -> ProblemChange:
     """An automatic change that comes after the status."""
+    resolves = [status.resolved_until if status else None, seen_until if state == "resolved" else None]
     return ProblemChange(
         project=key[0],
         problem=key[1],
@@ -61,6 +62,7 @@ def following(
         note=note,
         seen_until=seen_until,
         regressions=(status.regressions if status else 0) + (state == "regressed"),
+        resolved_until=max(filter(None, resolves), default=None),
     )
 
 

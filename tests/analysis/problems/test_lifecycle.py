@@ -9,7 +9,7 @@ import pytest
 from tests.support.company import cron, plain_call, stuck
 from tests.support.conversations import DAY, START
 from tests.support.spend import noon
-from wastewatch.analysis.problems.changes import following, read_history, store_changes
+from wastewatch.analysis.problems.changes import following, read_history, read_statuses, store_changes
 from wastewatch.analysis.problems.deciding import decide
 from wastewatch.analysis.problems.lifecycle import Lifecycle
 from wastewatch.analysis.signals.live import LiveSignals
@@ -52,6 +52,25 @@ def test_it_opens_is_resolved_by_quiet_and_regresses_but_not_by_late_calls(kafka
         ("resolved", "It was quiet for 6 hours."),
         ("open", ""),
     ]
+
+
+def test_a_status_keeps_the_time_that_the_latest_resolve_covered(kafka, account):
+    def resolved_until(minutes):
+        after_a_round(kafka, account, minutes)
+        with closing(ProblemFeed(kafka)) as feed:
+            published = feed.statuses[account.project, STUCK]
+        assert published == read_history(account.database, account.project, STUCK)[0]
+        assert published == read_statuses(account.database)[account.project, STUCK]
+        return published.state, published.resolved_until
+
+    account.judge(*stuck("first", START))
+    assert resolved_until(1) == ("open", None)
+    assert by_hand(account, "resolved", 2).resolved_until == at(2)
+    account.judge(*stuck("back", START + 600))
+    assert resolved_until(12) == ("regressed", at(2))
+    by_hand(account, "resolved", 13)
+    by_hand(account, "open", 14)
+    assert resolved_until(15) == ("open", at(13))
 
 
 def test_a_persons_change_wins_over_a_sinks_of_the_same_moment_and_outlasts_retention(kafka, account):
