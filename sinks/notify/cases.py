@@ -21,7 +21,9 @@ def case_for(
         key = own_key
     case = cases.get(key)
     if case and detection.execution_id and found.problem == case.problem:
-        has_regressed = regressions_at(statuses, detection) > case.regressions
+        has_regressed = regressions_at(statuses, detection) > case.regressions and _is_since_resolve(
+            statuses, detection
+        )
         if has_regressed or _is_new_run(case, detection, found):
             return key, None
     return key, case
@@ -32,6 +34,12 @@ def regressions_at(statuses: Statuses, detection: Detection) -> int:
     status = statuses.get((detection.project, detection.problem))
     at = detection.updated_at if detection.execution_id else detection.opened_at
     return status.regressions + status.regresses(at) if status else 0
+
+
+def _is_since_resolve(statuses: Statuses, detection: Detection) -> bool:
+    """A warning about earlier calls may still come after the problem has come back: late, replayed or resent."""
+    status = statuses.get((detection.project, detection.problem))
+    return not (status and status.resolved_until) or detection.updated_at > status.resolved_until
 
 
 def _is_new_run(case: Case, detection: Detection, found: ReportedDetection) -> bool:

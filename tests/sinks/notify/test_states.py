@@ -54,6 +54,7 @@ class OnCall:
         before = self.statuses.get((project, STUCK))
         number, regressions = (before.number, before.regressions) if before else (0, 0)
         times = {"changed_at": self.now, "seen_until": self.now, "regressions": regressions + (state == "regressed")}
+        times["resolved_until"] = self.now if state == "resolved" else before and before.resolved_until
         self.statuses[project, STUCK] = ProblemChange(
             project=project, problem=STUCK, number=number + 1, state=state, by_hand=by_hand, **times, **fields
         )
@@ -138,6 +139,21 @@ def test_a_regression_pages_at_once_and_says_so_and_late_calls_are_none(on_call,
     (message,) = on_call.wait()
     assert message["regressed"] and message["title"].startswith(f"Regressed: {STUCK} in default/{execution}")
     assert types(on_call.warn("next").wait(700)) == ["summary"]
+
+
+@pytest.mark.parametrize("states", [[], ["open"], ["resolved"]], ids=["regressed", "reopened", "resolved again"])
+@pytest.mark.parametrize("late", [{}, {"revision": 99}, {"id": "judged anew"}], ids=["copy", "later figures", "resent"])
+def test_calls_from_before_the_resolve_are_not_told_again_once_the_problem_has_come_back(states, late):
+    on_call = OnCall()
+    old = on_call.warning("old")
+    assert types(on_call.hear(old).wait()) == ["execution"]
+    on_call.set("resolved").wait()
+    assert [body["regressed"] for body in on_call.warn("new").set("regressed", by_hand=False).wait(HOUR)] == [True]
+    for state in states:
+        on_call.set(state, by_hand=state == "open").wait()
+    heard = msgspec.structs.replace(old, updated_at=old.updated_at + timedelta(seconds=1), **late)
+    assert on_call.hear(heard).wait(HOUR) == []
+    assert types(on_call.warn("old", id=old.id, revision=100).wait()) == ["execution"]
 
 
 def test_eight_hours_are_one_pagerduty_alert_that_is_acknowledged_and_resolved():
