@@ -18,7 +18,7 @@ from wastewatch.analysis.signals.publishing import send_detections
 from wastewatch.analysis.totals import to_detection
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.rounds import run_rounds
-from wastewatch.schemas.detection import Detection
+from wastewatch.schemas.detection import SEVERITY_RANK, Detection
 from wastewatch.schemas.hashing import digest
 from wastewatch.schemas.money import dollars, known_dollars
 from wastewatch.schemas.problems import BUDGET, BUDGET_LEASE_SECONDS
@@ -26,6 +26,7 @@ from wastewatch.sinks.clickhouse.database import Database
 
 ROUND_SECONDS = 2
 _RENEWAL = timedelta(seconds=BUDGET_LEASE_SECONDS / 3)
+_REREADING = timedelta(seconds=10)
 
 
 def run_budgets(settings: BudgetSettings, stop: threading.Event, database: Database) -> None:
@@ -44,14 +45,18 @@ class BudgetAlerts:
     def __init__(self, settings: BudgetSettings, database: Database) -> None:
         self._settings, self._database = settings, database
         self._meter = BudgetMeter(settings, database)
-        self._told: dict[str, Detection] | None = None
+        self._told: dict[str, Detection] = {}
+        self._ended: dict[str, Detection] = {}
+        """By this process, and perhaps not stored yet."""
+        self._read_at: datetime | None = None
         self._published: set[str] = set()
         """By this process. Kafka may have forgotten the others."""
 
     def round(self, now: datetime) -> list[Detection]:
         """Returns what it has published. Blocks; raises WastewatchError."""
-        if self._told is None:
-            self._told = {row["id"]: to_detection(row) for row in self._database.query(sql("told"))}
+        if self._read_at is None or now - self._read_at >= _REREADING:
+            self._read_told()
+            self._read_at = now
         told, revision = self._told, int(now.timestamp() * 1000)
         uses = (use for use in self._meter.measure(now) if use.share >= WARNING_SHARE)
         current = {found.id: found for found in (_detection(use, revision) for use in uses)}
@@ -66,7 +71,17 @@ class BudgetAlerts:
         send_detections(self._settings, news + ended)
         self._told = {name: found for name, found in told.items() if name in current} | {f.id: f for f in news}
         self._published = (self._published | {found.id for found in news}) & current.keys()
+        self._ended |= {found.id: found for found in ended}
         return news + ended
+
+    def _read_told(self) -> None:
+        """Not only at the start: what another sink published just before it died is stored some time later."""
+        stored = {row["id"]: to_detection(row) for row in self._database.query(sql("told"))}
+        self._ended = {name: found for name, found in self._ended.items() if name in stored}
+        for name, found in stored.items():
+            known = self._told.get(name) or self._ended.get(name)
+            if known is None or _precedence(found) > _precedence(known):
+                self._told[name] = found
 
     def _news(self, found: Detection, before: Detection | None) -> Detection | None:
         if before is None:
@@ -79,6 +94,11 @@ class BudgetAlerts:
             # Severity never falls, though spend can, when an import is undone.
             return replace(found, change="updated", severity=before.severity)
         return None
+
+
+def _precedence(found: Detection) -> tuple[int, int]:
+    """As in storage, where an ending replaces only what was no more severe."""
+    return SEVERITY_RANK[found.severity], found.revision
 
 
 def _detection(use: Use, revision: int) -> Detection:

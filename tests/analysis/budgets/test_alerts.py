@@ -11,6 +11,7 @@ from wastewatch.analysis.budgets.alerts import BudgetAlerts
 from wastewatch.analysis.budgets.meter import BudgetMeter
 from wastewatch.analysis.budgets.settings import Budget
 from wastewatch.analysis.budgets.store import store_budget
+from wastewatch.analysis.totals import read_detections
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.settings import load_settings
 
@@ -59,6 +60,38 @@ def test_a_block_is_renewed_and_ends_with_its_period_or_a_higher_limit(kafka, ac
     assert one_round(7, 5) == [(name, "critical", "opened", True)]
     store_budget(account.database, Budget(project=account.project, **budget | {"usd": 50}))
     assert one_round(7, 9) == lifted
+
+
+@pytest.mark.parametrize("warned_first", [False, True])
+def test_a_block_that_a_dying_sink_published_is_lifted_though_it_is_stored_only_later(kafka, account, warned_first):
+    budget = {"project": account.project, "usd": 5, "block": True}
+    spend(account, 4)
+    if warned_first:
+        sink(account, **budget)()
+    spend(account, 1, 1)
+    published = BudgetAlerts(load_settings(budgets=[budget]), account.database).round(noon(1))
+    (unstored,) = [found for found in published if found.project == account.project]
+    assert unstored.blocks
+
+    store_budget(account.database, Budget(**budget | {"usd": 50}))
+    one_round = sink(account, **budget)
+    one_round(1, 2)
+    writer_for(account.database).write_detections([unstored])
+    assert one_round(1, 20) == [("budget:month", "critical", "updated", False)]
+    assert one_round(1, 40) == []
+    (stored,) = [
+        found for found in read_detections(account.database, [(account.project, "")]) if found.id == unstored.id
+    ]
+    assert (stored.blocks, stored.evidence["has_ended"]) == (False, True)
+
+
+def test_an_ending_is_published_once_though_storage_lags(kafka, account):
+    budget = {"project": account.project, "usd": 5}
+    spend(account, 5)
+    sink(account, **budget)()
+    alerts = BudgetAlerts(load_settings(budgets=[budget | {"usd": 50}]), account.database)
+    rounds = [alerts.round(noon(0) + timedelta(minutes=minutes)) for minutes in (1, 2, 3)]
+    assert [sum(found.project == account.project for found in published) for published in rounds] == [1, 0, 0]
 
 
 def test_use_counts_exports_once_and_gives_the_day_on_which_it_runs_out(account):
