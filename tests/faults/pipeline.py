@@ -108,11 +108,15 @@ class Pipeline:
         return self
 
     def __exit__(self, *_):
-        self._ending.set()
+        self.interrupt()
         self._supervisor.join()
         for process in self._processes:
             process.stop(signal.SIGKILL)
         self._stack.close()
+
+    def interrupt(self):
+        """Ends the restarts, and every wait for a service to catch up."""
+        self._ending.set()
 
     def configure(self, text):
         for process in self._processes:

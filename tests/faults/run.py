@@ -59,6 +59,7 @@ class Run:
             self._threads = stack.enter_context(ThreadPoolExecutor(2))
             self.pipeline = stack.enter_context(Pipeline(self.settings, self.folder, self.say))
             self.users = stack.enter_context(Users(self.pipeline, self.traffic, self.say))
+            stack.callback(self.pipeline.interrupt)
             self.go_through_faults()
             self._send_a_fresh_storm()
             self.pipeline.finish_work()

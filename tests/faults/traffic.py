@@ -32,12 +32,14 @@ def home_partition(event, partitions):
 
 
 class Traffic:
-    def __init__(self, settings, seed, returns=True):
+    """With `plain`, no loop comes back to its file, and bad events get executions of their own, to leave no gaps."""
+
+    def __init__(self, settings, seed, plain=False):
         self.acknowledged = {}
         """By partition and offset."""
         self.spoiled = Counter()
-        self._settings = settings
-        self._events, self._rng = events(seed, returns), random.Random(seed)
+        self._settings, self._plain = settings, plain
+        self._events, self._rng = events(seed, returns=not plain), random.Random(seed)
         self._producer = Producer(settings.producer_config())
         self._recent, self._late, self._to_spoil = deque(maxlen=300), deque(), deque()
         self._count, self._errors = 0, []
@@ -104,6 +106,9 @@ class Traffic:
         assert not self._errors, self._errors
 
     def _send_spoiled(self, kind, event):
+        if self._plain:
+            self.send(event)
+            event = msgspec.structs.replace(event, execution_id=f"spoiled-{self._count}")
         turn, fields = self.spoiled[kind], msgspec.to_builtins(event)
         self.spoiled[kind] += 1
         if kind == "duplicate":

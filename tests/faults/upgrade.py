@@ -15,8 +15,8 @@ _STAY_SECONDS = 5
 
 class UpgradeRun(Run):
     def new_traffic(self):
-        # The releases differ on a loop that comes back to its file. On all else in the traffic they have to agree.
-        return Traffic(self.settings, self.seed, returns=False)
+        # The releases differ on loops that come back or have gaps. On the rest of the traffic they have to agree.
+        return Traffic(self.settings, self.seed, plain=True)
 
     def go_through_faults(self):
         pipeline, users = self.pipeline, self.users

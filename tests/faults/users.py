@@ -32,8 +32,10 @@ notify_burst = 10000
 [[routes]]
 url = "{{url}}/{PAGER}"
 routing_key = "key"
+projects = "{PROJECT}"
 [[routes]]
 url = "{{url}}/{WEBHOOK}"
+projects = "{PROJECT}"
 """
 _CONFIG = f"""{_FIRST_RELEASE_CONFIG}send_resolved = true
 [[budgets]]
