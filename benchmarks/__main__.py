@@ -17,8 +17,10 @@ MEASUREMENTS = {
     "rules": rules.measure,
     "scan": scan.measure,
     "throughput": throughput.measure,
+    "sink": throughput.measure_sink,
     "scaling": throughput.measure_scaling,
     "latency": latency.measure,
+    "hostile": latency.measure_hostile,
     "memory": memory.measure,
     "overrun": overrun.measure,
 }
