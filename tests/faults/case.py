@@ -95,9 +95,12 @@ class Case:
         keys, due, inbox = [(PAGER, self.name), (WEBHOOK, self.name)], self._expected.messages, self._users.inbox
         self._wait(lambda: all(len(inbox.heard().get(key, ())) >= len(due[key]) for key in keys), f"be told {words}")
 
+    def is_committed(self):
+        self._users.catch_up()
+
     def is_not_told(self):
         """A later loop that is told shows that the notifier has decided on what came before."""
-        self._users.catch_up()
+        self.is_committed()
         self._users.new_case().opens_with_a_loop()
 
     def alerts(self, phase, is_new=False):

@@ -174,7 +174,7 @@ class LongRun(Run):
         spoiled = {f"{kind} events": count for kind, count in self.traffic.spoiled.items()}
         for heading, counts in ("faults", self.caused), ("bad events", spoiled):
             print(f"{sum(counts.values()):,} {heading}:", *(f"{counts[k]:6,}  {k}" for k in sorted(counts)), sep="\n")
-        print(self._watch.changelog(), *self._watch.growths(), sep="\n", flush=True)
+        print(self._watch.changelog(), flush=True)
 
     def check(self):
         return super().check() + self._watch.growths()

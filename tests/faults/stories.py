@@ -18,6 +18,8 @@ def a_loop_is_fixed_and_comes_back(case):
     case.loop()
     case.is_told("regressed")
     case.becomes("regressed")
+    # Calls that a worker reads again after a crash are judged under the mutes of that time.
+    case.is_committed()
     case.set("not_waste")
     case.is_told("resolved")
     case.set("open")
