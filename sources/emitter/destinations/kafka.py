@@ -4,7 +4,16 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
 
 from wastewatch.runtime.kafka.admin import ensure_topics, unreachable
 from wastewatch.runtime.kafka.settings import KafkaSettings
@@ -171,16 +180,24 @@ class KafkaFeed(_Connection):
 
     def _assign_new(self, consumer: Consumer) -> None:
         if new := set(self._partitions(consumer, self._topic)) - self._assigned:
-            since = int((time.time() - BLOCK_SECONDS) * 1000)
             starts = [TopicPartition(self._topic, partition, OFFSET_BEGINNING) for partition in new]
             # The in-memory cluster cannot search by time.
             cluster_id = consumer.list_topics(self._topic, timeout=self._settings.kafka_timeout_seconds).cluster_id
             if not (cluster_id or "").startswith("mockCluster"):
-                times = [TopicPartition(self._topic, partition, since) for partition in new]
-                starts = consumer.offsets_for_times(times, timeout=self._settings.kafka_timeout_seconds)
+                starts = self._recent_offsets(consumer, new)
             consumer.incremental_assign(starts)
             self._assigned |= new
             self._behind |= new
+
+    def _recent_offsets(self, consumer: Consumer, partitions: set[int]) -> list[TopicPartition]:
+        def offsets_at(moment: int) -> list[TopicPartition]:
+            times = [TopicPartition(self._topic, partition, moment) for partition in partitions]
+            return consumer.offsets_for_times(times, timeout=self._settings.kafka_timeout_seconds)
+
+        # With nothing recent, the search answers "the end", which would pass over what is published meanwhile.
+        ends = {end.partition: end for end in offsets_at(OFFSET_END)}
+        found = offsets_at(int((time.time() - BLOCK_SECONDS) * 1000))
+        return [start if start.offset >= 0 else ends[start.partition] for start in found]
 
     def _read(self, message: Message) -> Iterator[Detection]:
         if error := message.error():

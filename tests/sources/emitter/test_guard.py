@@ -2,6 +2,7 @@ import asyncio
 import socket
 
 import pytest
+from confluent_kafka import Consumer
 
 import wastewatch
 from tests.app.web.serving import serving
@@ -42,6 +43,17 @@ def test_a_block_stops_only_its_own_execution(kafka, guarded):
 
     names = ["stuck", "only warned", "of another project", "long ago", "ended", "new"]
     assert [name for name in names if is_blocked(guarded.execution(name))] == ["stuck"]
+
+
+def test_a_block_that_is_published_while_the_guard_connects_is_heard(kafka, monkeypatch):
+    class Overtaken(Consumer):
+        def incremental_assign(self, partitions):
+            publish(kafka, "stuck", blocks=True)
+            super().incremental_assign(partitions)
+
+    monkeypatch.setattr("wastewatch.sources.emitter.destinations.kafka.Consumer", Overtaken)
+    with wastewatch.Watch("support", guard_wait_seconds=60) as watch:
+        assert is_blocked(watch.execution("stuck"))
 
 
 def test_a_running_execution_is_blocked_and_then_released(kafka, guarded, provider):
