@@ -1,8 +1,10 @@
 """Storing the rows of one usage export: all of them, or none."""
 
+import logging
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import groupby, islice
@@ -21,6 +23,7 @@ from wastewatch.sinks.clickhouse.staging import stage
 from wastewatch.sinks.clickhouse.statements import sql
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 _BATCH_ROWS = 5000
 _NO_DOLLARS = Decimal(0).scaleb(-PLACES)
@@ -123,8 +126,21 @@ def _store_staged(
     scope |= {"import_id": imported.import_id, "since": imported.first_day, "until": imported.last_day}
     if imported.added and (repeats := database.query(sql("import_repeats"), scope)[0])["rows"]:
         imported.repeats = msgspec.convert(repeats, Repeats)
+    # On a thread of its own, so that Ctrl-C cannot leave the file listed and only partly counted.
+    with ThreadPoolExecutor(1) as thread:
+        storing = thread.submit(_list_and_count, database, project, imported, scope)
+        try:
+            storing.result()
+        except KeyboardInterrupt:
+            log.warning("Finishing %s first: it is partly stored. `wastewatch imports` can undo it.", file)
+            storing.result()
+            raise
+    return imported
+
+
+def _list_and_count(database: Database, project: str, imported: Imported, scope: dict[str, object]) -> None:
     # It is listed first, so that an import that breaks off can be undone.
-    entry = (project, imported.import_id, imported.last_day, datetime.now(UTC), file, layout)
+    entry = (project, imported.import_id, imported.last_day, datetime.now(UTC), imported.file, imported.layout)
     database.insert("stored_imports", _LIST_COLUMNS, [entry])
     _on_a_whole_replica(lambda: database.command(sql("import_keep"), scope))
     before = imported_cost(database, project)
@@ -134,7 +150,6 @@ def _store_staged(
         commit_import(database, project, imported.import_id, rows=imported.rows)
     database.command(sql("count_splits"), scope)
     imported.project_cost_change_usd = imported_cost(database, project) - before
-    return imported
 
 
 def _on_a_whole_replica(statement: Callable[[], T]) -> T:

@@ -2,6 +2,9 @@
 
 import io
 import json
+import signal
+import threading
+import time
 
 import pytest
 from typer.testing import CliRunner
@@ -15,6 +18,7 @@ from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.import_list import UnknownImportError, list_imports, undo_import
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.sinks.clickhouse.reprice import reprice
+from wastewatch.sinks.clickhouse.statements import sql
 
 
 def usage(account):
@@ -32,6 +36,23 @@ def test_undoing_the_fuller_file_brings_back_the_other(account, overlap):
     assert usage(account) != alone
     undone = undo_import(account.database, account.project, imported.import_id)
     assert (usage(account), undone.project_cost_change_usd) == (alone, -imported.project_cost_change_usd)
+
+
+@pytest.mark.parametrize("step", ["import_keep", "import_add", "count_splits"])
+def test_an_import_that_is_interrupted_once_it_is_listed_counts_whole(account, monkeypatch, caplog, step):
+    command = account.database.command
+
+    def interrupted(statement, parameters=None):
+        if statement == sql(step):
+            time.sleep(0.1)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        command(statement, parameters)
+
+    monkeypatch.setattr(account.database, "command", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        account.load(claude((0, HAIKU, M)))
+    assert (len(list_imports(account.database, account.project)), account.total()) == (1, M)
+    assert "Finishing usage.csv" in caplog.text
 
 
 @pytest.mark.parametrize("call_id", ["", "gen-1"])
