@@ -52,8 +52,8 @@ WITH
 SELECT
     part.2 AS problem, service, sum(part.1) AS usd, sumIf(part.1, timestamp > {week_start:DateTime64(6, 'UTC')}) AS recent_usd,
     uniqExact(execution_id) AS executions, max(timestamp) AS last_seen,
-    argMax((part.3, execution_id, part.4), (part.1, timestamp, execution_id, part.4)) AS example,
+    argMax((part.3, execution_id, part.4), (rule_usd, part.1, timestamp, execution_id, part.4)) AS example,
     arrayFilter((tag, share) -> share * 10 >= usd * 9, by_tag.1, by_tag.2) AS shared_tags
-FROM counted
-WHERE part.1 > 0
+-- The example, and so the advice, is of the rule that has most of the dollars.
+FROM (SELECT *, sum(part.1) OVER (PARTITION BY part.2, service, part.3) AS rule_usd FROM counted WHERE part.1 > 0)
 GROUP BY problem, service

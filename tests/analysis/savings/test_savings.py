@@ -41,6 +41,14 @@ def test_a_warning_claims_first_and_another_saving_has_only_the_rest(account):
     assert repeats == [Decimal("0.5")], "the second run's calls that no warning claimed"
 
 
+def test_a_problem_is_described_by_the_rule_that_has_most_of_its_dollars(account):
+    slow_and_dear = [replace(e, usage=replace(e.usage, input_tokens=150_000)) for e in stuck("slow", START, gap=31)]
+    account.judge(*slow_and_dear, *stuck("first", START + 3600), *stuck("second", START + 7200))
+    report = account.report()
+    assert {row.rule: row.wasted_usd for row in report.signatures if row.wasted_usd} == {"tool_loop": 4, "loops": 3}
+    assert [saving.rule for saving in report.savings if saving.problem == "stuck:read_file"] == ["tool_loop"]
+
+
 def test_cheaper_ways_add_up_over_executions_that_never_warn(account):
     runs = [
         Conversation(f"run-{n}", START + n * 3600, service="chat").turns(3, hit=False, system=clock) for n in range(9)
