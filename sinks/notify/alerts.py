@@ -32,6 +32,7 @@ def raised(known: Alert | None, message: Notification, regressions: int, status:
         changed_at=message.created_at,
         regressions=regressions,
         number=status.number if status else 0,
+        raised_by=message.id,
     )
     alert.told = max(alert.told, message.severity, key=SEVERITY_RANK.__getitem__)
     alert.last_at = max(alert.last_at, message.last_at)
@@ -92,7 +93,7 @@ def message_about(
     alert: Alert, kind: Literal["acknowledged", "resolved", "escalation"], status: ProblemChange, now: float
 ) -> Notification:
     return Notification(
-        id=digest(f"{alert.destination}/{alert.project}/{alert.problem}/{kind}/{status.rank}", 32),
+        id=digest(f"{alert.destination}/{alert.project}/{alert.problem}/{kind}/{status.rank}{alert.raised_by}", 32),
         destination=alert.destination,
         created_at=now,
         kind=kind,

@@ -149,6 +149,9 @@ class Planner:
             number, status = alert.number, self._statuses.get((alert.project, alert.problem))
             if not (changes := alerts.follow(name, alert, routes.get(alert.destination), self._statuses, now)):
                 continue
+            if changes.alerts[name] is None and status and not status.by_hand and self._has_more_to_say(alert):
+                self._follow_at = now
+                continue
             periods = self._periods[alert.destination, alert.project]
             own = {key: period for key, period in periods.items() if period.problem == alert.problem}
             has_doubled = status and status.number > number and not status.by_hand and status.note == RATE_DOUBLED
@@ -159,6 +162,14 @@ class Planner:
                 message = alerts.message_about(alert, "escalation", status, now)
                 changes.outbox[message.id] = message
             yield self._applied(changes)
+
+    def _has_more_to_say(self, alert: Alert) -> bool:
+        """Whether a message waits that belongs before the alert's end. One about a regression belongs after it."""
+        return any(
+            (case.destination, case.project, case.problem) == (alert.destination, alert.project, alert.problem)
+            and case.regressions <= alert.regressions
+            for case in self._waiting.values()
+        )
 
     def _update(self, destination: str, least: int, detection: Detection, now: float) -> Iterator[Changes]:
         found, at = reported(detection), detection.updated_at.timestamp()

@@ -128,6 +128,8 @@ class Alert(Struct, kw_only=True):
     number: int = 0
     """Of the problem's latest change that it has acted on."""
     is_acknowledged: bool = False
+    raised_by: str = ""
+    """The id of its first message. A late message can raise another alert, which the same change then ends."""
 
 
 class Notification(Struct, kw_only=True):

@@ -156,6 +156,26 @@ def test_calls_from_before_the_resolve_are_not_told_again_once_the_problem_has_c
     assert types(on_call.warn("old", id=old.id, revision=100).wait()) == ["execution"]
 
 
+def a_budget_that_has_warned():
+    """Who was told, and the alert as it is once the budget is spent."""
+    on_call = OnCall(send_resolved=True)
+    warning = on_call.warning(None, signature="budget:month")
+    assert types(on_call.hear(warning).set("open", by_hand=False).wait()) == ["budget"]
+    return on_call, msgspec.structs.replace(warning, severity="critical", change="escalated", revision=99)
+
+
+def test_a_message_that_waits_is_sent_before_its_problem_is_told_to_have_ended():
+    on_call, spent = a_budget_that_has_warned()
+    assert types(on_call.hear(spent).set("resolved", by_hand=False).wait(30)) == ["budget", "resolved"]
+
+
+def test_an_alert_that_a_late_message_raises_again_ends_under_an_id_of_its_own():
+    on_call, spent = a_budget_that_has_warned()
+    assert types(on_call.set("resolved", by_hand=False).wait()) == ["resolved"]
+    assert types(on_call.hear(spent).wait(30)) == ["budget", "resolved"]
+    assert len({body["id"] for body in on_call.bodies}) == 4
+
+
 def test_eight_hours_are_one_pagerduty_alert_that_is_acknowledged_and_resolved():
     pager = OnCall(routing_key="k" * 32).set("open", by_hand=False)
     for number in range(16):
