@@ -56,7 +56,7 @@ class Lifecycle:
                 if key not in self._statuses or status.rank > self._statuses[key].rank:
                     self._statuses[key] = status
             self._activity |= read_activity(self._database, last_seconds=_WHOLE_ROUND_SECONDS)
-        firing = self._firing() if is_slow else None
+        firing = self._firing(now) if is_slow else None
         changes = [change for key in self._activity | self._statuses if (change := self._next(key, now, firing))]
         store_changes(self._database, changes)
         self._statuses |= {change.key: change for change in changes}
@@ -67,9 +67,11 @@ class Lifecycle:
         if self._feed:
             self._feed.close()
 
-    def _firing(self) -> set[ProblemKey]:
+    def _firing(self, now: datetime) -> set[ProblemKey]:
         projects = sorted({activity.project for activity in self._activity.values() if activity.is_signal})
-        rows = self._database.query(sql("firing"), {"projects": projects}) if projects else []
+        rows = (
+            self._database.query(sql("firing"), {"projects": projects, "now": int(now.timestamp())}) if projects else []
+        )
         return {(row["project"], row["problem"]) for row in rows}
 
     def _next(self, key: ProblemKey, now: datetime, firing: set[ProblemKey] | None) -> ProblemChange | None:

@@ -6,13 +6,14 @@ when a project has new calls, as often as their cost allows.
 
 import threading
 import time
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from wastewatch.analysis.problems.changes import read_statuses
 from wastewatch.analysis.signals import sql
 from wastewatch.analysis.signals.asking import find
-from wastewatch.analysis.signals.kind import Row, SignalKind
+from wastewatch.analysis.signals.kind import Row, SignalFinding, SignalKind
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.publishing import Alert, publish
 from wastewatch.analysis.signals.settings import SpendSettings
@@ -90,7 +91,16 @@ class LiveSignals:
         settings, start = self._settings, time.monotonic()
         period = Period((now - _LOOKED_AT).date(), now.date()) if kind.is_urgent else Period.last(2, now.date())
         findings = find(kind, self._database, settings, project["project"], period)
-        self._asked[_key((kind, project))] = _Asked(now, time.monotonic() - start, project["calls"])
+        asked = _Asked(now, time.monotonic() - start, project["calls"])
+        published = self._publish(kind, project, now, findings)
+        # Only now, so that the next round does again what has failed.
+        self._asked[_key((kind, project))] = asked
+        return published
+
+    def _publish(
+        self, kind: SignalKind, project: Row, now: datetime, findings: Iterable[SignalFinding]
+    ) -> list[Detection]:
+        settings = self._settings
         latest = {
             finding.signature: finding
             for finding in sorted(findings, key=lambda finding: finding.last_at)

@@ -9,15 +9,17 @@ import pytest
 from tests.support.company import cron, plain_call, stuck
 from tests.support.conversations import DAY, START
 from tests.support.spend import noon
+from tests.support.stored import writer_for
 from wastewatch.analysis.problems.changes import following, read_history, read_statuses, store_changes
 from wastewatch.analysis.problems.deciding import decide
 from wastewatch.analysis.problems.lifecycle import Lifecycle
 from wastewatch.analysis.signals.live import LiveSignals
 from wastewatch.jobs.deciding import change_problem, life_of
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
-from wastewatch.schemas.errors import SettingsError
+from wastewatch.schemas.errors import SettingsError, WastewatchError
 from wastewatch.sinks.clickhouse.deletion import delete_before, delete_project
 from wastewatch.sinks.clickhouse.writer import Writer
+from wastewatch.sinks.notify.following import published_detections
 
 STUCK = "stuck:read_file"
 
@@ -71,6 +73,23 @@ def test_a_status_keeps_the_time_that_the_latest_resolve_covered(kafka, account)
     by_hand(account, "resolved", 13)
     by_hand(account, "open", 14)
     assert resolved_until(15) == ("open", at(13))
+
+
+@pytest.mark.parametrize("is_tried_again", [True, False])
+def test_a_signal_that_was_published_and_not_recorded_has_not_stopped(kafka, account, is_tried_again):
+    database, problem = account.database, "repeated_request:digest"
+    account.judge(*cron(2, every=60, tokens=1_000_000))
+    signals = LiveSignals(kafka, database)
+    database.command(f"ALTER TABLE stored_signal_states ADD CONSTRAINT refusal CHECK project != '{account.project}'")
+    with pytest.raises(WastewatchError, match="refusal"):
+        signals.round(at(2))
+    database.command("ALTER TABLE stored_signal_states DROP CONSTRAINT refusal")
+    published = [found for found in published_detections(kafka) if found.project == account.project]
+    writer_for(database).write_detections(published)
+    assert [after_a_round(kafka, account, minutes, problem) for minutes in (2, 3)] == ["open", "open"]
+    if is_tried_again:
+        assert [found.id for found in signals.round(at(4)) if found.project == account.project] == [published[0].id]
+    assert after_a_round(kafka, account, 70, problem) == ("open" if is_tried_again else "resolved")
 
 
 def test_a_persons_change_wins_over_a_sinks_of_the_same_moment_and_outlasts_retention(kafka, account):
