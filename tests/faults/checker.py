@@ -42,13 +42,18 @@ class Checker:
         self._events = [event for event, _ in at_home]
         self.result = scan(self._events, settings)
         self._final = {found.id: self._fields(_as_read(found)) for found in self.result.detections}
-        self._revisions, self._claims, self._after_resends = {}, {}, {}
+        self._revisions, self._claims, self._after_resends, pending = {}, {}, {}, {}
         for found, is_resend in _every_revision(at_home, settings):
             fields = self._revisions[found.id, found.revision] = self._fields(_as_read(found))
             if not is_resend:
                 self._claims |= {(found.id, claim.event_id): claim.usd for claim in found.claims}
+                pending |= {(found.id, claim.event_id): claim.usd for claim in found.pending_claims}
             elif found.id not in self._final:
                 self._after_resends[found.id] = fields
+        # The dollars of calls that are too old to name are stored on the calls that were listed as pending.
+        self._claims = {key: usd for key, usd in pending.items() if (key[0], "") in self._claims} | {
+            key: usd for key, usd in self._claims.items() if key[1]
+        }
 
     def check_topics(self):
         settings, acknowledged = self._settings, self._acknowledged
