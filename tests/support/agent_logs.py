@@ -129,13 +129,3 @@ class CodexLog(Log):
         fork.lines += [line | {"timestamp": fork.lines[0]["timestamp"]} for line in self.lines]
         fork.total = self.total
         return fork
-
-
-def spoiled(value):
-    """The JSON again and again, each time with one part replaced by a value of another type."""
-    parts = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    for key, part in parts:
-        for other in (None, True, -1, 1e30, "text", [], [[1]], {}, {"type": []}, *spoiled(part)):
-            changed = value.copy()
-            changed[key] = other
-            yield changed

@@ -5,7 +5,8 @@ from decimal import Decimal
 import msgspec
 import pytest
 
-from tests.support.agent_logs import SONNET, START, ClaudeLog, read, spoiled
+from tests.support.agent_logs import SONNET, START, ClaudeLog, read
+from tests.support.spoiling import spoiled
 from wastewatch.jobs.scanning import scan
 from wastewatch.schemas.event import PreviousCall
 from wastewatch.settings import load_settings

@@ -4,7 +4,8 @@ import msgspec
 import pytest
 import zstandard
 
-from tests.support.agent_logs import CodexLog, read, spoiled
+from tests.support.agent_logs import CodexLog, read
+from tests.support.spoiling import spoiled
 from wastewatch.jobs.scanning import scan
 from wastewatch.settings import load_settings
 

@@ -4,7 +4,7 @@ import tracemalloc
 import pytest
 
 from tests.sources.wire_samples import chat, read, user
-from tests.support.agent_logs import spoiled
+from tests.support.spoiling import spoiled
 from wastewatch.schemas.codec import encode_event
 from wastewatch.schemas.event import MAX_EVENT_BYTES
 from wastewatch.schemas.hashing import digest
