@@ -1,12 +1,13 @@
 """Watching the worker's and the sink's memory and descriptors, and the changelog's size, through a long run."""
 
-import threading
 import time
 from collections import defaultdict
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
+
+from tests.support.processes import in_background
 
 SAMPLE_SECONDS = 2
 MOST_MEMORY_GROWTH = 0.2
@@ -79,9 +80,9 @@ class GrowthWatch:
 
     @contextmanager
     def watching(self):
-        stop, started = threading.Event(), time.monotonic()
+        started = time.monotonic()
 
-        def watch():
+        def watch(stop):
             while not stop.wait(SAMPLE_SECONDS):
                 for process in self._processes:
                     if pid := process.pid:
@@ -90,13 +91,10 @@ class GrowthWatch:
                 with suppress(FileNotFoundError):
                     self._sizes.append(self._changelog_bytes())
 
-        thread = threading.Thread(target=watch)
-        thread.start()
         try:
-            yield
+            with in_background(watch):
+                yield
         finally:
-            stop.set()
-            thread.join()
             self._seconds = time.monotonic() - started
 
     def growths(self):

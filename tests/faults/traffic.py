@@ -1,7 +1,6 @@
 """A producer that keeps a record of what Kafka acknowledged, and spoils events when told to."""
 
 import random
-import threading
 import time
 from collections import Counter, deque
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from aiokafka.partitioner import murmur2
 from confluent_kafka import Producer
 
 from tests.faults.executions import events
+from tests.support.processes import in_background
 from wastewatch.schemas.codec import encode_event
 from wastewatch.schemas.event import MAX_EVENT_BYTES
 from wastewatch.schemas.topics import execution_key
@@ -47,22 +47,16 @@ class Traffic:
     @contextmanager
     def flowing(self, events_a_second=80):
         """Sends steadily from a thread. On leaving, Kafka has acknowledged everything."""
-        stop = threading.Event()
 
-        def flow():
+        def flow(stop):
             try:
                 while not stop.wait(0.05) or self._to_spoil:
                     self.send_next(events_a_second // 20)
             except Exception as error:
                 self._errors.append(error)
 
-        thread = threading.Thread(target=flow)
-        thread.start()
-        try:
+        with in_background(flow):
             yield
-        finally:
-            stop.set()
-            thread.join()
         self.settle()
 
     def spoil(self, kind):

@@ -4,7 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+from contextlib import contextmanager
 
 COMMAND = [sys.executable, "-m", "wastewatch"]
 
@@ -16,6 +18,19 @@ def wait_for(condition, seconds=90, what=None):
         assert time.monotonic() < deadline, f"gave up waiting for {what or condition}"
         time.sleep(0.1)
     return value
+
+
+@contextmanager
+def in_background(work):
+    """Runs `work` on a thread during the block. It gets an event that tells it when to return."""
+    stop = threading.Event()
+    thread = threading.Thread(target=work, args=[stop])
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
 
 
 def wastewatch(*words, env=None, **options):
