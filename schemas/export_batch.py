@@ -60,6 +60,9 @@ class ExportBatch(Struct, kw_only=True):
     def __iter__(self) -> Iterator[ExportRow]:
         return map(self.row, range(len(self)))
 
+    def tags_of(self, index: int) -> dict[str, str]:
+        return {name: values[index] for name, values in self.tags.items() if values[index]}
+
     def row(self, index: int) -> ExportRow:
         parts = {name: counts[index] for name, counts in self.parts.items()}
         return ExportRow(
@@ -71,7 +74,7 @@ class ExportBatch(Struct, kw_only=True):
             timestamp=self.timestamp[index],
             bucket_seconds=self.bucket_seconds[index],
             model=self.model[index],
-            tags={name: values[index] for name, values in self.tags.items() if values[index]},
+            tags=self.tags_of(index),
             service_tier=self.service_tier[index],
             speed=self.speed[index],
             request_tokens=self.request_tokens[index],

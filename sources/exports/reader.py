@@ -150,7 +150,7 @@ class Export:
         """A row without a call's id gets a hash of what it is about. Calls with no id are told apart by their size."""
         ids = []
         for index, call_id in enumerate(batch.id):
-            tags = {name: values[index] for name, values in batch.tags.items() if values[index]}
+            tags = batch.tags_of(index)
             size = (batch.input_tokens[index], batch.output_tokens[index]) if self.layout.row_per_call else None
             about = [batch.timestamp[index], batch.model[index], tags, batch.service_tier[index], batch.speed[index]]
             ids.append(call_id or digest(msgspec.json.encode([*about, contexts[index], size]), 24))
