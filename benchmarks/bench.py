@@ -1,8 +1,6 @@
 """What the measurements share: the traffic, a broker, and the form of a result."""
 
 import os
-import subprocess
-import sys
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,6 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from benchmarks.calls import read_calls
+from benchmarks.processes import run
 from tests.support import first_release
 from tests.support.apache_kafka import ApacheKafka, can_run
 from wastewatch.runtime.kafka.admin import delete_topics, ensure_topics
@@ -46,8 +45,7 @@ class Bench:
 
     @cached_property
     def first_release_events(self) -> list[Event]:
-        command = [sys.executable, "-m", "benchmarks.calls", self.log]
-        values = msgspec.msgpack.decode(subprocess.check_output(command, env=os.environ | self.first_release))
+        values = msgspec.msgpack.decode(run("benchmarks.calls", self.log, release=self.first_release).output)
         return [decode_event(value, Origin("", 0, 0, 0)) for value in values]
 
     @cached_property
