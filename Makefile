@@ -46,7 +46,7 @@ bench: .venv/installed-dev ## Measure speed and memory: LOG=calls.jsonl for your
 	$(BIN)/python -m benchmarks $(if $(LOG),--log "$(LOG)") $(ONLY)
 
 docs: .venv/installed ## Generate the reference of rules and settings
-	$(BIN)/python -m wastewatch.cli.reference docs
+	$(BIN)/python -m wastewatch.cli.reference docs/reference
 
 lint: .venv/installed-dev tree ## Check style, types and import rules
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-# The whole pipeline on one machine, reachable only from that machine. See docs/deployment.md.
+# The whole pipeline on one machine, reachable only from that machine. See docs/operations/deployment.md.
 name: wastewatch
 
 x-wastewatch: &wastewatch

@@ -1,4 +1,4 @@
-"""Measures each figure beside its baseline, in one run. Linux only. docs/performance.md gives the method.
+"""Measures each figure beside its baseline, in one run. Linux only. docs/operations/performance.md gives the method.
 
 python -m benchmarks [--log FILE] [NAME...]
 """

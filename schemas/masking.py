@@ -1,4 +1,4 @@
-"""Putting placeholders where a text or an event holds secrets and email addresses. See docs/privacy.md.
+"""Putting placeholders where a text or an event holds secrets and email addresses. See docs/operations/privacy.md.
 
 A placeholder is a hash of what it hides, and never shorter. So equal texts stay equal in every process, different ones
 stay about as different, and a cut never reaches further into a text than it would have.

@@ -1,4 +1,4 @@
-"""Where a text holds a secret or an email address. docs/privacy.md lists the kinds.
+"""Where a text holds a secret or an email address. docs/operations/privacy.md lists the kinds.
 
 The time is linear in the text's length: a search starts only at a literal, what may fail looks a bounded way ahead,
 and what is taken is not searched again. No group is repeated possessively: the `re` of Python 3.11 gets that wrong.

@@ -1,4 +1,4 @@
-"""The call log: JSON Lines of provider calls, checkpoints and lifecycle marks. See docs/call-log.md."""
+"""The call log: JSON Lines of provider calls, checkpoints and lifecycle marks. See docs/reference/call-log.md."""
 
 import codecs
 import re

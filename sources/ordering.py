@@ -92,7 +92,7 @@ class Ordering:
     def events(self) -> Iterator[Event]:
         """One execution after the other, and of events with one id the earliest. Call it once.
 
-        docs/call-log.md describes the order.
+        docs/reference/call-log.md describes the order.
         """
         for numbers, event in self._merging.merged():
             self._file.executemany("DELETE FROM facts WHERE event = ?", zip(numbers))

@@ -72,7 +72,7 @@ class State(msgspec.Struct, omit_defaults=True, gc=False):
     """The latest of those under which some of its calls were judged before."""
 
     def is_new(self, event: Event) -> bool:
-        """Notes the event. docs/rules.md gives the limits for very long executions."""
+        """Notes the event. docs/reference/rules.md gives the limits for very long executions."""
         key = packed(event.id)
         if key in self.seen or self._is_among_older(key, event.timestamp):
             return False

@@ -59,7 +59,7 @@ class Budget(Section):
 
 
 class BudgetSettings(KafkaSettings):
-    budgets: list[Budget] = Field([], description="Limits on spend. See [budgets](budgets.md).")
+    budgets: list[Budget] = Field([], description="Limits on spend. See [budgets](../guides/budgets.md).")
 
     @field_validator("budgets")
     @classmethod

@@ -1,6 +1,6 @@
 """The reference for rules and settings as Markdown, from their docstrings and fields.
 
-`python -m wastewatch.cli.reference docs` writes the two pages that are generated.
+`python -m wastewatch.cli.reference docs/reference` writes the two pages that are generated.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""LiteLLM's standard logging payload, which its proxy writes for each call. See docs/litellm.md."""
+"""LiteLLM's standard logging payload, which its proxy writes for each call. See docs/guides/litellm.md."""
 
 from wastewatch.sources.litellm.payloads import is_payload, read_payload
 

@@ -1,4 +1,4 @@
-"""OpenTelemetry: traces with GenAI or OpenInference spans, and coding agents' logs. See docs/otlp.md."""
+"""OpenTelemetry: traces with GenAI or OpenInference spans, and coding agents' logs."""
 
 from wastewatch.sources.otlp.logs import read_logs
 from wastewatch.sources.otlp.traces import read_traces

@@ -77,7 +77,9 @@ def read_exchange(exchange: Exchange, settings: CaptureSettings) -> Event:
         raise InvalidEventError(f"the url is too long; the limit is {MAX_URL_CHARS:,} characters")
     route = _route(exchange.url)
     if route is None:
-        raise InvalidEventError(f"no reader takes the url {_outline(exchange.url)}; docs/call-log.md lists the APIs")
+        raise InvalidEventError(
+            f"no reader takes the url {_outline(exchange.url)}; docs/reference/call-log.md lists the APIs"
+        )
     try:
         return _read(exchange, route, settings)
     except RecursionError:

@@ -1,4 +1,4 @@
-"""The worker's order of delivery. The numbered steps are those of docs/failures.md."""
+"""The worker's order of delivery. The numbered steps are those of docs/operations/failures.md."""
 
 import asyncio
 import logging

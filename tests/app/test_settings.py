@@ -94,5 +94,5 @@ def test_a_wrong_variable_is_never_passed_over(name, value, message, monkeypatch
 
 @pytest.mark.parametrize("name", PAGES)
 def test_the_generated_reference_is_current(name):
-    page = Path(__file__).parents[2] / "docs" / name
+    page = Path(__file__).parents[2] / "docs" / "reference" / name
     assert page.read_text() == regenerated(page), "run `make docs`"

@@ -1,4 +1,4 @@
-"""A rolling upgrade from the first release under traffic, in the order of docs/deployment.md."""
+"""A rolling upgrade from the first release under traffic, in the order of docs/operations/deployment.md."""
 
 import signal
 import time

@@ -9,8 +9,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 def snippet(heading, language, url="http://127.0.0.1:8484", token="TOKEN"):
     """The first block in that language under the heading, with this server's address and token."""
-    page = (DOCS / "recipes.md").read_text()
-    section = re.search(rf"^#+ {re.escape(heading)}\n(.*?)(?=^##+ |\Z)", page, re.M | re.S)
+    guides = "\n## \n".join(page.read_text() for page in sorted((DOCS / "guides").glob("*.md")))
+    section = re.search(rf"^##+ {re.escape(heading)}\n(.*?)(?=^##+ |\Z)", guides, re.M | re.S)
     assert section, f"no recipe has the heading {heading!r}"
     block = re.search(rf"^```{language}\n(.*?)^```", section[1], re.M | re.S)
     assert block, f"the recipe {heading!r} has no {language} block"

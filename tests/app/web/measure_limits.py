@@ -1,4 +1,4 @@
-"""CPU time and peak memory of `wastewatch serve` at and past each limit, as the table in docs/http-api.md.
+"""CPU time and peak memory of `wastewatch serve` at and past each limit, as the table in docs/reference/http-api.md.
 
 Run `WASTEWATCH_KAFKA=HOST:PORT python -m tests.app.web.measure_limits [WORD]` on Linux; WORD picks cases by name.
 It starts a server of its own under a memory cap, with its own topics and database.

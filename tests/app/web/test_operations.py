@@ -112,7 +112,7 @@ def test_every_count_has_a_metric():
 
 
 def test_the_manual_lists_every_metric(database):
-    manual = (Path(__file__).parents[3] / "docs" / "deployment.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "operations" / "monitoring.md").read_text()
     families = [*SampleCollector(HealthSample({}, {}, [])).collect(), *SpendCollector({}).collect()]
     families += BudgetFigures(load_settings(), database).collect()
     names = {family.name + "_total" * (family.type == "counter") for family in families}

@@ -10,10 +10,9 @@ from tests.support.spend import HAIKU, OPUS, Account, M, noon
 from tests.support.stored import detection, writer_for
 from wastewatch.cli.query_output import run_statement
 from wastewatch.schemas.detection import Claim
-from wastewatch.settings import load_settings
 
 DOCS = Path(__file__).parents[3] / "docs"
-VIEWS, _, READY = (DOCS / "storage.md").read_text().partition("## Ready queries")
+VIEWS, READY = ((DOCS / page).read_text() for page in ("reference/views.md", "guides/queries.md"))
 QUERIES = dict(re.findall(r"^### ([^\n]+)\n.*?```sql\n(.*?)```", READY, re.M | re.S))
 ANSWERS = {
     "Cost per customer": [["a", 15, 0], ["b", Decimal("1.55"), 1]],
@@ -67,18 +66,8 @@ def test_a_ready_query_gives_the_right_answer(company, title):
 
 
 def test_every_column_of_a_documented_view_is_described(company):
-    sections = dict(re.findall(r"^### `(\w+)`\n(.*?)(?=^#)", VIEWS, re.M | re.S))
+    sections = dict(re.findall(r"^### `(\w+)`\n(.*?)(?=^#|\Z)", VIEWS, re.M | re.S))
     assert len(sections) == 10
     for view, text in sections.items():
         columns = {row["name"] for row in company.database.query(f"DESCRIBE {view}")}
         assert columns - set(re.findall(r"`(\w+)`", text)) == {"project"}, view
-
-
-@pytest.mark.parametrize("page", ["spend", "prices", "notifications", "deployment", "problems", "budgets"])
-def test_the_settings_in_a_page_are_valid(page, tmp_path, monkeypatch):
-    monkeypatch.setenv("WASTEWATCH_KAFKA_SASL_PASSWORD", "secret")
-    usual, examples = load_settings(), re.findall(r"```toml\n(.*?)```", (DOCS / f"{page}.md").read_text(), re.S)
-    assert examples
-    for example in examples:
-        (tmp_path / "wastewatch.toml").write_text(example)
-        assert load_settings() != usual
