@@ -7,7 +7,7 @@ import msgspec
 
 from wastewatch.schemas.detection import Detection
 from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.sinks.clickhouse.keys import key_parameters
+from wastewatch.sinks.clickhouse.ingest.waste import key_parameters
 from wastewatch.sinks.clickhouse.statements import statements_of
 
 sql = statements_of("wastewatch.analysis")

@@ -11,7 +11,7 @@ import msgspec
 from wastewatch.schemas.codec import encode_event
 from wastewatch.schemas.event import Event
 from wastewatch.settings import Settings
-from wastewatch.sources.files import read_file
+from wastewatch.sources.files.reader import read_file
 
 
 def read_calls(log: Path) -> list[Event]:

@@ -29,9 +29,9 @@ from pathlib import Path
 from benchmarks.turns import FIRST_RELEASE, OURS, PEER, in_turns, median_ratio
 from benchmarks.wrapped_client import HISTORIES, Round, tool_call
 from tests.support import first_release
-from wastewatch.pipeline.broker import embedded_broker
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.runtime.settings import load
+from wastewatch.services.embedded_broker import embedded_broker
 
 FIGURES = {
     "in_call": ("inside the call", 0.1),

@@ -21,20 +21,20 @@ from pathlib import Path
 from clickhouse_connect import get_client
 
 from wastewatch.analysis.budgets.alerts import BudgetAlerts
+from wastewatch.analysis.report.report import Report, build_report
 from wastewatch.analysis.signals.live import LiveSignals
-from wastewatch.analysis.spend.report import Report, build_report
-from wastewatch.pipeline.broker import embedded_broker
 from wastewatch.runtime.kafka.admin import ensure_topics
+from wastewatch.services.embedded_broker import embedded_broker
 from wastewatch.settings import Settings
-from wastewatch.sinks.clickhouse.clients import SESSION, ClientPool, create_database
+from wastewatch.sinks.clickhouse.connection.clients import SESSION, ClientPool, create_database
 from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.sinks.clickhouse.manifest import Entry, Manifest, commit
+from wastewatch.sinks.clickhouse.imports.manifest import Entry, Manifest, commit
+from wastewatch.sinks.clickhouse.ingest.waste import settle_waste
 from wastewatch.sinks.clickhouse.migrate import migrate
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.sinks.clickhouse.statements import split_statements
-from wastewatch.sinks.clickhouse.waste import settle_waste
 from wastewatch.web.dashboard.overview import overview
-from wastewatch.web.dashboard.visit import Visit
+from wastewatch.web.dashboard.page_context import Visit
 
 MAX_RATIO = 1.5
 PROJECT = "default"

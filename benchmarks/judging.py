@@ -21,9 +21,9 @@ def new_judge() -> Callable[[dict[str, Any]], object]:
     import msgspec
 
     from wastewatch.settings import Settings
-    from wastewatch.sources.call_log import read_line
-    from wastewatch.streams.engine import Engine
-    from wastewatch.streams.state import State
+    from wastewatch.sources.files.call_log import read_line
+    from wastewatch.streams.engine.engine import Engine
+    from wastewatch.streams.engine.state import State
 
     settings = Settings()
     engine, states = Engine(settings), defaultdict[str, State](State)

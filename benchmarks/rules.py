@@ -13,9 +13,9 @@ from benchmarks.bench import Bench, Figure, percentile
 from benchmarks.processes import run
 from benchmarks.turns import FIRST_RELEASE, OURS, PEER, in_turns, median_ratio
 from wastewatch.settings import Settings
-from wastewatch.streams.engine import Engine
-from wastewatch.streams.rules import RULES
-from wastewatch.streams.state import State
+from wastewatch.streams.engine.engine import Engine
+from wastewatch.streams.engine.registry import RULES
+from wastewatch.streams.engine.state import State
 
 _ROUNDS = 5
 """Each takes another part of the log."""

@@ -16,14 +16,14 @@ from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wastewatch.analysis.spend.report import Report, build_report
+from wastewatch.analysis.report.report import Report, build_report
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database, Parameters, open_database
+from wastewatch.sinks.clickhouse.ingest.waste import settle_waste
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.sinks.clickhouse.statements import split_statements
-from wastewatch.sinks.clickhouse.waste import settle_waste
 from wastewatch.web.dashboard.overview import overview
-from wastewatch.web.dashboard.visit import Visit
+from wastewatch.web.dashboard.page_context import Visit
 
 MAX_RATIOS = {"overview": 1, "report": 5}
 CALLS_PER_INSERT = 100_000

@@ -15,7 +15,7 @@ from wastewatch.pricing.rates import Price, Rates, apply_rates, reported_price
 from wastewatch.pricing.registry import Registry
 from wastewatch.pricing.settings import PricingSettings
 from wastewatch.schemas.event import Event, ModelPass, Usage
-from wastewatch.schemas.timestamps import to_datetime
+from wastewatch.schemas.times import to_datetime
 
 __all__ = ["Price", "Pricer"]
 

@@ -10,9 +10,9 @@ import msgspec
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import MAX_EVENT_BYTES, MAX_ID_BYTES, Event
-from wastewatch.schemas.hashing import digest
-from wastewatch.schemas.masking import mask, mask_event
-from wastewatch.schemas.timestamps import parse_timestamp
+from wastewatch.schemas.hashes import digest
+from wastewatch.schemas.redaction import mask, mask_event
+from wastewatch.schemas.times import parse_timestamp
 from wastewatch.schemas.topics import execution_key
 from wastewatch.schemas.usage_checks import STRAY_NAMES, add_parts_left_out, check_usage_names
 

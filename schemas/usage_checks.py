@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event, ModelPass, Usage
-from wastewatch.schemas.masking import mask
+from wastewatch.schemas.redaction import mask
 
 _FIELDS = frozenset(Usage.__struct_fields__)
 _PROVIDERS_NAMES = {

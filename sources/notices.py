@@ -1,11 +1,21 @@
-"""Telling of usage that was read and is not in the totals."""
+"""What a reader says about input that gave no event: a rejection, or a notice of usage that is not counted."""
 
 from collections.abc import Callable
 
 from msgspec import Struct
 
-from wastewatch.schemas.event import Event
-from wastewatch.sources.providers.background import started_by
+from wastewatch.schemas.redaction import mask
+
+
+class Rejected(Struct):
+    """Input that could not be read. The reason never quotes prompt text."""
+
+    file: str
+    line: int
+    reason: str
+
+    def __post_init__(self) -> None:
+        self.reason = mask(self.reason)
 
 
 class Notice(Struct):
@@ -17,20 +27,3 @@ class Notice(Struct):
 
 
 Notify = Callable[[Notice], object]
-
-
-class Unfetched:
-    """The background responses that were started, and whose result has not come. It may be in a later file."""
-
-    def __init__(self) -> None:
-        self._files: dict[tuple[str, str], str] = {}
-
-    def see(self, file: str, event: Event) -> None:
-        if event.is_call:
-            self._files.pop((event.project, event.id), None)
-        elif response_id := started_by(event):
-            self._files[event.project, response_id] = file
-
-    def notices(self) -> list[Notice]:
-        text = "is not counted: no later line fetches its result"
-        return [Notice(file, None, f"background response {key[1]!r} {text}") for key, file in self._files.items()]

@@ -12,9 +12,9 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from tests.support import apache_kafka
-from wastewatch.pipeline.broker import embedded_broker
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.kafka.settings import KafkaSettings
+from wastewatch.services.embedded_broker import embedded_broker
 from wastewatch.settings import load_settings
 
 KAFKA = os.environ.get("TEST_KAFKA") or ("apache" if apache_kafka.can_run() else "embedded")

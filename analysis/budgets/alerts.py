@@ -11,17 +11,16 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from wastewatch.analysis.budgets import sql
-from wastewatch.analysis.budgets.meter import BudgetMeter
 from wastewatch.analysis.budgets.settings import BudgetSettings
-from wastewatch.analysis.budgets.use import WARNING_SHARE, Use
-from wastewatch.analysis.signals.publishing import send_detections
+from wastewatch.analysis.budgets.use import WARNING_SHARE, BudgetMeter, Use
+from wastewatch.analysis.signals.publisher import send_detections
 from wastewatch.analysis.totals import to_detection
 from wastewatch.runtime.kafka.admin import ensure_topics
-from wastewatch.runtime.rounds import run_rounds
+from wastewatch.runtime.periodic import run_rounds
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
-from wastewatch.schemas.hashing import digest
+from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.money import dollars, known_dollars
-from wastewatch.schemas.problems import BUDGET, BUDGET_LEASE_SECONDS
+from wastewatch.schemas.problem import BUDGET, BUDGET_LEASE_SECONDS
 from wastewatch.sinks.clickhouse.database import Database
 
 ROUND_SECONDS = 2

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import MAX_NAME_CHARS, MAX_TAGS
-from wastewatch.schemas.hashing import digest
+from wastewatch.schemas.hashes import digest
 
 TagName = Annotated[str, Field(min_length=1, max_length=64)]
 

@@ -6,28 +6,62 @@ of order is put right in a later round, which compares the topic with the databa
 
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 
 from wastewatch.analysis.problems import sql
-from wastewatch.analysis.problems.changes import Activity, following, read_activity, read_statuses, store_changes
 from wastewatch.analysis.problems.settings import ProblemSettings
-from wastewatch.analysis.problems.snoozes import has_doubled
+from wastewatch.analysis.problems.store import Activity, following, read_activity, read_statuses, store_changes
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.runtime.kafka.side_topics import Appender
-from wastewatch.runtime.rounds import run_rounds
-from wastewatch.schemas.durations import duration
-from wastewatch.schemas.problems import RATE_DOUBLED, ProblemChange, ProblemKey
+from wastewatch.runtime.periodic import run_rounds
+from wastewatch.schemas.problem import RATE_DOUBLED, ProblemChange, ProblemKey
+from wastewatch.schemas.times import duration
 from wastewatch.sinks.clickhouse.database import Database
 
+_LOOKS_BACK = timedelta(days=7)
+_SHORTEST_WINDOW, _LONGEST_WINDOW = 60, 3600
+
+Points = Sequence[tuple[int, float]]
+"""Amounts by their second, in order."""
 ROUND_SECONDS = 1
 _WHOLE_ROUND_SECONDS = 60
 """Other rounds read only what has changed lately."""
 _SLOW_SECONDS = 10
 """Between looks at snoozed problems' rates, and at the signals that have stopped."""
+
+
+def has_doubled(database: Database, snooze: ProblemChange) -> bool:
+    """Whether some hour since has twice the dollars of the worst hour of the week before.
+
+    For a problem younger than an hour, its age takes the hour's place. One without dollars counts executions.
+    """
+    since = (snooze.changed_at - _LOOKS_BACK).date()
+    rows = database.query(sql("pace"), {"project": snooze.project, "problem": snooze.problem, "since": since})
+    start = snooze.seen_until.timestamp()
+    column = "usd" if any(row["usd"] for row in rows if row["second"] <= start) else "executions"
+    before = [(row["second"], row[column]) for row in rows if row["second"] <= start]
+    after = [(row["second"], row[column]) for row in rows if row["second"] > start]
+    if not before:
+        return False
+    window = min(max(start - before[0][0], _SHORTEST_WINDOW), _LONGEST_WINDOW)
+    # Sums of equal calls can differ in their last digits.
+    return _peak(after, window) >= 1.9999 * _peak(before, window) > 0
+
+
+def _peak(points: Points, window: float) -> float:
+    peak, total, first = 0.0, 0.0, 0
+    for second, amount in points:
+        total += amount
+        while points[first][0] < second - window:
+            total -= points[first][1]
+            first += 1
+        peak = max(peak, total)
+    return peak
 
 
 def run_lifecycle(settings: ProblemSettings, stop: threading.Event, database: Database) -> None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from wastewatch.analysis.savings.input import EXPIRED, HourCache, MissRow, ServiceInput
-from wastewatch.analysis.signals.kind import counted
+from wastewatch.analysis.signals.signal import counted
 from wastewatch.schemas.money import dollars
 
 _ADVICE = {

@@ -5,11 +5,11 @@ from decimal import Decimal
 
 import msgspec
 
-from wastewatch.analysis.problems.changes import read_activity
+from wastewatch.analysis.problems.store import read_activity
 from wastewatch.analysis.savings import sql
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.schemas.money import dollars
-from wastewatch.schemas.problems import ProblemChange
+from wastewatch.schemas.problem import ProblemChange
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from wastewatch.analysis.problems.changes import read_statuses
+from wastewatch.analysis.problems.store import read_statuses
 from wastewatch.analysis.savings import sql
 from wastewatch.analysis.savings.coding_agents import agent_advice, agent_remarks
 from wastewatch.analysis.savings.input import (
@@ -20,13 +20,13 @@ from wastewatch.analysis.savings.input import (
     other_misses,
     read_input,
 )
-from wastewatch.analysis.signals.kind import SignalFinding
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.settings import SpendSettings
+from wastewatch.analysis.signals.signal import SignalFinding
 from wastewatch.analysis.tags.filter import Tag, tag_parameters
-from wastewatch.schemas.problems import ProblemChange, State
+from wastewatch.schemas.problem import ProblemChange, State
 from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.sinks.clickhouse.keys import key_parameters
+from wastewatch.sinks.clickhouse.ingest.waste import key_parameters
 from wastewatch.sinks.clickhouse.period import Period
 
 _WEEK = timedelta(days=7)

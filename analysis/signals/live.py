@@ -10,15 +10,15 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from wastewatch.analysis.problems.changes import read_statuses
+from wastewatch.analysis.problems.store import read_statuses
 from wastewatch.analysis.signals import sql
-from wastewatch.analysis.signals.asking import find, severity_of
-from wastewatch.analysis.signals.kind import Row, SignalFinding, SignalKind
 from wastewatch.analysis.signals.kinds import KINDS
-from wastewatch.analysis.signals.publishing import Alert, publish
+from wastewatch.analysis.signals.publisher import Alert, publish
+from wastewatch.analysis.signals.queries import find, severity_of
 from wastewatch.analysis.signals.settings import SpendSettings
+from wastewatch.analysis.signals.signal import Row, SignalFinding, SignalKind
 from wastewatch.runtime.kafka.admin import ensure_topics
-from wastewatch.runtime.rounds import run_rounds
+from wastewatch.runtime.periodic import run_rounds
 from wastewatch.schemas.detection import Detection
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period

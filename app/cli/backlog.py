@@ -9,8 +9,8 @@ if TYPE_CHECKING:
 
 
 def mention_unstored(settings: "KafkaSettings") -> None:
-    from wastewatch.pipeline.broker import unstored_events
     from wastewatch.runtime.local import live_address
+    from wastewatch.services.embedded_broker import unstored_events
 
     if not live_address(settings.address_file) and (waiting := unstored_events(settings)):
         command = "`wastewatch up`" + (" once without WASTEWATCH_KAFKA" if settings.kafka else "")

@@ -8,7 +8,7 @@ from typing import Any
 from wastewatch.cli.terminal import new_table, out, plain
 from wastewatch.runtime.kafka.dead_letters import DeadLetter
 from wastewatch.schemas.codec import without_values
-from wastewatch.schemas.masking import masked_start
+from wastewatch.schemas.redaction import masked_start
 
 _SHOWN = 50
 _KEY_CHARS = 1024

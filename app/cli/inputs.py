@@ -14,10 +14,9 @@ from wastewatch.schemas.errors import SettingsError
 
 if TYPE_CHECKING:
     from wastewatch.schemas.event import Event
-    from wastewatch.sources.call_log import Rejected
-    from wastewatch.sources.collation import Collation
-    from wastewatch.sources.journal import Journal
-    from wastewatch.sources.notices import Notice, Notify
+    from wastewatch.sources.files.checkpoints import Journal
+    from wastewatch.sources.files.collation import Collation
+    from wastewatch.sources.notices import Notice, Notify, Rejected
     from wastewatch.sources.settings import CaptureSettings
 
 _SHOWN_REJECTIONS = 20
@@ -35,7 +34,7 @@ Files = Annotated[list[Path], typer.Argument(metavar="FILE_OR_FOLDER", help=FILE
 
 def check_files(paths: Sequence[Path], *, may_be_empty: bool = False) -> None:
     """Before any work is done, refuses a name that is missing, and folders if there is nothing to read at all."""
-    from wastewatch.sources.folders import is_absent_agent, logs_in
+    from wastewatch.sources.files.folders import is_absent_agent, logs_in
 
     present = [path for path in paths if str(path) == "-" or path.exists()]
     for path in paths:
@@ -62,9 +61,8 @@ def read_inputs(
     At the end it prints the notices, and adds them to `notices`. With a `journal` the events are being sent on, so it
     does not wait for the end of a slow pipe, and gives what it has every few seconds.
     """
-    from wastewatch.sources.call_log import Rejected
-    from wastewatch.sources.collation import Collation
-    from wastewatch.sources.notices import Unfetched
+    from wastewatch.sources.files.collation import Collation, Unfetched
+    from wastewatch.sources.notices import Rejected
 
     notices = [] if notices is None else notices
     rejections, unfetched = 0, Unfetched()
@@ -95,7 +93,7 @@ def read_inputs(
 
 
 def print_remark(remark: "Notice | Rejected") -> None:
-    from wastewatch.sources.call_log import Rejected
+    from wastewatch.sources.notices import Rejected
 
     text, style = (remark.reason, "red") if isinstance(remark, Rejected) else (remark.text, "yellow")
     err.print(plain(f"{remark.file}{f':{remark.line}' if remark.line else ''}: {text}"), style=style)
@@ -105,10 +103,10 @@ def _read(
     paths: Sequence[Path], settings: "CaptureSettings", notify: "Notify", collation: "Collation"
 ) -> "Iterator[tuple[str, Event | Rejected | None]]":
     """Each item with its file's name, and a None wherever the collation is to be drained."""
-    from wastewatch.sources.file_format import Source
-    from wastewatch.sources.files import read_file
-    from wastewatch.sources.folders import unreadable
-    from wastewatch.sources.pipes import is_pipe, read_pipe
+    from wastewatch.sources.files.file_format import Source
+    from wastewatch.sources.files.folders import unreadable
+    from wastewatch.sources.files.pipes import is_pipe, read_pipe
+    from wastewatch.sources.files.reader import read_file
 
     def read(stream: IO[bytes], name: str) -> "Iterator[Event | Rejected | None]":
         if collation.journal.lasts and is_pipe(stream):
@@ -138,7 +136,7 @@ def _read(
 
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:
-    from wastewatch.sources.folders import is_absent_agent, logs_in
+    from wastewatch.sources.files.folders import is_absent_agent, logs_in
 
     for path in paths:
         if is_absent_agent(path):

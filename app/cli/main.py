@@ -1,8 +1,6 @@
 """The entry point: finds the commands, and turns known errors into one line and an exit status."""
 
-import importlib
 import os
-import pkgutil
 import signal
 import sys
 from importlib import metadata
@@ -10,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from wastewatch.cli import commands
 from wastewatch.cli.options import PANELS
 from wastewatch.cli.terminal import print_error
+from wastewatch.runtime.plugins import modules_in
 from wastewatch.schemas.errors import WastewatchError
 
 
@@ -41,8 +39,8 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_wastewatch)
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    for command in modules_in("wastewatch.cli.commands"):
+        command.register(app)
     app.registered_commands.sort(key=lambda command: PANELS.index(command.rich_help_panel))
     return app
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 from rich.cells import cell_len
 
-from wastewatch.analysis.spend.report_csv import defused
+from wastewatch.analysis.report.csv_tables import defused
 from wastewatch.cli.terminal import err, new_table, out, plain
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.sinks.clickhouse.database import Database

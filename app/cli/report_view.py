@@ -1,6 +1,7 @@
 """The spend report in the terminal."""
 
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from decimal import Decimal
 from itertools import groupby
 
@@ -9,20 +10,57 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from wastewatch.analysis.report.report import DaySpend, Report
 from wastewatch.analysis.signals.signal import Driver, Signal
-from wastewatch.analysis.spend.report import DaySpend, Report
 from wastewatch.analysis.tags.filter import Tag
-from wastewatch.cli.problem_view import problem_with_symptoms
+from wastewatch.cli.detection_view import problem_with_symptoms
 from wastewatch.cli.savings_view import below_the_list, savings_list
-from wastewatch.cli.spend_chart import spend_chart
 from wastewatch.cli.terminal import SEVERITY_STYLES, new_table, out, plain
 from wastewatch.schemas.money import dollars, known_dollars, upper_bound_note, visibly_differ
 
+_MAX_BARS = 45
+_BAR_WIDTH = 48
+_LABEL_CHARS = {"Day": 10, "Month": 7, "Year": 4}
+_EIGHTHS = " ▏▎▍▌▋▊▉"
 _TOP_DAYS = 31
 _TOP_MODELS = 15
 _TOP_TAG_KEYS = 8
 _TOP = 5
 _TOP_FINDINGS = 3
+
+
+def spend_chart(days: Sequence[DaySpend]) -> Table:
+    """A bar for each day, or for each week, month or year of a long period. Those without usage are shown too."""
+    first, last = days[0].day, days[-1].day
+    calendar = [first + timedelta(days=n) for n in range((last - first).days + 1)]
+    for unit in ("Day", "Week", "Month", "Year"):
+        labels = {
+            day: str(day - timedelta(days=day.weekday())) if unit == "Week" else str(day)[: _LABEL_CHARS[unit]]
+            for day in calendar
+        }
+        costs = dict.fromkeys(labels.values(), Decimal(0))
+        if len(costs) <= _MAX_BARS:
+            break
+    for day in days:
+        costs[labels[day.day]] += day.cost_usd
+    unpriced = {labels[day.day] for day in days if day.has_unpriced}
+
+    table = new_table("Week of" if unit == "Week" else unit, "Cost>", "", title=f"Spend by {unit.lower()}")
+    highest, width = max(costs.values()), max(8, min(_BAR_WIDTH, out.width - 32))
+    for label, cost in costs.items():
+        table.add_row(
+            label,
+            known_dollars(cost, label in unpriced),
+            Text(_bar(float(cost / highest) * width) if cost else "", style="cyan"),
+        )
+    return table
+
+
+def _bar(cells: float) -> str:
+    if not out.encoding.startswith("utf"):
+        return "#" * max(1, round(cells))
+    whole, part = divmod(max(1, round(cells * 8)), 8)
+    return ("█" * whole + _EIGHTHS[part]).rstrip()
 
 
 def print_report(report: Report, *, is_stored: bool = True) -> None:

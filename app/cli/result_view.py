@@ -7,12 +7,12 @@ from decimal import Decimal
 from rich.table import Table
 from rich.text import Text
 
-from wastewatch.cli.problem_view import problem_with_symptoms
+from wastewatch.cli.detection_view import problem_with_symptoms
 from wastewatch.cli.terminal import SEVERITY_STYLES, new_table, out, plain, print_json
-from wastewatch.jobs.results import Result
 from wastewatch.pricing.service_tiers import HOW_TO_PRICE
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
 from wastewatch.schemas.money import known_dollars, upper_bound_note
+from wastewatch.services.scanner import Result
 
 NOISY_RATE = 5
 """Warnings per 1,000 calls above which a rule is marked."""

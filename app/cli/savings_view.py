@@ -6,12 +6,12 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from wastewatch.analysis.report.report import Report
 from wastewatch.analysis.savings.savings import Saving
-from wastewatch.analysis.signals.kind import counted
-from wastewatch.analysis.spend.report import Report
+from wastewatch.analysis.signals.signal import counted
 from wastewatch.cli.terminal import new_table, plain
 from wastewatch.schemas.money import dollars
-from wastewatch.streams.cache_wording import why_no_saving
+from wastewatch.streams.rules.common.cache_advice import why_no_saving
 
 
 def savings_list(report: Report, *, most: int = 10, names_project: bool = False) -> RenderableType:

@@ -13,8 +13,8 @@ from wastewatch.sinks.clickhouse.settings import SinkSettings, StorageSettings
 from wastewatch.sinks.notify.settings import NotifierSettings
 from wastewatch.sources.emitter.settings import EmitterSettings
 from wastewatch.sources.settings import CaptureSettings
-from wastewatch.streams.rules import RULES
-from wastewatch.streams.settings import WorkerSettings
+from wastewatch.streams.engine.registry import RULES
+from wastewatch.streams.engine.settings import WorkerSettings
 
 
 class Settings(

@@ -9,15 +9,16 @@ from typing import IO
 
 from aiohttp import web
 
-from wastewatch.analysis.problems.changes import not_waste_in
+from wastewatch.analysis.problems.store import not_waste_in
 from wastewatch.analysis.totals import read_detections
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
-from wastewatch.sources.call_log import Rejected, numbered_lines
-from wastewatch.sources.collation import Collation
-from wastewatch.sources.history import parse_line
+from wastewatch.sources.files.call_log import numbered_lines
+from wastewatch.sources.files.collation import Collation
+from wastewatch.sources.notices import Rejected
+from wastewatch.sources.providers.history import parse_line
 from wastewatch.sources.settings import CaptureSettings
 from wastewatch.web.access import authorize
 from wastewatch.web.parts import PARTS, ServerParts

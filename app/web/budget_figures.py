@@ -11,8 +11,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from wastewatch.analysis.budgets.alerts import recent_blocks
-from wastewatch.analysis.budgets.meter import BudgetMeter
-from wastewatch.analysis.budgets.use import Use
+from wastewatch.analysis.budgets.use import BudgetMeter, Use
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.settings import Settings

@@ -7,9 +7,10 @@ from aiohttp import web
 
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
-from wastewatch.sources.call_log import Rejected, numbered_lines
-from wastewatch.sources.files import parsed
+from wastewatch.sources.files.call_log import numbered_lines
+from wastewatch.sources.files.reader import parsed
 from wastewatch.sources.litellm import read_payload
+from wastewatch.sources.notices import Rejected
 from wastewatch.sources.settings import CaptureSettings
 from wastewatch.web.access import authorize
 from wastewatch.web.api import take_lines

@@ -15,7 +15,7 @@ from wastewatch.runtime.status import Status
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.web.progress import CHECKED_SERVICES, Groups, Partition
+from wastewatch.web.consumer_progress import CHECKED_SERVICES, Groups, Partition
 from wastewatch.web.spend_monitor import SpendMonitor
 
 SAMPLE_SECONDS = 3

@@ -1,18 +1,89 @@
-"""`GET /healthz` and `GET /metrics`."""
+"""`GET /healthz`, and `GET /metrics` with every metric in Prometheus's terms."""
 
 import asyncio
+from collections.abc import Iterator
 
 from aiohttp import web
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.exposition import generate_latest
+from prometheus_client.registry import Collector
 
+from wastewatch.runtime.status import Count
 from wastewatch.web.access import authorize
 from wastewatch.web.api import json_reply
-from wastewatch.web.metrics import SampleCollector, SpendCollector
+from wastewatch.web.monitor import HealthSample
 from wastewatch.web.parts import PARTS
+from wastewatch.web.spend_monitor import SpendSample
 
+COUNTERS = {
+    Count.EVENTS: "Events handled.",
+    Count.DETECTIONS: "Detection messages handled.",
+    Count.DEAD_LETTERS: "Messages that the worker could not read, and put on the dead topic.",
+    Count.UNSTORED: "Messages that the sink could not read, and put on the dead topic.",
+    Count.FORWARDED: "Events moved to their execution's partition.",
+    Count.EXPIRED: "Events that Kafka deleted before they were read.",
+    Count.RULE_ERRORS: "Times that a rule raised an exception.",
+    Count.UNPRICED_CALLS: "Calls with no known price or usage.",
+    Count.INSERTS: "Batches inserted into ClickHouse.",
+    Count.INSERT_SECONDS: "Seconds spent inserting into ClickHouse.",
+    Count.INSERT_FAILURES: "Inserts that failed.",
+    Count.NOTIFICATIONS: "Notifications delivered.",
+    Count.NOTIFICATION_FAILURES: "Attempts to deliver a notification that failed.",
+}
 _CHECKS = {"serve": ("kafka", "database"), "worker": ("kafka", "worker"), "sink": ("kafka", "sink")}
 
 routes = web.RouteTableDef()
+
+
+class SampleCollector(Collector):
+    def __init__(self, sample: HealthSample) -> None:
+        self._sample = sample
+
+    def collect(self) -> Iterator[Metric]:
+        problems, lags, reports = self._sample
+        for count, meaning in COUNTERS.items():
+            counter = CounterMetricFamily(f"wastewatch_{count}", meaning, labels=["service", "process"])
+            for report in reports:
+                # A series that began at 1 would hide the first failure from increase().
+                counter.add_metric([report.service, report.instance], report.counts.get(count, 0))
+            yield counter
+
+        reported = GaugeMetricFamily(
+            "wastewatch_last_report_timestamp_seconds", "When a process last reported.", labels=["service", "process"]
+        )
+        for report in reports:
+            reported.add_metric([report.service, report.instance], report.timestamp)
+        yield reported
+
+        lag = GaugeMetricFamily(
+            "wastewatch_consumer_lag", "Messages not yet committed.", labels=["service", "topic", "partition"]
+        )
+        for service, partitions in lags.items():
+            for (topic, number), waiting in sorted(partitions.items()):
+                lag.add_metric([service, topic, str(number)], waiting)
+        yield lag
+
+        healthy = GaugeMetricFamily("wastewatch_healthy", "1 while a health check passes.", labels=["check"])
+        for check, problem in problems.items():
+            healthy.add_metric([check], problem is None)
+        yield healthy
+
+
+class SpendCollector(Collector):
+    """Gauges and not counters: a reprice, an undone import or a late export can move them either way."""
+
+    def __init__(self, sample: SpendSample) -> None:
+        self._sample = sample
+
+    def collect(self) -> Iterator[Metric]:
+        labels = ["project", "period"]
+        spent = GaugeMetricFamily("wastewatch_spent_dollars", "Priced spend in this UTC day or month.", labels=labels)
+        wasted = GaugeMetricFamily("wastewatch_wasted_dollars", "What warnings have claimed of it.", labels=labels)
+        for period, shares in self._sample.items():
+            for share in shares:
+                spent.add_metric([share.name, period], float(share.cost_usd))
+                wasted.add_metric([share.name, period], float(share.wasted_usd))
+        yield from (spent, wasted)
 
 
 @routes.get("/healthz")

@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from wastewatch.analysis.problems.deciding import UnknownProblemError
-from wastewatch.analysis.problems.listing import list_problems
-from wastewatch.jobs.deciding import change_problem, life_of
+from wastewatch.analysis.problems.store import list_problems
+from wastewatch.analysis.problems.transitions import UnknownProblemError
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.schemas.event import Project
+from wastewatch.services.problem_actions import change_problem, life_of
 from wastewatch.web.access import authorize
 from wastewatch.web.api import json_reply
 from wastewatch.web.parts import PARTS

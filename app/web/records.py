@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from wastewatch.analysis.dashboard import sql
-from wastewatch.sinks.clickhouse.clients import DatabaseError
+from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.web.tokens import hashed
 

@@ -15,12 +15,12 @@ from wastewatch.runtime.local import AddressFile
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.web import api, litellm, operations, problems_api, traces
+from wastewatch.web import api, litellm, operations, otlp, problems_api
 from wastewatch.web.bodies import Intake
 from wastewatch.web.connections import Connections
-from wastewatch.web.dashboard import budgets, pages, problem_state, sign_in, upload
-from wastewatch.web.guarding import guard
+from wastewatch.web.dashboard import budgets, pages, problem_pages, sign_in, upload
 from wastewatch.web.ingestion import Ingestion
+from wastewatch.web.middleware import guard
 from wastewatch.web.monitor import Monitor
 from wastewatch.web.parts import PARTS, ServerParts
 
@@ -51,8 +51,8 @@ def run_server(
             connections = Connections()
             app = web.Application(middlewares=[connections.watch, guard])
             app[PARTS] = ServerParts(settings, database, Intake(), ingestion, monitor, page_threads)
-            for_programs = (api, problems_api, traces, litellm, operations)
-            for module in (*for_programs, pages, sign_in, upload, problem_state, budgets):
+            for_programs = (api, problems_api, otlp, litellm, operations)
+            for module in (*for_programs, pages, sign_in, upload, problem_pages, budgets):
                 app.add_routes(module.routes)
             asyncio.run(_serve(app, connections, listener, stop, ready))
 

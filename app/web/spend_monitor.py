@@ -5,7 +5,7 @@ import threading
 import time
 from datetime import UTC, date, datetime
 
-from wastewatch.analysis.spend.report import list_projects
+from wastewatch.analysis.report.report import list_projects
 from wastewatch.analysis.tags.spend import Share, Spending, added_up
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.sinks.clickhouse.database import Database

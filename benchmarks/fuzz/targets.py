@@ -10,11 +10,12 @@ from benchmarks.fuzz import mutations, seeds
 from wastewatch.schemas.codec import Origin, decode_event, encode_event
 from wastewatch.schemas.errors import InvalidEventError, WastewatchError
 from wastewatch.schemas.event import Event
-from wastewatch.sources.call_log import Rejected, read_line, read_record
 from wastewatch.sources.exports.reader import Export
-from wastewatch.sources.files import read_file
-from wastewatch.sources.formats import all_formats
-from wastewatch.sources.json_text import parse_json
+from wastewatch.sources.files.call_log import read_line, read_record
+from wastewatch.sources.files.formats import all_formats
+from wastewatch.sources.files.reader import read_file
+from wastewatch.sources.json_values import parse_json
+from wastewatch.sources.notices import Rejected
 from wastewatch.sources.otlp import read_logs, read_traces
 from wastewatch.sources.providers import Exchange, is_known, read_exchange
 from wastewatch.sources.settings import CaptureSettings

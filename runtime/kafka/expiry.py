@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
-from wastewatch.runtime.kafka.consuming import Place, offset_of, place_of
+from wastewatch.runtime.kafka.group_reader import Place, offset_of, place_of
 
 
 def expiry_notice(service: str, place: str, offsets: range) -> str:

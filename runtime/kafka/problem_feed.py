@@ -9,7 +9,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, Top
 from wastewatch.runtime.kafka.admin import unreachable
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.runtime.kafka.side_topics import partitions_of
-from wastewatch.schemas.problems import ProblemChange, ProblemKey
+from wastewatch.schemas.problem import ProblemChange, ProblemKey
 
 log = logging.getLogger(__name__)
 _decode = msgspec.json.Decoder(ProblemChange).decode

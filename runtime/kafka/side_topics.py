@@ -7,8 +7,7 @@ from contextlib import closing
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from wastewatch.runtime.kafka.admin import create_topic, ensure_topics, unreachable
-from wastewatch.runtime.kafka.layout import TopicLayout, retention
+from wastewatch.runtime.kafka.admin import TopicLayout, create_topic, ensure_topics, retention, unreachable
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.schemas.errors import WastewatchError
 

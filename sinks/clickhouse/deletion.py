@@ -7,10 +7,10 @@ from datetime import UTC, date, datetime, timedelta
 
 from msgspec.structs import replace
 
-from wastewatch.sinks.clickhouse.clients import DatabaseError
+from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
+from wastewatch.sinks.clickhouse.connection.locks import BusyError
 from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.sinks.clickhouse.locks import BusyError
-from wastewatch.sinks.clickhouse.manifest import changing, commit, importing_projects, tidy
+from wastewatch.sinks.clickhouse.imports.manifest import changing, commit, importing_projects, tidy
 from wastewatch.sinks.clickhouse.settings import StorageSettings
 from wastewatch.sinks.clickhouse.statements import sql
 

@@ -1,26 +1,28 @@
 """Applying the numbered files in `migrations/` that a database has not seen.
 
 A migration that was interrupted runs again from its start, so each of its statements must be safe to repeat.
-Views are no part of the migrations: the files in `views/` hold today's, and are applied after the last migration.
+Views are no part of the migrations: the files named `*.view.sql` hold today's, and are applied after the last
+migration. Those of the tables are in `views/`, and a signal's lies beside its code.
 """
 
 import logging
 import re
+from collections.abc import Iterator
 from contextlib import nullcontext
 from importlib import resources
 from importlib.resources.abc import Traversable
 
-from wastewatch.sinks.clickhouse.clients import Connection, DatabaseError
-from wastewatch.sinks.clickhouse.handle import Database
-from wastewatch.sinks.clickhouse.locks import table_lock
-from wastewatch.sinks.clickhouse.manifest import DAMAGE, importing_projects, read_manifest, rebuild_all
+from wastewatch.sinks.clickhouse.connection.clients import Connection, DatabaseError
+from wastewatch.sinks.clickhouse.connection.handle import Database
+from wastewatch.sinks.clickhouse.connection.locks import table_lock
+from wastewatch.sinks.clickhouse.imports.manifest import DAMAGE, importing_projects, read_manifest, rebuild_all
+from wastewatch.sinks.clickhouse.ingest.waste import settle_waste
 from wastewatch.sinks.clickhouse.statements import split_statements, sql
-from wastewatch.sinks.clickhouse.waste import settle_waste
 
 log = logging.getLogger(__name__)
 
 MIGRATIONS = resources.files(__package__).joinpath("migrations")
-VIEWS = resources.files(__package__).joinpath("views")
+_PACKAGES_WITH_VIEWS = ("wastewatch.sinks.clickhouse", "wastewatch.analysis")
 _UNKNOWN_TABLE = 60
 
 
@@ -67,8 +69,22 @@ def _derive_tables(connection: Connection) -> None:
                 )
 
 
+def views_script() -> str:
+    """The statements that make every view, each after those that it reads."""
+    files = [file for package in _PACKAGES_WITH_VIEWS for file in _view_files(resources.files(package))]
+    return "\n".join(file.read_text(encoding="utf-8") for file in files)
+
+
+def _view_files(folder: Traversable) -> Iterator[Traversable]:
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.is_dir():
+            yield from _view_files(entry)
+        elif entry.name.endswith(".view.sql"):
+            yield entry
+
+
 def _create_views(connection: Connection) -> None:
-    script = "\n".join(file.read_text(encoding="utf-8") for file in sorted(VIEWS.iterdir(), key=lambda file: file.name))
+    script = views_script()
     ((database,),) = connection.call("query", "SELECT currentDatabase()", {})[1]
     # ClickHouse binds a view's tables to its database, but looks for a view with parameters in the reader's.
     names = "|".join(re.findall(r"CREATE OR REPLACE VIEW (\w+)", script))

@@ -12,12 +12,12 @@ from wastewatch.schemas.event import Event, ModelPass, Usage
 from wastewatch.schemas.export import ExportRow
 from wastewatch.schemas.money import PLACES
 from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.sinks.clickhouse.manifest import changing, commit
+from wastewatch.sinks.clickhouse.imports.manifest import changing, commit
+from wastewatch.sinks.clickhouse.imports.prices import usage_price_values
+from wastewatch.sinks.clickhouse.ingest.rows import CALL_PRICE_COLUMNS, PRICE_COLUMNS, call_price_values
+from wastewatch.sinks.clickhouse.ingest.waste import settle_waste
 from wastewatch.sinks.clickhouse.period import Period
-from wastewatch.sinks.clickhouse.rows import CALL_PRICE_COLUMNS, PRICE_COLUMNS, call_price_values
 from wastewatch.sinks.clickhouse.statements import sql
-from wastewatch.sinks.clickhouse.usage_prices import usage_price_values
-from wastewatch.sinks.clickhouse.waste import settle_waste
 
 Stored = dict[str, Any]
 PAGE_ROWS = 50_000

@@ -5,9 +5,9 @@ from decimal import Decimal
 from typing import Literal
 
 from wastewatch.schemas.detection import SEVERITY_RANK
-from wastewatch.schemas.hashing import digest
-from wastewatch.schemas.problems import ProblemChange, Statuses
-from wastewatch.sinks.notify.composing import alert_key
+from wastewatch.schemas.hashes import digest
+from wastewatch.schemas.problem import ProblemChange, Statuses
+from wastewatch.sinks.notify.builders import alert_key
 from wastewatch.sinks.notify.records import Alert, Changes, Notification, ReportedDetection
 from wastewatch.sinks.notify.settings import Route
 

@@ -7,10 +7,10 @@ import html
 from typing import Any
 
 from wastewatch.schemas.codec import json_encoder
-from wastewatch.schemas.timestamps import to_datetime
+from wastewatch.schemas.times import to_datetime
+from wastewatch.sinks.notify.messages import NotificationText, inert, put_in_words
 from wastewatch.sinks.notify.records import Notification
 from wastewatch.sinks.notify.settings import Route
-from wastewatch.sinks.notify.wording import NotificationText, inert, put_in_words
 
 _SLACK_TEXT_CHARS = 3000
 _PAGERDUTY_SUMMARY_CHARS = 1024

@@ -15,14 +15,21 @@ from msgspec.structs import replace
 
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
 from wastewatch.schemas.event import MAX_NAME_CHARS, MAX_TAGS
-from wastewatch.schemas.problems import RATE_DOUBLED, Statuses
-from wastewatch.schemas.timestamps import to_datetime
+from wastewatch.schemas.problem import RATE_DOUBLED, Statuses
+from wastewatch.schemas.times import to_datetime
 from wastewatch.sinks.notify import alerts
-from wastewatch.sinks.notify.cases import NEW_RUN_SECONDS, case_for, has_rested, regressions_at
-from wastewatch.sinks.notify.composing import about, count_signature, hold, reported, summary
+from wastewatch.sinks.notify.builders import about, count_signature, hold, reported, summary
+from wastewatch.sinks.notify.groups import (
+    NEW_RUN_SECONDS,
+    case_for,
+    has_rested,
+    inherited_key,
+    is_news,
+    regressions_at,
+    take_over,
+)
 from wastewatch.sinks.notify.records import Alert, Case, Changes, Notification, QuietPeriod
 from wastewatch.sinks.notify.settings import NotifySettings
-from wastewatch.sinks.notify.succession import inherited_key, is_news, take_over
 
 REMEMBER_SECONDS = 3 * 86_400
 OUTAGE_SECONDS = 45

@@ -11,15 +11,14 @@ from contextlib import ExitStack, closing
 
 from confluent_kafka import KafkaException, Message, TopicPartition
 
-from wastewatch.runtime.kafka.consuming import Complaints, GroupReader, next_offsets, origin_of
-from wastewatch.runtime.kafka.dead_letter_writer import DeadLetterWriter, Unreadable
+from wastewatch.runtime.kafka.dead_letters import DeadLetterWriter, Unreadable
+from wastewatch.runtime.kafka.group_reader import Complaints, GroupReader, next_offsets, origin_of
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.runtime.kafka.side_topics import partitions_of
 from wastewatch.runtime.status import Count, StatusReporter
 from wastewatch.schemas.codec import decode_detection
 from wastewatch.schemas.errors import InvalidEventError, WastewatchError
-from wastewatch.sinks.notify.election import LeaderElection
-from wastewatch.sinks.notify.journal import Journal, ensure_journal
+from wastewatch.sinks.notify.journal import Journal, LeaderElection, ensure_journal
 from wastewatch.sinks.notify.planner import Planner
 from wastewatch.sinks.notify.records import Changes, Notification
 from wastewatch.sinks.notify.sender import GIVE_UP_SECONDS, Outcome, WebhookSender

@@ -10,7 +10,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator, model_v
 
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.runtime.settings import Section, explain
-from wastewatch.schemas.hashing import digest
+from wastewatch.schemas.hashes import digest
 
 Format = Literal["json", "slack", "pagerduty"]
 PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"

@@ -14,8 +14,8 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from yarl import URL
 
+from wastewatch.sinks.notify.messages import inert
 from wastewatch.sinks.notify.settings import Route
-from wastewatch.sinks.notify.wording import inert
 
 TIMEOUT_SECONDS = 10
 _LONGEST_RETRY_AFTER_SECONDS = 3600

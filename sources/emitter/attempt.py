@@ -12,8 +12,8 @@ from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
 from wastewatch.sources.emitter.raw_events import Envelope
 from wastewatch.sources.emitter.stream_usage import why_no_usage
-from wastewatch.sources.history import parse_request
 from wastewatch.sources.providers import Exchange, read_exchange
+from wastewatch.sources.providers.history import parse_request
 from wastewatch.sources.settings import CaptureSettings
 
 MAX_REPLY_BYTES = 128 * 2**20

@@ -15,12 +15,11 @@ from functools import partial
 from wastewatch.schemas.event import Event
 from wastewatch.sources.emitter.attempt import HttpAttempt
 from wastewatch.sources.emitter.buffer import EventBuffer, Stats
-from wastewatch.sources.emitter.context import innermost
+from wastewatch.sources.emitter.context import Scope, innermost
 from wastewatch.sources.emitter.destinations import open_destination
-from wastewatch.sources.emitter.grouping import Grouping, current_lane
 from wastewatch.sources.emitter.guard import Guard, Handler, WasteDetected
+from wastewatch.sources.emitter.implicit_executions import Grouping, current_lane
 from wastewatch.sources.emitter.raw_events import UNGROUPED, Envelope, RawEvent
-from wastewatch.sources.emitter.scope import Scope
 from wastewatch.sources.emitter.settings import WatchSettings
 from wastewatch.sources.emitter.signal_hook import SignalHook
 from wastewatch.sources.emitter.stops import stop_for

@@ -11,16 +11,16 @@ import msgspec
 
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import MAX_NAME_CHARS, Event
-from wastewatch.schemas.hashing import digest
-from wastewatch.schemas.masking import masked_start
+from wastewatch.schemas.hashes import digest
+from wastewatch.schemas.redaction import masked_start
+from wastewatch.sources.attribution import read_tags
 from wastewatch.sources.emitter import context
+from wastewatch.sources.emitter.context import Scope
 from wastewatch.sources.emitter.emitter import Emitter
 from wastewatch.sources.emitter.frameworks import is_within_a_framework
 from wastewatch.sources.emitter.guard import WasteDetected
 from wastewatch.sources.emitter.raw_events import Mark, snapshot
-from wastewatch.sources.emitter.scope import Scope
 from wastewatch.sources.emitter.stops import as_ordinary
-from wastewatch.sources.tags import read_tags
 
 log = logging.getLogger(__name__)
 

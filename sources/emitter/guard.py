@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import WastewatchError
-from wastewatch.schemas.problems import BUDGET, BUDGET_LEASE_SECONDS
+from wastewatch.schemas.problem import BUDGET, BUDGET_LEASE_SECONDS
 from wastewatch.sources.emitter.context import start_thread
 from wastewatch.sources.emitter.destinations.contract import BLOCK_SECONDS, Feed
 

@@ -8,9 +8,9 @@ import msgspec
 
 from wastewatch.schemas.codec import checked
 from wastewatch.schemas.event import MAX_NAME_CHARS, Event
-from wastewatch.schemas.hashing import state_hash
-from wastewatch.schemas.masking import masked_start
-from wastewatch.sources.json_text import parse_json
+from wastewatch.schemas.hashes import state_hash
+from wastewatch.schemas.redaction import masked_start
+from wastewatch.sources.json_values import parse_json
 from wastewatch.sources.providers import Exchange, read_exchange
 from wastewatch.sources.settings import CaptureSettings
 

@@ -4,7 +4,7 @@ import logging
 import re
 
 from wastewatch.schemas.event import Event
-from wastewatch.sources.loose import obj
+from wastewatch.sources.json_values import obj
 from wastewatch.sources.providers import Exchange
 
 log = logging.getLogger(__name__)

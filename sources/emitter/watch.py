@@ -15,6 +15,7 @@ from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import InvalidEventError, SettingsError
 from wastewatch.schemas.event import CALL_KINDS, Event, Kind, Usage
 from wastewatch.schemas.usage_checks import STRAY_NAMES, advice_on
+from wastewatch.sources.attribution import read_tags
 from wastewatch.sources.emitter.buffer import Stats
 from wastewatch.sources.emitter.destinations import check_destination
 from wastewatch.sources.emitter.emitter import Emitter
@@ -25,7 +26,6 @@ from wastewatch.sources.emitter.hooks import hook, process
 from wastewatch.sources.emitter.instrumented import instrumented
 from wastewatch.sources.emitter.raw_events import Mark, Transcript, snapshot
 from wastewatch.sources.emitter.settings import WatchSettings
-from wastewatch.sources.tags import read_tags
 
 log = logging.getLogger(__name__)
 

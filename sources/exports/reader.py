@@ -15,11 +15,10 @@ import msgspec
 from wastewatch.schemas.event import MAX_NAME_CHARS
 from wastewatch.schemas.export import DAY_SECONDS, REGION_TAG, ExportRow
 from wastewatch.schemas.export_batch import PARTS, ExportBatch
-from wastewatch.schemas.hashing import digest
-from wastewatch.sources.exports.cells import Block
+from wastewatch.schemas.hashes import digest
 from wastewatch.sources.exports.layouts import OPENAI
 from wastewatch.sources.exports.numbers import parse_count, parse_dollars, plain_counts, plain_dollars
-from wastewatch.sources.exports.table import Table
+from wastewatch.sources.exports.table import Block, Table
 from wastewatch.sources.exports.times import DateOrder, Moment, order_shown_by, parse_moment, plain_times
 
 T = TypeVar("T")

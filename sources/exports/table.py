@@ -1,18 +1,19 @@
-"""Finding the table in a CSV file: its separator, its header and its data rows."""
+"""Finding the table in a CSV file: its separator, its header, and its data rows in blocks of columns."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
-from itertools import islice
-from typing import BinaryIO
+from itertools import compress, islice
+from typing import BinaryIO, TypeVar
 
 from wastewatch.schemas.errors import WastewatchError
-from wastewatch.sources.exports.cells import Block
 from wastewatch.sources.exports.layouts import explain_unknown, normal_name, recognise
 
+T = TypeVar("T")
 MAX_LINE_CHARS = 100_000
 _HEADER_WITHIN = 30
 _CHUNK_ROWS = 250
@@ -20,6 +21,52 @@ _CHUNK_ROWS = 250
 _SEPARATORS = ",;\t|"
 _MAY_BE_CUT_OFF = ("speed", "region", "api_key", "app")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Block:
+    numbers: list[int]
+    """Of the rows, as a spreadsheet shows them."""
+    columns: Mapping[str, list[str]]
+    """By field."""
+    names: Mapping[str, str]
+    """What the file calls each field."""
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, key: str) -> list[str]:
+        """A column that the file lacks has empty cells."""
+        return self.columns[key] if key in self.columns else [""] * len(self)
+
+    def where(self, wanted: Sequence[object]) -> "Block":
+        """The rows for which `wanted` has a true value."""
+        if all(wanted):
+            return self
+        columns = {key: list(compress(cells, wanted)) for key, cells in self.columns.items()}
+        return Block(list(compress(self.numbers, wanted)), columns, self.names)
+
+    def halves(self) -> list["Block"]:
+        parts = (slice(len(self) // 2), slice(len(self) // 2, None))
+        return [
+            Block(self.numbers[part], {key: cells[part] for key, cells in self.columns.items()}, self.names)
+            for part in parts
+        ]
+
+    def parsed(self, key: str, parse: Callable[[str], T]) -> list[T]:
+        """For a column whose cells repeat: `parse` gets each distinct one once. Its ValueError gains the column."""
+        if key not in self.columns:
+            return [parse("")] * len(self)
+        values = {}
+        for text in set(self.columns[key]):
+            try:
+                values[text] = parse(text)
+            except ValueError as error:
+                raise self.refusal(key, text, error) from None
+        return list(map(values.__getitem__, self.columns[key]))
+
+    def refusal(self, key: str, text: str, cause: object) -> ValueError:
+        return ValueError(f"{self.names[key]} {text[:40]!r} {cause}" if text else f"{self.names[key]} is empty")
 
 
 class ExportError(WastewatchError):

@@ -5,8 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from wastewatch.schemas.event import Usage
-from wastewatch.sources.json_text import canonical
-from wastewatch.sources.loose import Json, amount, count, obj, objects, part, string
+from wastewatch.sources.json_values import Json, amount, canonical, count, obj, objects, part, string
 from wastewatch.sources.providers.apis import (
     anthropic,
     openai_chat,
@@ -17,7 +16,7 @@ from wastewatch.sources.providers.apis import (
     openai_transcription,
     rerank,
 )
-from wastewatch.sources.providers.reading import Reading
+from wastewatch.sources.providers.parsed_call import Reading
 from wastewatch.sources.providers.wire import Api, Wire
 
 _APIS: dict[str, tuple[Api, str]] = {

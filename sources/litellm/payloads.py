@@ -4,13 +4,13 @@ from typing import Any
 
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import MAX_TIMESTAMP, Event
-from wastewatch.schemas.hashing import digest
-from wastewatch.schemas.timestamps import parse_timestamp
-from wastewatch.sources.litellm import envelope
+from wastewatch.schemas.hashes import digest
+from wastewatch.schemas.times import parse_timestamp
+from wastewatch.sources.attribution import MAX_EXECUTION_CHARS
+from wastewatch.sources.json_values import Json, amount, obj, part
+from wastewatch.sources.litellm import metadata
 from wastewatch.sources.litellm.bodies import is_model_call, read_bodies
-from wastewatch.sources.litellm.tags import tags_of
-from wastewatch.sources.loose import Json, amount, obj, part
-from wastewatch.sources.owner import MAX_EXECUTION_CHARS
+from wastewatch.sources.litellm.metadata import tags_of
 from wastewatch.sources.providers.empty_reply import is_empty
 from wastewatch.sources.providers.events import complete, error_code, from_cache, says_too_large
 from wastewatch.sources.providers.hosts import region_at
@@ -30,8 +30,8 @@ def read_payload(payload: Any, settings: CaptureSettings, project: str | None = 
     if payload.get("startTime") is None:
         raise InvalidEventError("startTime is missing")
     start, end = parse_timestamp(payload["startTime"]), amount(payload.get("endTime"), MAX_TIMESTAMP)
-    provider, model = envelope.provider_of(payload), envelope.routed_model(payload)
-    event_id = envelope.event_id(payload, start)
+    provider, model = metadata.provider_of(payload), metadata.routed_model(payload)
+    event_id = metadata.event_id(payload, start)
     event = Event(
         execution_id=execution_of(payload) or event_id,
         project=project or "default",
@@ -41,18 +41,18 @@ def read_payload(payload: Any, settings: CaptureSettings, project: str | None = 
         provider=provider,
         api="litellm",
         model=model,
-        region=region_at(envelope.host_of(payload), model),
+        region=region_at(metadata.host_of(payload), model),
         duration_seconds=None if end is None else amount(round(end - start, 6)),
     )
-    if envelope.has_failed(payload):
+    if metadata.has_failed(payload):
         failure = obj(payload.get("error_information"))
         event.status = min(part(failure, "error_code"), 999)
         event.error = error_code(failure.get("error_class") or "error", event.status)
         event.too_large = says_too_large(failure.get("error_message") or payload.get("error_str"))
     reading = read_bodies(payload, provider, model, succeeded=event.succeeded)
-    reading.model = envelope.served_model(payload, reading.model)
+    reading.model = metadata.served_model(payload, reading.model)
     reading.reported_cost_usd = amount(payload.get("response_cost")) or None
-    event = complete(event, from_cache(reading) if envelope.is_cache_hit(payload) else reading, settings)
+    event = complete(event, from_cache(reading) if metadata.is_cache_hit(payload) else reading, settings)
     event.empty_reply = reading.reply is not None and is_empty(event, payload.get("response"))
     return event
 

@@ -1,4 +1,9 @@
-"""One model span as an event."""
+"""One model span as an event.
+
+OpenInference's spans are read from the bodies in `input.value` and `output.value`. It spends several attributes on each
+message, so a long history passes the SDK's limit of 128, and the SDK drops the rest: the newest messages, the reply and
+the token counts. The bodies are set first, and survive.
+"""
 
 import re
 
@@ -6,26 +11,42 @@ from msgspec.structs import replace
 
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event, Input, Kind
-from wastewatch.schemas.timestamps import parse_timestamp
-from wastewatch.sources.json_text import parse_if_json
-from wastewatch.sources.loose import Json, amount, count, label, obj, string
-from wastewatch.sources.otlp.billing import read_billing
-from wastewatch.sources.otlp.bodies import read_bodies
+from wastewatch.schemas.times import parse_timestamp
+from wastewatch.sources.json_values import Json, amount, count, label, obj, parse_if_json, string
+from wastewatch.sources.otlp.attribution import CONVERSATION, EXECUTION, execution_in, project_in, tags_in
 from wastewatch.sources.otlp.content import REDACTED, find_content, indexed
+from wastewatch.sources.otlp.cost_fields import read_billing
 from wastewatch.sources.otlp.messages import read_conversation, read_reply, says_nothing
 from wastewatch.sources.otlp.model_spans import REQUESTED_MODEL, SERVED_MODEL
-from wastewatch.sources.otlp.owner import CONVERSATION, EXECUTION, execution_in, project_in, tags_in
 from wastewatch.sources.otlp.spans import Span
+from wastewatch.sources.providers.apis import anthropic, openai_chat, openai_responses
 from wastewatch.sources.providers.empty_reply import is_empty
 from wastewatch.sources.providers.events import complete, error_code, from_cache
-from wastewatch.sources.providers.gateways import CACHE_HEADERS, is_cache_hit
-from wastewatch.sources.providers.hosts import provider_at, provider_named, region_at
+from wastewatch.sources.providers.hosts import CACHE_HEADERS, is_cache_hit, provider_at, provider_named, region_at
 from wastewatch.sources.providers.inputs import embedded, embedding_options, reranked
-from wastewatch.sources.providers.reading import Reading
-from wastewatch.sources.providers.wire import without_metadata
+from wastewatch.sources.providers.parsed_call import Reading
+from wastewatch.sources.providers.wire import Wire, without_metadata
 from wastewatch.sources.settings import CaptureSettings
 
 _FINISH = ("gen_ai.response.finish_reasons", "llm.finish_reason", "gen_ai.completion.0.finish_reason")
+
+
+def read_bodies(span: Span, provider: str) -> Reading | None:
+    """None unless the span lost attributes and holds a body of one of the APIs here."""
+    if not span.truncated:
+        return None
+    request, body = (obj(parse_if_json(span.first(key))) for key in ("input.value", "output.value"))
+    if "choices" in body or (not body and "messages" in request and provider != "anthropic"):
+        api = openai_chat.API
+    elif "stop_reason" in body or (not body and "messages" in request):
+        api = anthropic.API
+    elif "output" in body or (not body and "input" in request):
+        api = openai_responses.API
+    else:
+        return None
+    return api.read(
+        Wire(provider=provider, path={}, query={}, request=request, body=body, chunks=[], succeeded=not span.failed)
+    )
 
 
 def read_span(span: Span, kind: Kind, settings: CaptureSettings, project: str | None) -> Event:

@@ -2,8 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from wastewatch.sources.json_text import parse_if_json
-from wastewatch.sources.loose import Json, obj, objects, string
+from wastewatch.sources.json_values import Json, obj, objects, parse_if_json, string
 from wastewatch.sources.otlp.spans import Span
 
 REDACTED = "__REDACTED__"

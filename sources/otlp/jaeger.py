@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from wastewatch.sources.loose import Json, amount, obj, objects, string
+from wastewatch.sources.json_values import Json, amount, obj, objects, string
 from wastewatch.sources.otlp.spans import Span, checked_resource, limited
 
 _MAX_MICROSECONDS = 2**54

@@ -7,16 +7,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from wastewatch.schemas.event import MAX_TAGS, Kind
-from wastewatch.sources.json_text import canonical, parse_if_json
-from wastewatch.sources.litellm import envelope
+from wastewatch.sources.json_values import Json, amount, canonical, obj, objects, parse_if_json, string
+from wastewatch.sources.litellm import metadata
 from wastewatch.sources.litellm.bodies import hides_text
+from wastewatch.sources.litellm.metadata import tags_of
 from wastewatch.sources.litellm.payloads import execution_of
-from wastewatch.sources.litellm.tags import tags_of
-from wastewatch.sources.loose import Json, amount, obj, objects, string
-from wastewatch.sources.otlp.ancestors import Descendant, descendant
+from wastewatch.sources.otlp.attribution import TAG_PREFIX, Descendant, descendant, tags_in
 from wastewatch.sources.otlp.calls import read_span
 from wastewatch.sources.otlp.content import indexed
-from wastewatch.sources.otlp.owner import TAG_PREFIX, tags_in
 from wastewatch.sources.otlp.spans import Span
 from wastewatch.sources.settings import CaptureSettings
 
@@ -47,11 +45,11 @@ def read_litellm_span(span: Span, kind: Kind, settings: CaptureSettings, project
 def _in_conventions(span: Span, settings: CaptureSettings) -> Span:
     payload = _payload(span)
     found: Json = {
-        "gen_ai.request.model": envelope.routed_model(payload),
-        "gen_ai.response.model": envelope.served_model(payload, span.first("gen_ai.response.model")),
-        "gen_ai.response.id": envelope.event_id(payload, span.start),
-        "gen_ai.provider.name": envelope.provider_of(payload),
-        "server.address": envelope.host_of(payload),
+        "gen_ai.request.model": metadata.routed_model(payload),
+        "gen_ai.response.model": metadata.served_model(payload, span.first("gen_ai.response.model")),
+        "gen_ai.response.id": metadata.event_id(payload, span.start),
+        "gen_ai.provider.name": metadata.provider_of(payload),
+        "server.address": metadata.host_of(payload),
         "http.response.header.x-litellm-cache-key": payload["cache_hit"] or None,
         "gen_ai.usage.cost": span.first("gen_ai.cost.total_cost") or payload["response_cost"] or None,
         "gen_ai.output.messages": _replies(span),

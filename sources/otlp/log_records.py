@@ -7,8 +7,9 @@ from typing import Any
 from msgspec import Struct
 
 from wastewatch.schemas.errors import InvalidEventError
-from wastewatch.sources.loose import Json, obj, objects, string
-from wastewatch.sources.otlp.encoding import (
+from wastewatch.sources.json_values import Json, obj, objects, string
+from wastewatch.sources.otlp.spans import checked_resource
+from wastewatch.sources.otlp.wire_format import (
     field,
     json_pairs,
     json_value,
@@ -17,7 +18,6 @@ from wastewatch.sources.otlp.encoding import (
     protobuf_value,
     seconds,
 )
-from wastewatch.sources.otlp.spans import checked_resource
 
 MAX_RECORDS = 100_000
 

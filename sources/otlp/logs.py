@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterator
 
 from wastewatch.schemas.event import Event
-from wastewatch.sources.call_log import Rejected
-from wastewatch.sources.json_text import canonical, parse_json
-from wastewatch.sources.notices import Notice, Notify
-from wastewatch.sources.otlp.agents import Sessions, agent_entry, read_entries, received
+from wastewatch.sources.json_values import canonical, parse_json
+from wastewatch.sources.notices import Notice, Notify, Rejected
+from wastewatch.sources.otlp.agent_entries import agent_entry, read_entries
+from wastewatch.sources.otlp.agent_sessions import Sessions, received
 from wastewatch.sources.otlp.log_records import LogRecord, from_json, from_protobuf
 from wastewatch.sources.settings import CaptureSettings
 

@@ -3,11 +3,18 @@
 import re
 from typing import Any
 
-from wastewatch.sources.json_text import canonical, parse_if_json
-from wastewatch.sources.loose import Json, obj, objects, string
+from wastewatch.sources.json_values import Json, canonical, obj, objects, parse_if_json, string
 from wastewatch.sources.otlp.content import REDACTED, Content
 from wastewatch.sources.providers.openai_content import ROLES
-from wastewatch.sources.providers.reading import ChatMessage, Conversation, Picture, Reply, Role, ToolOutput, ToolUse
+from wastewatch.sources.providers.parsed_call import (
+    ChatMessage,
+    Conversation,
+    Picture,
+    Reply,
+    Role,
+    ToolOutput,
+    ToolUse,
+)
 
 _ROLES: dict[str, Role] = ROLES | {"model": "assistant", "ai": "assistant", "chatbot": "assistant"}
 _ROLES |= {"tool-call": "assistant", "tool-response": "tool"}

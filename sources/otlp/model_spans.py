@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from wastewatch.schemas.event import Kind
-from wastewatch.sources.loose import string
+from wastewatch.sources.json_values import string
 from wastewatch.sources.otlp.spans import Span
 from wastewatch.sources.otlp.usage import has_counts, mentions_usage
 

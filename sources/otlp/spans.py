@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import Struct
 
 from wastewatch.schemas.errors import InvalidEventError
-from wastewatch.sources.loose import Json, amount, obj, objects, string
-from wastewatch.sources.otlp.encoding import field, hex_id, json_pairs, parse_protobuf, protobuf_pairs, seconds
+from wastewatch.sources.json_values import Json, amount, obj, objects, string
+from wastewatch.sources.otlp.wire_format import field, hex_id, json_pairs, parse_protobuf, protobuf_pairs, seconds
 
 MAX_SPANS = 100_000
 MAX_RESOURCE_ATTRIBUTES = 512

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event, Kind
-from wastewatch.sources.call_log import Rejected
-from wastewatch.sources.json_text import parse_json
-from wastewatch.sources.notices import Notice, Notify
-from wastewatch.sources.otlp.agents import Sessions, read_entries, received, span_entry
-from wastewatch.sources.otlp.ancestors import Descendant, descendant
+from wastewatch.sources.json_values import parse_json
+from wastewatch.sources.notices import Notice, Notify, Rejected
+from wastewatch.sources.otlp.agent_entries import read_entries, span_entry
+from wastewatch.sources.otlp.agent_sessions import Sessions, received
+from wastewatch.sources.otlp.attribution import Descendant, descendant
 from wastewatch.sources.otlp.calls import read_span
 from wastewatch.sources.otlp.litellm_spans import is_litellm, read_litellm_span
 from wastewatch.sources.otlp.model_spans import role_of

@@ -15,7 +15,7 @@ import msgspec
 
 from wastewatch.schemas.copies import UNIQUE_ID_CHARS
 from wastewatch.schemas.event import MAX_SUPERSEDED, Event, EventKey
-from wastewatch.sources.otlp.ancestors import Descendant, Labels, labels_in
+from wastewatch.sources.otlp.attribution import Descendant, Labels, labels_in
 from wastewatch.sources.otlp.model_spans import Role
 from wastewatch.sources.otlp.span_store import FILE_NAME, SpanStore
 from wastewatch.sources.otlp.spans import Span

@@ -3,8 +3,8 @@
 import re
 
 from wastewatch.schemas.event import Usage
-from wastewatch.sources.loose import Json, amount, count, part
-from wastewatch.sources.providers.missing_counts import mark_missing
+from wastewatch.sources.json_values import Json, amount, count, part
+from wastewatch.sources.providers.openai_usage import mark_missing
 
 
 def _gen_ai(*names: str) -> tuple[str, ...]:

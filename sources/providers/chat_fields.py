@@ -19,15 +19,13 @@ from wastewatch.schemas.event import (
     ToolSize,
     Turn,
 )
-from wastewatch.schemas.hashing import digest
+from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.keywords import CLASSIFICATION
-from wastewatch.schemas.masking import masked_start
-from wastewatch.sources.json_text import canonical, parse_if_json
-from wastewatch.sources.loose import obj, string
+from wastewatch.schemas.redaction import masked_start
+from wastewatch.sources.json_values import canonical, obj, parse_if_json, string
 from wastewatch.sources.providers.images import describe_images
-from wastewatch.sources.providers.outline import outline_of
-from wastewatch.sources.providers.reading import ChatMessage, Conversation, Reply, ToolOutput, ToolUse
-from wastewatch.sources.providers.result_excerpts import result_excerpts
+from wastewatch.sources.providers.outline import outline_of, result_excerpts
+from wastewatch.sources.providers.parsed_call import ChatMessage, Conversation, Reply, ToolOutput, ToolUse
 from wastewatch.sources.providers.texts import answer_hash, assistant_turn, instruction, said_hash, user_turn
 from wastewatch.sources.providers.tool_arguments import (
     essential_hash,

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from wastewatch.schemas.event import Event
-from wastewatch.sources.loose import string
+from wastewatch.sources.json_values import string
 
 _PATHS = ("choices", "candidates", "output", "response", "message", "content", "contents", "parts")
 _STREAM_PATHS = ("item", "delta", "content_block", "contentBlockStart", "contentBlockDelta", "start")

@@ -1,4 +1,4 @@
-"""The one place where a reading becomes an event."""
+"""The one place where a parsed call becomes an event."""
 
 import re
 from typing import Any
@@ -7,19 +7,19 @@ from msgspec.structs import replace
 
 from wastewatch.schemas.codec import checked
 from wastewatch.schemas.event import MAX_FEES, MAX_INPUTS, MAX_PASSES, Event, Usage
-from wastewatch.schemas.hashing import digest
-from wastewatch.sources.history import HISTORY_KEYS, history_digest, read_each
-from wastewatch.sources.json_text import canonical
-from wastewatch.sources.loose import Json, label
-from wastewatch.sources.owner import check_owner
+from wastewatch.schemas.hashes import digest
+from wastewatch.sources.attribution import check_owner
+from wastewatch.sources.json_values import Json, canonical, count, label, obj
 from wastewatch.sources.providers.chat_fields import describe_conversation, describe_reply, remove_text
-from wastewatch.sources.providers.gateways import was_free
+from wastewatch.sources.providers.history import HISTORY_KEYS, history_digest, read_each
+from wastewatch.sources.providers.hosts import was_free
+from wastewatch.sources.providers.parsed_call import Conversation, Reading
 from wastewatch.sources.providers.prefix import describe_prefix
-from wastewatch.sources.providers.reading import Conversation, Reading
 from wastewatch.sources.providers.texts import without_drift
-from wastewatch.sources.providers.warm_up import mark_warm_up
 from wastewatch.sources.settings import CaptureSettings
 
+_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxTokens")
+_OPTION_GROUPS = ("options", "inferenceConfig")
 _CODE = re.compile(r"[\w.:/-]{1,80}", re.ASCII)
 _TOO_LARGE = re.compile(
     r"(request|prompt|input|payload|message|body)s? (\w+ ){0,2}too (large|long|big)"
@@ -31,6 +31,19 @@ _CODE_KEYS = ("code", "type", "status", "error_type", "err_code", "__type")
 _ORDINARY_TIERS = ("standard", "on_demand")
 _ANY_TIER = ("auto", "standard_only")
 _NO_REGION = ("global", "not_available")
+
+
+def mark_warm_up(event: Event, request: Json) -> None:
+    """A warm-up is no turn of a conversation, and is meant to be repeated. So its kind is `other`, and it has no hash.
+
+    Call it on a successful chat call whose reply has been described.
+    """
+    # Some instrumentations write 0 for a limit that was not set, so the reply has to agree.
+    if event.answer_hash or event.tool_calls or (event.usage and event.usage.output_tokens):
+        return
+    for options in (request, *map(obj, map(request.get, _OPTION_GROUPS))):
+        if count(options, *_OUTPUT_LIMITS) == 0 or obj(options.get("prompt_cache_options")).get("prewarm") is True:
+            event.kind, event.request_hash, event.stable_hash = "other", "", ""
 
 
 def complete(event: Event, reading: Reading, settings: CaptureSettings) -> Event:

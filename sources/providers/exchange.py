@@ -1,7 +1,5 @@
 """Choosing the reader for a URL, and running it on an exchange."""
 
-import importlib
-import pkgutil
 import re
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -10,20 +8,19 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
+from wastewatch.runtime.plugins import modules_in
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
-from wastewatch.schemas.hashing import digest
-from wastewatch.sources.json_text import TOO_DEEP, canonical, parse_if_json
-from wastewatch.sources.loose import label, obj
-from wastewatch.sources.providers import apis, background
+from wastewatch.schemas.hashes import digest
+from wastewatch.sources.attribution import read_tags
+from wastewatch.sources.json_values import TOO_DEEP, canonical, label, obj, parse_if_json
+from wastewatch.sources.providers import background
 from wastewatch.sources.providers.apis.bedrock_invoke import with_tier_headers
 from wastewatch.sources.providers.empty_reply import is_empty
 from wastewatch.sources.providers.events import complete, error_code, from_cache, says_too_large
-from wastewatch.sources.providers.gateways import is_cache_hit
-from wastewatch.sources.providers.hosts import provider_at, region_at
+from wastewatch.sources.providers.hosts import is_cache_hit, provider_at, region_at
 from wastewatch.sources.providers.wire import Api, Wire, split_reply
 from wastewatch.sources.settings import CaptureSettings
-from wastewatch.sources.tags import read_tags
 
 MAX_URL_CHARS = 16_384
 _PATH_END_CHARS = 600
@@ -163,10 +160,8 @@ def _route(url: str) -> _Route | None:
 
 @cache
 def _apis() -> list[tuple[re.Pattern[str], Api]]:
-    modules = [
-        importlib.import_module(f"{apis.__name__}.{found.name}") for found in pkgutil.iter_modules(apis.__path__)
-    ]
-    return [(re.compile(rf"(?:{module.API.path})\Z"), module.API) for module in modules if hasattr(module, "API")]
+    apis = [module.API for module in modules_in("wastewatch.sources.providers.apis") if hasattr(module, "API")]
+    return [(re.compile(rf"(?:{api.path})\Z"), api) for api in apis]
 
 
 def _outline(url: str) -> str:

@@ -1,8 +1,10 @@
-"""Who bills a call, going by the host that it went to or the name that a library has for it."""
+"""Who bills a call, going by the host that it went to, a library's name for that, or a gateway in between."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
-from wastewatch.sources.loose import label
+from wastewatch.sources.json_values import label
 
 _DOMAINS = {
     "openai.com": "openai",
@@ -53,6 +55,11 @@ _REGIONAL = re.compile(r"(\w\w)[.-]api\.(?:openai\.com|together\.ai)|api\.(\w\w)
 _REGIONAL_VERTEX = re.compile(r"(?!global)([\w-]+)-aiplatform\.googleapis\.com|aiplatform\.(\w+)\.rep\.googleapis\.com")
 
 _GOVCLOUD = re.compile(r"(?:.+\.)?bedrock[\w-]*\.(us-gov-\w+-\d+)\.(?:(?:vpce\.)?amazonaws\.com|api\.aws)")
+_CACHE_STATUS = ("cf-aig-cache-status", "helicone-cache", "x-portkey-cache-status")
+_CACHE_KEY = "x-litellm-cache-key"
+"""LiteLLM sends it only with a hit."""
+
+CACHE_HEADERS = frozenset({*_CACHE_STATUS, _CACHE_KEY})
 
 
 def region_at(host: str, model: str) -> str:
@@ -75,3 +82,20 @@ def provider_named(name: str) -> str:
     """The provider as genai-prices names it, from an instrumentation's or a gateway's name for it."""
     name = label(name.lower())
     return _NAMES.get(name, name)
+
+
+def is_cache_hit(headers: Mapping[str, Any]) -> bool:
+    """Whether a reply's headers say that no provider was called. Its body repeats the first reply's usage."""
+    found = {name.lower(): value for name, value in headers.items()}
+    return bool(found.get(_CACHE_KEY)) or any("hit" in str(found.get(name)).lower() for name in _CACHE_STATUS)
+
+
+def was_free(requested: str, served: str, reported_cost_usd: float | None) -> bool:
+    """A request for a free variant may be answered by a paid fallback. The reply often leaves out `:free`."""
+    if not requested.lower().endswith(":free"):
+        return False
+    if reported_cost_usd is not None:
+        return reported_cost_usd == 0
+    asked, answered = (name.lower().rpartition("/")[2].removesuffix(":free") for name in (requested, served))
+    date = answered.removeprefix(f"{asked}-").replace("-", "")
+    return answered == asked or (date.isdecimal() and answered.startswith(asked))

@@ -6,9 +6,8 @@ from itertools import islice
 from typing import Any
 
 from wastewatch.schemas.event import MAX_INPUTS, Input
-from wastewatch.schemas.hashing import digest
-from wastewatch.sources.json_text import canonical
-from wastewatch.sources.loose import Json, string
+from wastewatch.schemas.hashes import digest
+from wastewatch.sources.json_values import Json, canonical, string
 
 _HASH = re.compile(r"(?:\w+:)?[0-9a-f]{16,128}")
 _EMBEDDING_OPTIONS = (

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from wastewatch.sources.history import read_each
-from wastewatch.sources.loose import Json, obj, objects, string
-from wastewatch.sources.providers.reading import ChatMessage, Picture, Role, ToolOutput, ToolUse
+from wastewatch.sources.json_values import Json, obj, objects, string
+from wastewatch.sources.providers.history import read_each
+from wastewatch.sources.providers.parsed_call import ChatMessage, Picture, Role, ToolOutput, ToolUse
 
 ROLES: dict[str, Role] = {
     "system": "system",

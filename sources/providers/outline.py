@@ -1,19 +1,52 @@
-"""What an event needs to know of a conversation's earlier messages. It is extended as the conversation grows."""
+"""What an event needs to know of a conversation's earlier messages. It is extended as the conversation grows.
 
-from collections.abc import Sequence
+A tool's result carries an excerpt only if a loop may be made of it, which keeps most events as small as they would be
+without excerpts. The worker decides whether to keep one, so that no emitter needs a setting.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from wastewatch.schemas.event import MAX_TURNS
-from wastewatch.sources.growing import fold
-from wastewatch.sources.loose import string
-from wastewatch.sources.providers.reading import ChatMessage
-from wastewatch.sources.providers.result_excerpts import COMPARED_RESULTS, OPENING_CHARS
+from wastewatch.schemas.redaction import excerpt
+from wastewatch.sources.json_values import string
+from wastewatch.sources.providers.history import fold
+from wastewatch.sources.providers.parsed_call import ChatMessage
 from wastewatch.sources.providers.tool_results import result_text
 
+COMPARED_RESULTS = 32
+OPENING_CHARS = 400
+_OPENING_WORDS = 24
+_WORD = re.compile(r"(?<![\w-])[^\W\d]+(?![\w-])")
 _LINKED_REPLIES = 3
 _TOOL_NAME_CHARS = 64
+
+
+def result_excerpts(results: list[str], earlier: Iterable[str], *, goes_on: bool) -> list[str]:
+    """For each result, its excerpt if it starts like one of the request's earlier results, and otherwise nothing.
+
+    A request may hold no earlier results because the provider or the agent keeps the history. Then any result may
+    be a repeat, and has an excerpt if the reply `goes_on` to call a tool.
+    """
+    if not results:
+        return []
+    known = {_opening(text[:OPENING_CHARS]) for text in earlier}
+    may_repeat = [_opening(text[:OPENING_CHARS]) in known if known else goes_on for text in results]
+    return [_encodable(excerpt(text)) if carried else "" for text, carried in zip(results, may_repeat, strict=True)]
+
+
+@lru_cache(maxsize=2048)
+def _opening(text: str) -> str:
+    """Its first words, without those that have digits: times and ids change from one repeat to the next."""
+    return " ".join(_WORD.findall(text)[:_OPENING_WORDS])
+
+
+def _encodable(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 class Outline(Struct, gc=False):

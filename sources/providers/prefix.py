@@ -2,21 +2,30 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
 
-from wastewatch.schemas.event import MAX_CARRIED, Event, Link, Prefix
-from wastewatch.schemas.hashing import digest
-from wastewatch.sources.growing import fold
-from wastewatch.sources.history import HISTORY_KEYS, read_each
-from wastewatch.sources.json_text import canonical
-from wastewatch.sources.loose import Json, obj, objects, string
+from wastewatch.schemas.event import MAX_CARRIED, Event, Link, Prefix, Variable
+from wastewatch.schemas.hashes import chain_of, digest
+from wastewatch.sources.json_values import Json, canonical, obj, objects, string
+from wastewatch.sources.providers.history import HISTORY_KEYS, fold, read_each
 from wastewatch.sources.providers.outline import Outline, outline_of
-from wastewatch.sources.providers.reading import ChatMessage, Conversation, Reading, ToolUse
-from wastewatch.sources.providers.system_prompt import describe_system
+from wastewatch.sources.providers.parsed_call import ChatMessage, Conversation, Reading, ToolUse
 
+_NUMBER = re.compile(r"[0-9](?:[\w:./+-]{0,80}\w)?")
+_WORD_SO_FAR = re.compile(r"[A-Za-z_-]*")
+_KINDS = {
+    "time": re.compile(r".*\d:\d\d.*|1\d{9}(?:\d{3}|\.\d+)?"),
+    "date": re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[/.]\d\d?[/.]\d{4}"),
+    "id": re.compile(r"(?=(?:.*\d){3})[\w-]{12,}"),
+}
+_COUNTED = re.compile(r"(?:step|turn|iteration|attempt|retry|round):? #?\Z", re.IGNORECASE)
+_MOST_NUMBERS = 5000
+_LONGEST_REMEMBERED = 131_072
 _MARKS = frozenset({"cache_control", "cachePoint", "prompt_cache_breakpoint"})
 _LIFETIMES = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43_200}
 _RETENTIONS = {"24h": 86_400}
@@ -33,6 +42,42 @@ _BASE64 = re.compile(rb'[",][A-Za-z0-9+/=]{4000,}+')
 _MEDIA_BYTES = 5000
 """About as much text as an image has tokens."""
 _as_sent = msgspec.json.Encoder(enc_hook=repr).encode
+
+
+class SystemPrompt(NamedTuple):
+    hash: str
+    chain: str
+    variables: list[Variable]
+    steady_hash: str
+    """Of the text without its variables."""
+
+
+def describe_system(text: str) -> SystemPrompt:
+    """Results are shared, so nothing may change them."""
+    return _describe(text) if len(text) > _LONGEST_REMEMBERED else _remembered(text)
+
+
+def _describe(text: str) -> SystemPrompt:
+    found = list(_variables(text))
+    ends, starts = [0, *(end for _, _, end in found)], [*(start for _, start, _ in found), len(text)]
+    steady = "\0".join(text[end:start] for end, start in zip(ends, starts, strict=True))
+    # Values are put at the top or at the bottom. Those in between are mostly the text's own.
+    kept = found[:3] + found[3:][-1:]
+    variables = [Variable(kind, start, end, digest(text[start:end], 4)) for kind, start, end in kept]
+    return SystemPrompt(digest(text, 8), chain_of(text), variables, digest(steady))
+
+
+_remembered = lru_cache(maxsize=32)(_describe)
+
+
+def _variables(text: str) -> Iterator[tuple[str, int, int]]:
+    for number in islice(_NUMBER.finditer(text), _MOST_NUMBERS):
+        before = text[max(number.start() - 40, 0) : number.start()]
+        letters = _WORD_SO_FAR.match(before[::-1])
+        start = number.start() - (letters.end() if letters else 0)
+        kind = next((kind for kind, shape in _KINDS.items() if shape.fullmatch(text, start, number.end())), "")
+        if kind or _COUNTED.search(before):
+            yield kind or "counter", start, number.end()
 
 
 class _Sent(NamedTuple):

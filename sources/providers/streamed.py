@@ -1,9 +1,20 @@
-"""Putting together a reply that arrives in pieces."""
+"""Replies that arrive in pieces: unwrapping the events of Bedrock's streams, and putting a reply together."""
 
+import base64
+from contextlib import suppress
 from typing import Any
 
-from wastewatch.sources.json_text import canonical
-from wastewatch.sources.providers.reading import Reply, ToolUse
+from wastewatch.sources.json_values import Json, canonical, obj, parse_if_json
+from wastewatch.sources.providers.parsed_call import Reply, ToolUse
+
+
+def unwrapped(chunk: Json) -> Json:
+    """boto3 hands over the payload as bytes, and the wire has it in base64. Any other event stays as it is."""
+    payload = obj(chunk.get("chunk", chunk)).get("bytes")
+    if isinstance(payload, str):
+        with suppress(ValueError):
+            payload = base64.b64decode(payload)
+    return obj(parse_if_json(payload.decode(errors="replace"))) if isinstance(payload, bytes) else chunk
 
 
 class StreamedReply:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from wastewatch.schemas.drift import remove_clock, remove_drift
 from wastewatch.schemas.event import PROMPT_CHARS, TURN_CHARS, Turn
-from wastewatch.schemas.hashing import digest
+from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.keywords import CLASSIFICATION, CORRECTION, find_keywords
-from wastewatch.schemas.masking import masked_start
+from wastewatch.schemas.redaction import masked_start
 
 T = TypeVar("T")
 

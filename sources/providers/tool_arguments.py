@@ -7,10 +7,9 @@ from functools import lru_cache
 from typing import Any
 
 from wastewatch.schemas.event import ARGUMENT_CHARS, MAX_PARTIAL_HASHES, Task
-from wastewatch.schemas.hashing import digest
+from wastewatch.schemas.hashes import digest, word_sketch, words_in
 from wastewatch.schemas.tool_names import changes_nothing, delegates, name_words, thinks, writes
-from wastewatch.schemas.word_sketch import word_sketch, words_in
-from wastewatch.sources.loose import Json, obj, string
+from wastewatch.sources.json_values import Json, obj, string
 from wastewatch.sources.providers.texts import instruction
 
 _BOOKKEEPING = re.compile(

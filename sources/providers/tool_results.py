@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from wastewatch.schemas.hashing import digest
-from wastewatch.sources.json_text import canonical
-from wastewatch.sources.providers.reading import ToolOutput
+from wastewatch.schemas.hashes import digest
+from wastewatch.sources.json_values import canonical
+from wastewatch.sources.providers.parsed_call import ToolOutput
 from wastewatch.sources.providers.texts import cut_ends
 
 _OPENING_CHARS = 40

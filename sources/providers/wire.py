@@ -6,9 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from wastewatch.sources.json_text import parse_if_json
-from wastewatch.sources.loose import Json, obj, objects
-from wastewatch.sources.providers.reading import Reading
+from wastewatch.sources.json_values import Json, obj, objects, parse_if_json
+from wastewatch.sources.providers.parsed_call import Reading
 
 _LINE_END = re.compile(r"\r\n|\n|\r")
 _NOT_OPTION = re.compile(r"(key|token|signature|authorization)$|^(tag|extra|callback|x-)", re.IGNORECASE)

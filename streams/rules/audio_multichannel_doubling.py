@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
 from wastewatch.runtime.settings import Section
-from wastewatch.streams.ledger import share
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
+from wastewatch.streams.engine.ledger import share
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
 
 
 class AudioMultichannelDoubling(Rule[Section, Memory]):

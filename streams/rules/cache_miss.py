@@ -4,14 +4,13 @@ from typing import Any
 
 from pydantic import Field
 
-from wastewatch.pricing.caching import CacheTerms, cache_terms, cost_with, lifetime_of, reads_cost_less, terms_of
+from wastewatch.pricing.cache_terms import CacheTerms, cache_terms, cost_with, lifetime_of, reads_cost_less, terms_of
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import Event, Usage
-from wastewatch.streams.cache_causes import diagnose
-from wastewatch.streams.cache_wording import CAUSES, advice_for, place_of
-from wastewatch.streams.ledger import ZERO
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
-from wastewatch.streams.threads import Kinship, LastCall, Match, find_earlier, remember_call
+from wastewatch.streams.engine.ledger import ZERO
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
+from wastewatch.streams.rules.common.cache_advice import CAUSES, advice_for, place_of
+from wastewatch.streams.rules.common.cache_causes import Kinship, LastCall, Match, diagnose, find_earlier, remember_call
 
 _COMPACTED_SHARE = 0.8
 _FIRST_BYTE_SECONDS = 1.0

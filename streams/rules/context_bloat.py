@@ -3,12 +3,12 @@ from decimal import Decimal
 
 from pydantic import Field
 
-from wastewatch.pricing.caching import reads_cost_less
+from wastewatch.pricing.cache_terms import reads_cost_less
 from wastewatch.runtime.settings import Section
-from wastewatch.streams import window
-from wastewatch.streams.arrival import OUT_OF_ORDER
-from wastewatch.streams.ledger import ZERO, share
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
+from wastewatch.streams.engine import windows
+from wastewatch.streams.engine.arrival import OUT_OF_ORDER
+from wastewatch.streams.engine.ledger import ZERO, share
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
 
 
 class Thresholds(Section):
@@ -20,7 +20,7 @@ class Thresholds(Section):
     )
 
 
-class InputSize(window.Timed):
+class InputSize(windows.Timed):
     number: int
     tokens: int
     input_cost: Decimal
@@ -84,7 +84,7 @@ class ContextBloat(Rule[Thresholds, Turns]):
         at = max(call.at, memory.turns[-1].at) if memory.turns and call.arrival.follows else call.at
         turn = InputSize(at, call.number, usage.input_tokens, input_cost, usage.cache_read_tokens)
         turn.unpriced, turn.messages = call.unpriced_input(usage.input_tokens), call.event.message_count
-        window.add(memory.turns, turn, float("inf"), max(limits.lookback_turns, limits.min_turns))
+        windows.add(memory.turns, turn, float("inf"), max(limits.lookback_turns, limits.min_turns))
         if len(memory.turns) < limits.min_turns:
             return
         turns = memory.turns[-limits.lookback_turns :]

@@ -5,8 +5,8 @@ from pydantic import Field
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import CALL_KINDS
-from wastewatch.streams.ledger import ZERO, share
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
+from wastewatch.streams.engine.ledger import ZERO, share
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
 
 
 class Thresholds(Section):

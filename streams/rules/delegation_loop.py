@@ -5,11 +5,11 @@ from pydantic import Field
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import Prompt, Task
+from wastewatch.schemas.hashes import shared_words
 from wastewatch.schemas.tool_names import delegates
-from wastewatch.schemas.word_sketch import shared_words
-from wastewatch.streams.ledger import Burn, share
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
-from wastewatch.streams.window import packed, remember
+from wastewatch.streams.engine.ledger import Burn, share
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
+from wastewatch.streams.engine.windows import packed, remember
 
 _REMEMBERED = 48
 _LEAST_WRAPPING = 10

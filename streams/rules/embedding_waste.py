@@ -4,9 +4,9 @@ import msgspec
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import MAX_INPUTS
-from wastewatch.streams import window
-from wastewatch.streams.ledger import share
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
+from wastewatch.streams.engine import windows
+from wastewatch.streams.engine.ledger import share
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
 
 REMEMBERED_TEXTS = 20_000
 _SMALL_BATCH = 16
@@ -57,7 +57,7 @@ class EmbeddingWaste(Rule[Section, Embedded]):
         if not event.succeeded:
             return
         inputs = event.inputs[:MAX_INPUTS]
-        keys = [window.packed(event.model, text.hash) for text in inputs]
+        keys = [windows.packed(event.model, text.hash) for text in inputs]
         known = _known(memory.texts, keys)
         repeated = []
         for text, key in zip(inputs, keys, strict=True):

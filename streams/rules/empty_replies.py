@@ -3,8 +3,8 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from wastewatch.runtime.settings import Section
-from wastewatch.streams.rule import CallContext, Finding, Rule
-from wastewatch.streams.rules._retries import Attempt, Retries
+from wastewatch.streams.engine.rule import CallContext, Finding, Rule
+from wastewatch.streams.rules.common.retries import Attempt, Retries
 
 _MOST_ADDED_MESSAGES = 4
 

@@ -5,9 +5,9 @@ from pydantic import Field
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import CALL_KINDS
-from wastewatch.streams.progress import Verdict
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
-from wastewatch.streams.rules._repeats import Group, count_repeat
+from wastewatch.streams.engine.progress import Verdict
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
+from wastewatch.streams.rules.common.repeats import Group, count_repeat
 
 
 class Thresholds(Section):

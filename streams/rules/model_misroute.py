@@ -5,8 +5,8 @@ from pydantic import Field
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.keywords import CLASSIFICATION
-from wastewatch.streams.ledger import ZERO
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule, Words
+from wastewatch.streams.engine.ledger import ZERO
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule, Words
 
 
 class Thresholds(Section):

@@ -4,9 +4,9 @@ from typing import Any
 from pydantic import Field
 
 from wastewatch.runtime.settings import Section
-from wastewatch.streams.problems import is_refused
-from wastewatch.streams.rule import CallContext, Finding, Rule
-from wastewatch.streams.rules._retries import Attempt, Retries
+from wastewatch.streams.engine.causes import is_refused
+from wastewatch.streams.engine.rule import CallContext, Finding, Rule
+from wastewatch.streams.rules.common.retries import Attempt, Retries
 
 _LEAST_GROWTH = 8
 

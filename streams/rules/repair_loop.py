@@ -5,9 +5,9 @@ from pydantic import Field
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import MAX_TURNS, TURN_CHARS, Turn
 from wastewatch.schemas.keywords import CORRECTION, find_keywords
-from wastewatch.streams.ledger import Burn
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule, Words
-from wastewatch.streams.similarity import mean_similarity
+from wastewatch.streams.engine.ledger import Burn
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule, Words
+from wastewatch.streams.rules.common.similarity import mean_similarity
 
 
 class Thresholds(Section):

@@ -5,9 +5,9 @@ from pydantic import Field
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import Event
-from wastewatch.streams.ledger import Burn
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
-from wastewatch.streams.window import packed, remember
+from wastewatch.streams.engine.ledger import Burn
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
+from wastewatch.streams.engine.windows import packed, remember
 
 _MESSAGES = 128
 _CONVERSATIONS = 32

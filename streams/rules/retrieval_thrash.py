@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import Field
 
-from wastewatch.streams.ledger import Burn
-from wastewatch.streams.progress import Progress
-from wastewatch.streams.rule import Words
-from wastewatch.streams.rules._similar_calls import SimilarCalls, SimilarityThresholds
+from wastewatch.streams.engine.ledger import Burn
+from wastewatch.streams.engine.progress import Progress
+from wastewatch.streams.engine.rule import Words
+from wastewatch.streams.rules.common.similar_calls import SimilarCalls, SimilarityThresholds
 
 _NAMES = ("search", "retrieve", "query", "lookup", "find_documents", "vector_search", "similarity_search")
 

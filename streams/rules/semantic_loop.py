@@ -4,9 +4,9 @@ from operator import attrgetter
 from pydantic import Field
 
 from wastewatch.runtime.settings import Section
-from wastewatch.streams import window
-from wastewatch.streams.ledger import Balance
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
+from wastewatch.streams.engine import windows
+from wastewatch.streams.engine.ledger import Balance
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
 
 _MAX_STATES = 512
 
@@ -64,14 +64,14 @@ class SemanticLoop(Rule[Thresholds, Visits]):
         state = call.event.state_hash
         if not state:
             return
-        key = window.packed(state)
+        key = windows.packed(state)
         count, since = memory.states.get(key, (0, call.number))
         count += 1
         fires = count >= self.limits.min_repeats
-        window.remember(memory.states, key, (count, call.number if fires else since), _MAX_STATES)
+        windows.remember(memory.states, key, (count, call.number if fires else since), _MAX_STATES)
         now = call.ledger.balance(call.at)
         start = memory.balances.get(key, now)
-        window.remember(memory.balances, key, now if fires else start, _MAX_STATES)
+        windows.remember(memory.balances, key, now if fires else start, _MAX_STATES)
         if fires:
             older = call.ledger.older_since(max(start, memory.counted or start, key=attrgetter("cost")))
             memory.counted = now

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import PROMPT_CHARS, Prompt
-from wastewatch.schemas.hashing import digest
-from wastewatch.streams.ledger import ZERO, share
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
-from wastewatch.streams.rules._repeats import Group, count_repeat
-from wastewatch.streams.similarity import jaccard
+from wastewatch.schemas.hashes import digest
+from wastewatch.streams.engine.ledger import ZERO, share
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
+from wastewatch.streams.rules.common.repeats import Group, count_repeat
+from wastewatch.streams.rules.common.similarity import jaccard
 
 NEAR_JACCARD = 0.85
 _SHINGLE = 8

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from wastewatch.runtime.settings import Section
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
 
 
 class Thresholds(Section):

@@ -3,8 +3,8 @@ from itertools import pairwise
 
 from pydantic import Field
 
-from wastewatch.streams.rule import Words
-from wastewatch.streams.rules._similar_calls import RecentToolCall, SimilarCalls, SimilarityThresholds
+from wastewatch.streams.engine.rule import Words
+from wastewatch.streams.rules.common.similar_calls import RecentToolCall, SimilarCalls, SimilarityThresholds
 
 
 class Thresholds(SimilarityThresholds):

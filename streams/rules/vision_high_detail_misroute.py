@@ -4,7 +4,7 @@ from pydantic import Field
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.keywords import CLASSIFICATION
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule, Words
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule, Words
 
 
 class Thresholds(Section):

@@ -6,8 +6,8 @@ from pydantic import Field
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import MAX_IMAGES, Image
-from wastewatch.streams import window
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
+from wastewatch.streams.engine import windows
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
 
 MAX_DISTANCE = 6
 _MAX_UPLOADS = 16
@@ -21,7 +21,7 @@ class Thresholds(Section):
     )
 
 
-class SentImage(window.Timed):
+class SentImage(windows.Timed):
     number: int
     cost: Decimal
     exact: bool
@@ -88,9 +88,9 @@ class VisionReUpload(Rule[Thresholds, Streaks]):
             carried_along = grew and (image.in_history or not exact)
             upload = SentImage(call.at, call.number, call.input_cost(image.tokens), exact, carried_along)
             upload.unpriced = call.unpriced_input(image.tokens)
-            window.add(streak.uploads, upload, limits.window_seconds, _MAX_UPLOADS)
+            windows.add(streak.uploads, upload, limits.window_seconds, _MAX_UPLOADS)
             memory.streaks.append(streak)
-            uploads = window.around(streak.uploads, call.at, limits.window_seconds)
+            uploads = windows.around(streak.uploads, call.at, limits.window_seconds)
             if len(uploads) >= limits.min_calls:
                 yield self._finding(streak, sorted(uploads, key=lambda upload: upload.number))
         # A late call does not break a streak that began after it.

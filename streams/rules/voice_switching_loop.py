@@ -3,8 +3,8 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from wastewatch.runtime.settings import Section
-from wastewatch.streams.rule import CallContext, Finding, Rule
-from wastewatch.streams.rules._repeats import Sightings
+from wastewatch.streams.engine.rule import CallContext, Finding, Rule
+from wastewatch.streams.rules.common.repeats import Sightings
 
 _LISTED_VOICES = 10
 

@@ -5,8 +5,8 @@ import msgspec
 from pydantic import Field
 
 from wastewatch.runtime.settings import Section
-from wastewatch.streams.rule import CallContext, Finding, Memory, Rule
-from wastewatch.streams.window import EDGE
+from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
+from wastewatch.streams.engine.windows import EDGE
 
 _MAX_TIMES = 500
 _MAX_STRETCHES = 4

@@ -15,10 +15,10 @@ from wastewatch.runtime.status import Count
 from wastewatch.schemas.codec import Origin, decode_event, encode_event
 from wastewatch.schemas.errors import InvalidEventError, WastewatchError
 from wastewatch.schemas.event import Event
-from wastewatch.schemas.problems import ProblemKey
-from wastewatch.streams.copies import Screen, with_former_executions
-from wastewatch.streams.engine import Engine
-from wastewatch.streams.state import State
+from wastewatch.schemas.problem import ProblemKey
+from wastewatch.streams.engine.engine import Engine
+from wastewatch.streams.engine.state import State
+from wastewatch.streams.worker.copy_filter import Screen, with_former_executions
 from wastewatch.streams.worker.producer import WorkerProducer
 from wastewatch.streams.worker.store import CachedState, Key, Store
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, Producer
 
-from wastewatch.runtime.kafka.dead_letter_writer import DeadLetterWriter, Unreadable
+from wastewatch.runtime.kafka.dead_letters import DeadLetterWriter, Unreadable
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.runtime.status import Count
 from wastewatch.schemas.codec import Origin, encode_detection

@@ -1,6 +1,8 @@
 """Running the worker: Faust's agent, rebalances and timer, wired to the processor."""
 
 import asyncio
+import ctypes
+import gc
 import logging
 import tempfile
 import threading
@@ -18,11 +20,10 @@ from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.runtime.status import Count, StatusReporter
 from wastewatch.schemas.codec import Origin
 from wastewatch.schemas.errors import WastewatchError
-from wastewatch.streams.engine import Engine
-from wastewatch.streams.settings import WorkerSettings
+from wastewatch.streams.engine.engine import Engine
+from wastewatch.streams.engine.settings import WorkerSettings
+from wastewatch.streams.worker.consumer import Batch, Consumer, Phase
 from wastewatch.streams.worker.faust_app import build_app, calls_topic, state_table
-from wastewatch.streams.worker.fetching import Batch, Consumer, Phase
-from wastewatch.streams.worker.heap import collect_garbage_rarely, return_free_memory
 from wastewatch.streams.worker.processor import Processor
 from wastewatch.streams.worker.producer import WorkerProducer
 from wastewatch.streams.worker.store import Store
@@ -34,6 +35,17 @@ STALLED_SECONDS = 120
 """Beyond the group's timeout, which a rebalance may take."""
 _STOP_SECONDS = 15
 log = logging.getLogger(__name__)
+
+
+def collect_garbage_rarely() -> None:
+    """Events and state have no cycles, and a full collection holds everything up for a tenth of a second."""
+    gc.set_threshold(20_000, 20, 20)
+
+
+def return_free_memory() -> None:
+    """glibc keeps freed pages for itself unless it is asked. Other C libraries lack the function."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def run_worker(settings: WorkerSettings, stop: threading.Event) -> None:

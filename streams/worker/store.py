@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from wastewatch.streams.state import State, restore, save
+from wastewatch.streams.engine.state import State, restore, save
 from wastewatch.streams.worker.producer import WorkerProducer
 
 WINDOW_SECONDS = 3600

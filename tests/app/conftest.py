@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from wastewatch.jobs.sample_traffic import sample_lines
+from wastewatch.services.sample_traffic import sample_lines
 
 
 @pytest.fixture

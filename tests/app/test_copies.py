@@ -18,17 +18,17 @@ from tests.support.processes import Service, wait_for, wastewatch
 from tests.support.spend import shared_storage  # noqa: F401
 from tests.support.stored import call, writer_for
 from tests.support.ways import STEP_USD, called_back, codex_both_ways, collated, logged, model_span, root_span
-from wastewatch.jobs.loading import load
-from wastewatch.jobs.scanning import scan
 from wastewatch.schemas.copies import recorder_of
+from wastewatch.services.scanner import scan
+from wastewatch.services.scratch_database import load
 from wastewatch.settings import load_settings
-from wastewatch.sinks.clickhouse.clients import DatabaseError
+from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
 from wastewatch.sinks.notify.planner import Planner
 from wastewatch.sinks.notify.settings import NotifySettings
-from wastewatch.sources.files import read_file
-from wastewatch.streams.copies import Screen, with_former_executions
-from wastewatch.streams.engine import Engine
-from wastewatch.streams.state import State, restore, save
+from wastewatch.sources.files.reader import read_file
+from wastewatch.streams.engine.engine import Engine
+from wastewatch.streams.engine.state import State, restore, save
+from wastewatch.streams.worker.copy_filter import Screen, with_former_executions
 
 # ruff: noqa: F811
 

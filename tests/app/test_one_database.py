@@ -10,12 +10,11 @@ import pytest
 from tests.support.processes import Service, wait_for, wastewatch
 from tests.support.stored import call
 from tests.support.topics import send_events
-from wastewatch.runtime.kafka.binding import DatabaseClaim, bind_database
+from wastewatch.runtime.kafka.database_claim import DatabaseClaim, bind_database
 from wastewatch.runtime.kafka.offsets import GroupOffsets
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.settings import load_settings
-from wastewatch.sinks.clickhouse.database import open_database
-from wastewatch.sinks.clickhouse.identity import claim_for
+from wastewatch.sinks.clickhouse.database import claim_for, open_database
 
 pytestmark = pytest.mark.slow
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from tests.streams.stories import Story
 from tests.support.processes import COMMAND, wastewatch
-from wastewatch.jobs import scanning
-from wastewatch.streams.settings import EngineSettings
+from wastewatch.services import scanner
+from wastewatch.streams.engine.settings import EngineSettings
 
 
 def test_a_broken_line_is_named_and_the_rest_is_read(call_log):
@@ -57,9 +57,9 @@ def test_a_rules_page_shows_its_playbook_and_the_thresholds_in_force():
 def test_more_live_executions_than_fit_in_memory_give_the_same_result(monkeypatch):
     loop = Story().stuck(6).events
     events = [replace(event, execution_id=str(n)) for event in loop for n in range(5)]
-    expected = scanning.scan(events, EngineSettings())
-    monkeypatch.setattr(scanning, "_STATES_IN_MEMORY", 2)
-    assert scanning.scan(events, EngineSettings()) == expected
+    expected = scanner.scan(events, EngineSettings())
+    monkeypatch.setattr(scanner, "_STATES_IN_MEMORY", 2)
+    assert scanner.scan(events, EngineSettings()) == expected
     assert len(expected.detections) == 10
 
 

@@ -12,15 +12,15 @@ from tests.support.processes import wait_for
 from tests.support.storage import database  # noqa: F401
 from tests.support.stored import CALL_USD, NOON, call, running
 from tests.support.waste import amounts_above_cost
-from wastewatch.analysis.spend.report import build_report
+from wastewatch.analysis.report.report import build_report
 from wastewatch.analysis.totals import read_executions
-from wastewatch.jobs.sending import send
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.kafka.offsets import GroupOffsets
 from wastewatch.schemas.event import Input
+from wastewatch.services.sender import send
 from wastewatch.settings import load_settings
+from wastewatch.sinks.clickhouse.ingest.service import run_sink
 from wastewatch.sinks.clickhouse.period import Period
-from wastewatch.sinks.clickhouse.service import run_sink
 
 pytestmark = pytest.mark.slow
 

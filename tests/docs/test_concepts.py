@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from tests.app.web.shared_site import loop
-from wastewatch.jobs.scanning import scan
 from wastewatch.schemas.money import dollars
+from wastewatch.services.scanner import scan
 from wastewatch.settings import Settings
-from wastewatch.sources.call_log import read_record
+from wastewatch.sources.files.call_log import read_record
 
 PAGE = Path(__file__).parents[2] / "docs" / "concepts.md"
 

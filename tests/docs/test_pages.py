@@ -61,7 +61,7 @@ def settings_examples():
                 yield pytest.param(example, id=f"{name(page)}-{number}")
 
 
-@pytest.mark.parametrize("example", settings_examples())
+@pytest.mark.parametrize("example", [*settings_examples()])
 def test_an_example_of_settings_is_valid_and_changes_something(example, tmp_path, monkeypatch):
     monkeypatch.setenv("WASTEWATCH_KAFKA_SASL_PASSWORD", "secret")
     usual = load_settings()

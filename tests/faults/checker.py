@@ -7,10 +7,10 @@ from tests.faults.comparing import compare, distinct
 from tests.faults.traffic import home_partition
 from tests.support.topics import read_topic
 from wastewatch.analysis.totals import read_detections, read_executions
-from wastewatch.jobs.scanning import scan
 from wastewatch.schemas.codec import Origin, decode_detection, decode_event, encode_detection
-from wastewatch.streams.engine import Engine
-from wastewatch.streams.state import State
+from wastewatch.services.scanner import scan
+from wastewatch.streams.engine.engine import Engine
+from wastewatch.streams.engine.state import State
 
 FORWARDS, DEAD_LETTERS, DETECTIONS_TOPIC = "forwarded events", "dead letters", "detections on the topic"
 STORED_EVENTS, STORED_TOTALS = "events in ClickHouse", "executions' totals in ClickHouse"

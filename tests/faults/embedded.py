@@ -8,7 +8,7 @@ from tests.faults.pipeline import Pipeline
 from tests.faults.plans import Fault
 from tests.faults.run import Run
 from tests.faults.traps import BROKER_STEPS, CHILDREN, NOTIFIER_STEPS, ROUND_STEPS, SINK_STEPS, WORKER_STEPS
-from wastewatch.pipeline.broker import embedded_broker
+from wastewatch.services.embedded_broker import embedded_broker
 
 _IS_UP = "wastewatch is up"
 

@@ -10,7 +10,7 @@ from tests.faults.expectation import Change, Due, Expectation
 from tests.faults.growth import Growth, Sample
 from tests.faults.inbox import PAGER, WEBHOOK, Inbox
 from tests.support.stored import NOON, detection
-from wastewatch.schemas.problems import ProblemChange
+from wastewatch.schemas.problem import ProblemChange
 
 
 def kinds(comparisons):

@@ -61,7 +61,7 @@ def around(owner, name):
 
 
 def trap_the_worker(folder):
-    from wastewatch.streams.worker.fetching import Consumer
+    from wastewatch.streams.worker.consumer import Consumer
     from wastewatch.streams.worker.processor import Processor
     from wastewatch.streams.worker.producer import WorkerProducer
     from wastewatch.streams.worker.store import Store
@@ -113,10 +113,10 @@ def trap_the_worker(folder):
 
 
 def trap_the_sink(folder):
-    from wastewatch.runtime.kafka.consuming import GroupReader, next_offsets
+    from wastewatch.runtime.kafka.group_reader import GroupReader, next_offsets
     from wastewatch.sinks.clickhouse.database import Database
-    from wastewatch.sinks.clickhouse.service import _Sink
-    from wastewatch.sinks.clickhouse.writer import Writer
+    from wastewatch.sinks.clickhouse.ingest.service import _Sink
+    from wastewatch.sinks.clickhouse.ingest.writer import Writer
 
     read, calls_inserted, claims_inserted, inserted, committed = SINK_STEPS
     commit_first = (folder / COMMIT_FIRST).exists()
@@ -216,7 +216,7 @@ def trap_the_broker(folder):
 
 def trap_the_children(folder):
     """The worker's traps have a folder of their own, since some of its steps are named like the sink's."""
-    from wastewatch.pipeline import supervisor
+    from wastewatch.services import supervisor
 
     supervisor.PYTHON[:] = [sys.executable, "-m", "tests.faults.traps", str(folder / CHILDREN)]
 

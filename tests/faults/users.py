@@ -22,7 +22,7 @@ from wastewatch.analysis.totals import read_detections
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.runtime.local import live_address
 from wastewatch.schemas.codec import decode_detection
-from wastewatch.schemas.problems import ProblemChange
+from wastewatch.schemas.problem import ProblemChange
 
 _QUIET_SECONDS = 3
 _HOURS_AGO = 3

@@ -14,7 +14,7 @@ from tests.frameworks.coding_agent import CALLS
 from tests.frameworks.environment import ROOT
 from tests.support.spend import shared_storage  # noqa: F401
 from wastewatch.cli.inputs import read_inputs
-from wastewatch.jobs.scanning import scan
+from wastewatch.services.scanner import scan
 
 AGENTS = os.environ.get("TEST_AGENTS")
 LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]

@@ -18,9 +18,9 @@ from tests.sources.emitter.provider import INPUT, OUTPUT, Provider
 from tests.support.processes import wait_for
 from tests.support.recipes import exported, snippet
 from tests.support.spend import shared_storage  # noqa: F401
-from wastewatch.jobs.scanning import scan
 from wastewatch.schemas.codec import encode_event
 from wastewatch.schemas.event import Usage
+from wastewatch.services.scanner import scan
 
 pytestmark = pytest.mark.frameworks
 

@@ -3,7 +3,7 @@
 from tests.releases.frozen_database import frozen, thawed
 from tests.support.spend import HAIKU, Account, M, claude
 from wastewatch.sinks.clickhouse.database import open_database
-from wastewatch.sinks.clickhouse.import_list import list_imports
+from wastewatch.sinks.clickhouse.imports.history import list_imports
 
 
 def dollars(database):

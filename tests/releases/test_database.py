@@ -9,12 +9,12 @@ from tests.releases.frozen_database import frozen, thawed
 from tests.releases.frozen_streams import RELEASES
 from tests.support.stored import call, writer_for
 from wastewatch.analysis.budgets.store import stored_budgets
-from wastewatch.analysis.problems.changes import read_statuses
-from wastewatch.analysis.spend.report import build_report
+from wastewatch.analysis.problems.store import read_statuses
+from wastewatch.analysis.report.report import build_report
 from wastewatch.schemas.codec import json_encoder
-from wastewatch.sinks.clickhouse import clients
+from wastewatch.sinks.clickhouse.connection import clients
 from wastewatch.sinks.clickhouse.database import open_database
-from wastewatch.sinks.clickhouse.import_list import list_imports, undo_import
+from wastewatch.sinks.clickhouse.imports.history import list_imports, undo_import
 from wastewatch.web.records import Records
 
 _WORDING = {"note", "advice", "title", "why", "fix"}

@@ -11,15 +11,15 @@ import pytest
 from tests.releases.frozen_streams import HERE
 from tests.releases.test_journal import holds
 from tests.support.agent_logs import START, ClaudeLog
-from wastewatch.runtime.kafka.binding import DatabaseClaim, bind_database
+from wastewatch.runtime.kafka.database_claim import DatabaseClaim, bind_database
 from wastewatch.runtime.kafka.dead_letters import read_dead_letters
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.runtime.kafka.side_topics import Appender, ensure_side_topic
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.settings import load_settings
-from wastewatch.sources.collation import Collation
-from wastewatch.sources.following import Follower
-from wastewatch.sources.journal import Journal
+from wastewatch.sources.files.checkpoints import Journal
+from wastewatch.sources.files.collation import Collation
+from wastewatch.sources.files.follower import Follower
 
 FOLDER = HERE / "v2"
 TOPICS = json.loads((FOLDER / "topics.json").read_text())

@@ -18,11 +18,11 @@ from tests.support.topics import read_topic
 from wastewatch.runtime.kafka.offsets import Position
 from wastewatch.schemas.codec import Origin, decode_detection, encode_detection
 from wastewatch.schemas.event import Kind, Usage
-from wastewatch.streams.engine import Engine
-from wastewatch.streams.rule import Memory
-from wastewatch.streams.rules import RULES
-from wastewatch.streams.settings import EngineSettings
-from wastewatch.streams.state import State, restore, save
+from wastewatch.streams.engine.engine import Engine
+from wastewatch.streams.engine.registry import RULES
+from wastewatch.streams.engine.rule import Memory
+from wastewatch.streams.engine.settings import EngineSettings
+from wastewatch.streams.engine.state import State, restore, save
 from wastewatch.streams.worker.faust_app import build_app, state_table
 from wastewatch.streams.worker.processor import Processor
 from wastewatch.streams.worker.producer import WorkerProducer

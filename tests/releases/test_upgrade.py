@@ -11,9 +11,9 @@ from tests.support.first_release import NEEDS, unpack
 from tests.support.processes import Service
 from tests.support.topics import read_topic
 from wastewatch.analysis.totals import read_detections, read_executions
-from wastewatch.jobs.scanning import scan
 from wastewatch.schemas.codec import decode_detection, encode_detection
 from wastewatch.schemas.topics import execution_key
+from wastewatch.services.scanner import scan
 from wastewatch.settings import load_settings
 from wastewatch.sinks.clickhouse.database import open_database
 

@@ -13,17 +13,17 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from tests.support.processes import wait_for
 from tests.support.storage import database  # noqa: F401
 from tests.support.topics import read_topic, send_events
-from wastewatch.jobs.deletion import erase_project
-from wastewatch.pipeline.broker import embedded_broker, unstored_events, with_kafka
-from wastewatch.pipeline.local import LocalPipeline
 from wastewatch.runtime.broker.groups import Group, Member
 from wastewatch.runtime.broker.log import Log, Record
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.kafka.offsets import GroupOffsets
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.schemas.event import Event
+from wastewatch.services.deletion import erase_project
+from wastewatch.services.embedded_broker import embedded_broker, unstored_events, with_kafka
+from wastewatch.services.local_pipeline import LocalPipeline
 from wastewatch.settings import load_settings
-from wastewatch.sinks.clickhouse.service import run_sink
+from wastewatch.sinks.clickhouse.ingest.service import run_sink
 
 DAY_MS = 86_400_000
 

@@ -11,8 +11,7 @@ from tests.support.secrets import KEY, pieces_in
 from tests.support.stored import detection
 from tests.support.topics import read_topic, set_topic_limit
 from wastewatch.cli.main import build_app
-from wastewatch.runtime.kafka.dead_letter_writer import DeadLetterWriter, Unreadable
-from wastewatch.runtime.kafka.dead_letters import read_dead_letters
+from wastewatch.runtime.kafka.dead_letters import DeadLetterWriter, Unreadable, read_dead_letters
 from wastewatch.schemas.codec import Origin, decode_event, encode_detection
 
 READABLE = b'{"execution_id": "run", "model": "gpt-4o", "usage": {"input_tokens": 7, "output_tokens": 1}}'

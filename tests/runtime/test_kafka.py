@@ -2,11 +2,11 @@ import pytest
 
 from tests.support.apache_kafka import free_port
 from tests.support.topics import read_topic, send_events, topic_config
-from wastewatch.pipeline.broker import embedded_broker
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.kafka.offsets import GroupOffsets
 from wastewatch.schemas.errors import SettingsError, WastewatchError
 from wastewatch.schemas.event import Event
+from wastewatch.services.embedded_broker import embedded_broker
 from wastewatch.settings import load_settings
 
 

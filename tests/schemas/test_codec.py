@@ -10,7 +10,7 @@ from wastewatch.schemas.codec import Origin, decode_event, encode_event
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event, Prompt, ToolCall, ToolResult, Usage
-from wastewatch.schemas.hashing import digest
+from wastewatch.schemas.hashes import digest
 
 ORIGIN = Origin("wastewatch.calls", 3, 41, 1_790_000_000_500)
 EVENT = Event(

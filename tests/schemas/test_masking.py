@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 
 from tests.support.secrets import EMAIL, KEY, PASSWORD, noise, pem, pieces_in
 from wastewatch.schemas.event import Event
-from wastewatch.schemas.excerpts import excerpt
-from wastewatch.schemas.masking import mask, mask_event, masked_end, masked_start, masked_tags
+from wastewatch.schemas.redaction import excerpt, mask, mask_event, masked_end, masked_start, masked_tags
 
 UPPER = string.ascii_uppercase + string.digits
 KEYS = [
@@ -194,7 +193,7 @@ def test_what_surrounds_a_secret_stays_readable():
 
 def test_different_secrets_stay_different_and_equal_ones_are_equal_in_another_process():
     assert len({mask(f"user{number}@example.com") for number in range(1000)}) == 1000
-    program = f"from wastewatch.schemas.masking import mask; print(mask({EMAIL!r}))"
+    program = f"from wastewatch.schemas.redaction import mask; print(mask({EMAIL!r}))"
     other = subprocess.check_output(
         [sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": "7"}, text=True
     )

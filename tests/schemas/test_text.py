@@ -1,9 +1,8 @@
 import pytest
 
 from wastewatch.schemas.drift import remove_clock, remove_drift
-from wastewatch.schemas.hashing import state_hash
+from wastewatch.schemas.hashes import state_hash, words_in
 from wastewatch.schemas.keywords import CLASSIFICATION, CORRECTION, find_keywords
-from wastewatch.schemas.word_sketch import words_in
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ from tests.sources import agent_record_samples as records
 from tests.sources import litellm_samples
 from tests.support.agent_logs import ClaudeLog, CodexLog
 from tests.support.processes import COMMAND
-from wastewatch.sources.call_log import MAX_LINE_BYTES
-from wastewatch.sources.json_text import MAX_CONTAINERS, MAX_DEPTH
+from wastewatch.sources.files.call_log import MAX_LINE_BYTES
+from wastewatch.sources.json_values import MAX_CONTAINERS, MAX_DEPTH
 from wastewatch.sources.otlp.log_records import MAX_RECORDS
 
 CAP_BYTES = 2 * 2**30

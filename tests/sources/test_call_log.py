@@ -8,10 +8,11 @@ import pytest
 from tests.sources.wire_samples import CHATS, QUESTION, chat, read, user
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
-from wastewatch.schemas.hashing import digest, state_hash
-from wastewatch.sources import json_text
-from wastewatch.sources.call_log import MAX_LINE_BYTES, Rejected, read_line
-from wastewatch.sources.files import read_file
+from wastewatch.schemas.hashes import digest, state_hash
+from wastewatch.sources import json_values
+from wastewatch.sources.files.call_log import MAX_LINE_BYTES, read_line
+from wastewatch.sources.files.reader import read_file
+from wastewatch.sources.notices import Rejected
 from wastewatch.sources.settings import CaptureSettings
 
 SETTINGS = CaptureSettings()
@@ -126,7 +127,7 @@ def test_numbers_that_only_python_writes_do_not_lose_the_call(padding):
 
 
 def test_a_broken_line_of_escapes_is_refused_without_holding_each_one(monkeypatch):
-    monkeypatch.setattr(json_text, "_MAX_MATCHES", 1000)
+    monkeypatch.setattr(json_values, "_MAX_MATCHES", 1000)
     line = b'{"end": "' + b"\\\\" * 200_000 + b'",}'
     tracemalloc.start()
     with pytest.raises(InvalidEventError, match="trailing comma"):

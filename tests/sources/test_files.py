@@ -7,8 +7,9 @@ import pytest
 
 from tests.sources.span_samples import DIALECTS, MODEL, START, TRACE, USAGE, export, span
 from tests.sources.wire_samples import CHATS, read
-from wastewatch.sources.call_log import MAX_LINE_BYTES, Rejected
-from wastewatch.sources.files import read_file
+from wastewatch.sources.files.call_log import MAX_LINE_BYTES
+from wastewatch.sources.files.reader import read_file
+from wastewatch.sources.notices import Rejected
 from wastewatch.sources.settings import CaptureSettings
 
 LOG = "".join(json.dumps(line) + "\n" for line in CHATS.values()).encode()

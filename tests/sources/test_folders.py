@@ -7,7 +7,7 @@ import zstandard
 
 from tests.sources import span_samples
 from tests.support.processes import wastewatch
-from wastewatch.sources.folders import candidates, logs_in
+from wastewatch.sources.files.folders import candidates, logs_in
 
 
 def call(name="run"):

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from tests.support.agent_logs import START, ClaudeLog, CodexLog, read
 from wastewatch.cli.inputs import read_inputs
 from wastewatch.settings import load_settings
-from wastewatch.sources.call_log import Rejected
-from wastewatch.sources.collation import Collation
-from wastewatch.sources.following import Follower
-from wastewatch.sources.journal import Journal
+from wastewatch.sources.files.checkpoints import Journal
+from wastewatch.sources.files.collation import Collation
+from wastewatch.sources.files.follower import Follower
+from wastewatch.sources.notices import Rejected
 
 
 class Run:

@@ -13,17 +13,17 @@ from tests.sources.litellm_samples import (
     without_usage,
 )
 from tests.sources.span_samples import START, export, span
-from wastewatch.jobs.scanning import scan
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.codec import encode_event
 from wastewatch.schemas.event import Usage
-from wastewatch.sources.files import read_file
+from wastewatch.services.scanner import scan
+from wastewatch.sources.files.reader import read_file
 from wastewatch.sources.litellm import read_payload
 from wastewatch.sources.otlp import read_traces
 from wastewatch.sources.settings import CaptureSettings
-from wastewatch.streams.engine import Engine
-from wastewatch.streams.settings import EngineSettings
-from wastewatch.streams.state import State
+from wastewatch.streams.engine.engine import Engine
+from wastewatch.streams.engine.settings import EngineSettings
+from wastewatch.streams.engine.state import State
 
 COUNTS = Usage(6500, 34, 5000, 300, 200)
 TAGS = {"team": "search", "key": KEY_HASH[:12], "customer": "acme"}

@@ -1,5 +1,5 @@
 from tests.sources.litellm_samples import QUESTION, payload
-from wastewatch.jobs.scanning import scan
+from wastewatch.services.scanner import scan
 from wastewatch.settings import load_settings
 from wastewatch.sources.litellm import read_payload
 from wastewatch.sources.settings import CaptureSettings

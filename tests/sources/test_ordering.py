@@ -15,13 +15,13 @@ from tests.sources.providers.test_background import Job
 from tests.streams.stories import Story, call_at
 from tests.support.conversations import START, Conversation, clock
 from wastewatch.cli.inputs import read_inputs
-from wastewatch.jobs.scanning import scan
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.event import Prompt, ToolCall, ToolResult
+from wastewatch.services.scanner import scan
 from wastewatch.settings import Settings
-from wastewatch.sources import pipes
-from wastewatch.sources.collation import Collation
-from wastewatch.sources.journal import Journal
+from wastewatch.sources.files import pipes
+from wastewatch.sources.files.checkpoints import Journal
+from wastewatch.sources.files.collation import Collation
 
 
 def text(lines):

@@ -11,14 +11,14 @@ from tests.sources import litellm_samples, span_samples
 from tests.sources.wire_samples import call, chat, read, user
 from tests.support import agent_logs
 from tests.support.secrets import EMAIL, KEY, PASSWORD, noise, pieces_in
-from wastewatch.jobs.scanning import scan
 from wastewatch.schemas.codec import Origin, decode_event, encode_event
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import ARGUMENT_CHARS, PROMPT_CHARS, TURN_CHARS, Event
+from wastewatch.services.scanner import scan
 from wastewatch.settings import load_settings
-from wastewatch.sources.call_log import Rejected
-from wastewatch.streams.engine import Engine
-from wastewatch.streams.state import State
+from wastewatch.sources.notices import Rejected
+from wastewatch.streams.engine.engine import Engine
+from wastewatch.streams.engine.state import State
 
 TEXT = f"Deploy with {KEY} to postgres://app:{PASSWORD}@db/shop, and tell {EMAIL}."
 ARGUMENTS = {"command": f"cd app\n{TEXT}", "password": PASSWORD, EMAIL: "admin", KEY: 1}

@@ -8,7 +8,7 @@ were read from the cache where the API has one, and 50 output tokens.
 import base64
 import json
 
-from wastewatch.sources.call_log import read_record
+from wastewatch.sources.files.call_log import read_record
 from wastewatch.sources.settings import CaptureSettings
 
 SYSTEM = "Answer yes or no."

@@ -4,10 +4,10 @@ import json
 from decimal import Decimal
 
 from wastewatch.schemas.event import Event, Prompt, ToolCall, ToolResult, Usage
-from wastewatch.schemas.hashing import digest
-from wastewatch.streams.engine import Engine
-from wastewatch.streams.settings import EngineSettings
-from wastewatch.streams.state import State
+from wastewatch.schemas.hashes import digest
+from wastewatch.streams.engine.engine import Engine
+from wastewatch.streams.engine.settings import EngineSettings
+from wastewatch.streams.engine.state import State
 
 START = 1_772_452_800.0
 CALL_USD = Decimal("0.0035")

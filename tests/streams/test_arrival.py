@@ -10,7 +10,7 @@ from tests.streams.conversations import Talk
 from tests.streams.stories import CALL_USD, Story, prose
 from tests.support.conversations import Conversation, clock, events_of
 from wastewatch.schemas.event import Image, Usage
-from wastewatch.sources.collation import Collation
+from wastewatch.sources.files.collation import Collation
 
 HOURS = 7200
 HOSTS = {

@@ -5,8 +5,8 @@ import pytest
 from tests.streams.stories import CALL_USD, Story, prose
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.schemas.event import Event
-from wastewatch.streams.rules import RULES
-from wastewatch.streams.state import State, restore, save
+from wastewatch.streams.engine.registry import RULES
+from wastewatch.streams.engine.state import State, restore, save
 
 
 def messages(run, rule):

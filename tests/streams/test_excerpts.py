@@ -10,11 +10,11 @@ from tests.streams.conversations import APIS, Talk
 from tests.streams.stories import Story, prose
 from wastewatch.schemas.codec import Origin, decode_event, encode_detection, encode_event
 from wastewatch.schemas.event import ToolCall, ToolResult
-from wastewatch.sources.call_log import read_line
 from wastewatch.sources.emitter.destinations.contract import as_line
+from wastewatch.sources.files.call_log import read_line
 from wastewatch.sources.settings import CaptureSettings
-from wastewatch.streams.excerpts import readable_arguments
-from wastewatch.streams.state import restore, save
+from wastewatch.streams.engine.excerpts import readable_arguments
+from wastewatch.streams.engine.state import restore, save
 
 ON = {"capture": "excerpts", "excerpts": {"keep": True}}
 READING = {"tool": "read_file", "arguments": "path: façade.py", "result": "No such file"}

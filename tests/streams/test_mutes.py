@@ -4,8 +4,8 @@ import pytest
 
 from tests.streams.stories import Story
 from wastewatch.settings import load_settings
-from wastewatch.streams.engine import Engine
-from wastewatch.web.dashboard.tuning import mute_problem
+from wastewatch.streams.engine.engine import Engine
+from wastewatch.web.dashboard.snippets import mute_problem
 
 STUCK = "stuck:read_file"
 

@@ -15,10 +15,10 @@ from tests.streams.stories import START, prompt
 from wastewatch.schemas import event as records
 from wastewatch.schemas.detection import SEVERITY_RANK
 from wastewatch.schemas.event import Event, Usage
-from wastewatch.streams.engine import Engine
-from wastewatch.streams.rules import RULES
-from wastewatch.streams.settings import EngineSettings
-from wastewatch.streams.state import MAX_STATE_BYTES, State, restore, save
+from wastewatch.streams.engine.engine import Engine
+from wastewatch.streams.engine.registry import RULES
+from wastewatch.streams.engine.settings import EngineSettings
+from wastewatch.streams.engine.state import MAX_STATE_BYTES, State, restore, save
 
 ENGINE = Engine(EngineSettings(rules={"cost_limit": {"max_usd": 3}, "warning_usd": "0.01", "critical_usd": 1}))
 MODELS = {
@@ -179,6 +179,6 @@ def test_state_stays_within_its_bound_over_100_000_calls():
 
 @given(executions)
 def test_skipping_comparisons_changes_nothing(events):
-    with patch("wastewatch.streams.rules._similar_calls._highest_similarity", return_value=1):
+    with patch("wastewatch.streams.rules.common.similar_calls._highest_similarity", return_value=1):
         compared = published(events)
     assert published(events) == compared

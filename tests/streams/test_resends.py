@@ -6,11 +6,10 @@ import msgspec
 import pytest
 
 from tests.streams.stories import CALL_USD, Story, call_at
-from wastewatch.jobs.scanning import scan
-from wastewatch.streams.bloom import BloomFilter
-from wastewatch.streams.settings import EngineSettings
-from wastewatch.streams.state import State, restore, save
-from wastewatch.streams.window import packed
+from wastewatch.services.scanner import scan
+from wastewatch.streams.engine.settings import EngineSettings
+from wastewatch.streams.engine.state import State, restore, save
+from wastewatch.streams.engine.windows import BloomFilter, packed
 
 
 def state_after(events):
@@ -58,7 +57,7 @@ def test_a_long_loop_read_twice_wastes_what_it_does_once():
 
 def test_scan_counts_nothing_twice_however_long_ago_it_came_and_whatever_its_time(monkeypatch):
     # With this, the state alone would have let the repeats through.
-    monkeypatch.setattr("wastewatch.streams.state._SPARSE_FILTER", 0)
+    monkeypatch.setattr("wastewatch.streams.engine.state._SPARSE_FILTER", 0)
     events = [call_at(n, n // 300, request_hash="same") for n in range(2300)]
     again = [msgspec.structs.replace(event, timestamp=event.timestamp + 10_000) for event in events]
     result = scan(events + again, EngineSettings())

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wastewatch.streams.similarity import mean_similarity, sketch, unlikeness
+from wastewatch.streams.rules.common.similarity import mean_similarity, sketch, unlikeness
 
 
 def plain_mean_cosine(texts, size):

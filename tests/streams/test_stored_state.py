@@ -6,8 +6,8 @@ import zstandard
 
 from tests.streams.stories import CALL_USD, Story
 from wastewatch.schemas.errors import WastewatchError
-from wastewatch.streams.progress import Step
-from wastewatch.streams.state import restore, save
+from wastewatch.streams.engine.progress import Step
+from wastewatch.streams.engine.state import restore, save
 
 
 def rewrite(story, change):

@@ -5,7 +5,7 @@ import pytest
 from tests.streams.stories import Story
 from tests.support.conversations import Conversation, clock, events_of, misses
 from wastewatch.schemas.event import Image, ToolDefinitions, Usage
-from wastewatch.streams.state import restore, save
+from wastewatch.streams.engine.state import restore, save
 
 NEW = {"model": "acme-9"}
 

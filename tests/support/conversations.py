@@ -4,9 +4,9 @@ import json
 from datetime import UTC, datetime
 
 from tests.streams.stories import prose
-from wastewatch.jobs.scanning import scan
+from wastewatch.services.scanner import scan
 from wastewatch.settings import Settings
-from wastewatch.sources.call_log import read_record
+from wastewatch.sources.files.call_log import read_record
 
 START = datetime(2026, 11, 2, 12, tzinfo=UTC).timestamp()
 DAY = 86_400

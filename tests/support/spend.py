@@ -9,15 +9,15 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.storage import SERVER
-from wastewatch.analysis.spend.report import build_report
-from wastewatch.jobs.importing import import_export
-from wastewatch.jobs.loading import load
+from wastewatch.analysis.report.report import build_report
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.event import Event, Usage
+from wastewatch.services.importer import import_export
+from wastewatch.services.scratch_database import load
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import open_database
+from wastewatch.sinks.clickhouse.ingest.writer import Writer
 from wastewatch.sinks.clickhouse.period import Period
-from wastewatch.sinks.clickhouse.writer import Writer
 
 M = 1_000_000
 ANTHROPIC = "date,model,input_tokens,output_tokens,cache_read_input_tokens,cache_creation_input_tokens"

@@ -13,7 +13,7 @@ from wastewatch.pricing.settings import PricingSettings
 from wastewatch.schemas.codec import encode_detection
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.event import Event, Usage
-from wastewatch.sinks.clickhouse.writer import Writer
+from wastewatch.sinks.clickhouse.ingest.writer import Writer
 
 NOON = datetime(2026, 3, 2, 12, tzinfo=UTC)
 CALL_USD = Decimal("0.0035")

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from tests.sources.agent_record_samples import codex_call, log_export
 from tests.sources.span_samples import START, span
 from tests.support.agent_logs import CodexLog
-from wastewatch.sources.collation import Collation
+from wastewatch.sources.files.collation import Collation
 
 STEP_USD = 0.077
 """30,000 tokens in and 200 out, on GPT-4o."""

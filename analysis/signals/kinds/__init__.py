@@ -1,17 +1,8 @@
-"""The signals across executions, one to a file."""
+"""The signals across executions. Each has a module with its thresholds and words, and a view beside it."""
 
-import importlib
-import pkgutil
+from wastewatch.analysis.signals.signal import SignalKind
+from wastewatch.runtime.plugins import namesakes_in
 
-from wastewatch.analysis.signals.kind import SignalKind
-
-
-def _find_kinds() -> dict[str, SignalKind]:
-    found: list[SignalKind] = []
-    for entry in pkgutil.iter_modules(__path__):
-        members = vars(importlib.import_module(f"{__name__}.{entry.name}")).values()
-        found += [kind() for kind in members if isinstance(kind, type) and getattr(kind, "name", "") == entry.name]
-    return {kind.name: kind for kind in sorted(found, key=lambda kind: kind.rank)}
-
-
-KINDS = _find_kinds()
+KINDS: dict[str, SignalKind] = {
+    kind.name: kind() for kind in sorted(namesakes_in(__name__), key=lambda kind: kind.rank)
+}

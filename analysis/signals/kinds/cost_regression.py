@@ -2,7 +2,7 @@ from typing import Any
 
 from pydantic import Field
 
-from wastewatch.analysis.signals.kind import Row, SignalKind
+from wastewatch.analysis.signals.signal import Row, SignalKind
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.money import dollars
 

@@ -2,9 +2,9 @@ from typing import Any
 
 from pydantic import Field
 
-from wastewatch.analysis.signals.kind import Row, SignalKind, counted, listed
+from wastewatch.analysis.signals.signal import Row, SignalKind, counted, listed
 from wastewatch.runtime.settings import Section
-from wastewatch.schemas.durations import duration
+from wastewatch.schemas.times import duration
 
 
 class Thresholds(Section):

@@ -2,8 +2,8 @@ from typing import Any
 
 from pydantic import Field
 
-from wastewatch.analysis.signals.kind import Row, SignalKind, counted
-from wastewatch.pricing.caching import cache_terms
+from wastewatch.analysis.signals.signal import Row, SignalKind, counted
+from wastewatch.pricing.cache_terms import cache_terms
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import VARIABLE_KINDS
 

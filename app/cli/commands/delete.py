@@ -20,8 +20,8 @@ def delete(
     This cannot be undone. A real Kafka keeps its own copies until they expire, and new events are stored as before.
     Workers remember an execution for up to two hours, and do not judge calls again that are resent in that time.
     """
-    from wastewatch.jobs.deletion import delete_everywhere
-    from wastewatch.pipeline.broker import unstored_events
+    from wastewatch.services.deletion import delete_everywhere
+    from wastewatch.services.embedded_broker import unstored_events
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
     from wastewatch.sinks.clickhouse.deletion import count_project

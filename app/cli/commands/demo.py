@@ -10,7 +10,7 @@ from wastewatch.cli.options import TRY, AsJson, Config, Port
 from wastewatch.cli.terminal import err, out, start_logging, stop_on_signal
 
 if TYPE_CHECKING:
-    from wastewatch.jobs.demo import Stage
+    from wastewatch.services.demo import Stage
 
 
 def demo(
@@ -26,10 +26,10 @@ def demo(
     and a database of its own, removes them afterwards, and notifies nobody.
     """
     from wastewatch.cli.result_view import show
-    from wastewatch.jobs.demo import run_once, throwaway
-    from wastewatch.jobs.sample_traffic import sample_lines
+    from wastewatch.services.demo import run_once, throwaway
+    from wastewatch.services.sample_traffic import sample_lines
     from wastewatch.settings import load_settings
-    from wastewatch.sources.call_log import read_record
+    from wastewatch.sources.files.call_log import read_record
     from wastewatch.sources.notices import Notice
 
     check_files(files or [])
@@ -54,7 +54,7 @@ def demo(
 
 def _show_savings(stage: "Stage", projects: int) -> None:
     from wastewatch.cli.savings_view import savings_list
-    from wastewatch.jobs.demo import MOST_REPORTS, reports
+    from wastewatch.services.demo import MOST_REPORTS, reports
 
     found = [report for report in reports(stage) if report.month_from_days]
     if projects > MOST_REPORTS:
@@ -67,8 +67,8 @@ def _show_savings(stage: "Stage", projects: int) -> None:
 
 
 def _serve(stage: "Stage") -> None:
-    from wastewatch.pipeline.local import LocalPipeline
-    from wastewatch.pipeline.storing import run_storing
+    from wastewatch.services.local_pipeline import LocalPipeline
+    from wastewatch.services.sink import run_storing
     from wastewatch.web.server import run_server
 
     settings, database, config = stage

@@ -22,7 +22,7 @@ def health(
     commit, for at most health_stall_seconds (60 unless set).
     """
     from wastewatch.settings import load_settings
-    from wastewatch.web.progress import CHECKED_SERVICES, Groups
+    from wastewatch.web.consumer_progress import CHECKED_SERVICES, Groups
 
     settings = load_settings(config)
     with closing(Groups(settings, [service] if service else CHECKED_SERVICES, settings.health_stall_seconds)) as groups:

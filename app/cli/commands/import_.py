@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wastewatch.cli.options import SPEND, AsJson, Config
-from wastewatch.cli.spend_options import Dates, Project
+from wastewatch.cli.options import SPEND, AsJson, Config, Dates, Project
 from wastewatch.cli.terminal import out, plain, print_error, print_json
 from wastewatch.schemas.money import dollars, known_dollars, visibly_differ
 
 if TYPE_CHECKING:
-    from wastewatch.sinks.clickhouse.imports import Imported
+    from wastewatch.sinks.clickhouse.imports.store import Imported
 
 
 def register(app: typer.Typer) -> None:
@@ -33,7 +32,7 @@ def import_(
     Files may overlap, in any order: nothing is counted twice. A file that cannot be read changes nothing.
     Live calls always count, and a file adds only what it has beyond them. `wastewatch imports` lists and undoes.
     """
-    from wastewatch.jobs.importing import import_export
+    from wastewatch.services.importer import import_export
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
     from wastewatch.sources.exports.table import ExportError

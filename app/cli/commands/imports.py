@@ -4,13 +4,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wastewatch.cli.options import SPEND, AsJson, Config
-from wastewatch.cli.spend_options import Project
+from wastewatch.cli.options import SPEND, AsJson, Config, Project
 from wastewatch.cli.terminal import new_table, out, plain, print_json
 from wastewatch.schemas.money import dollars, visibly_differ
 
 if TYPE_CHECKING:
-    from wastewatch.sinks.clickhouse.import_list import ListedImport, Undone
+    from wastewatch.sinks.clickhouse.imports.history import ListedImport, Undone
 
 
 def register(app: typer.Typer) -> None:
@@ -29,7 +28,7 @@ def imports(
     """
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
-    from wastewatch.sinks.clickhouse.import_list import list_imports, undo_import
+    from wastewatch.sinks.clickhouse.imports.history import list_imports, undo_import
 
     with open_database(load_settings(config)) as database:
         if undo is not None:

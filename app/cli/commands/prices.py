@@ -10,7 +10,7 @@ from wastewatch.cli.terminal import new_table, out, plain, print_json
 from wastewatch.schemas.errors import SettingsError, WastewatchError
 
 if TYPE_CHECKING:
-    from wastewatch.jobs.price_update import Update
+    from wastewatch.services.price_update import Update
 
 _SHOWN = 20
 
@@ -32,8 +32,8 @@ def prices(
 
     `update` fetches the data that genai-prices publishes. A running worker and sink use it from their next call on.
     """
-    from wastewatch.jobs.price_update import price_unpriced, unpriced_rows, update_prices
     from wastewatch.pricing.service_tiers import HOW_TO_PRICE
+    from wastewatch.services.price_update import price_unpriced, unpriced_rows, update_prices
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
 

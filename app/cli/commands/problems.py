@@ -5,15 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from wastewatch.cli.options import OPERATE, AsJson, Config
-from wastewatch.cli.spend_options import Project
+from wastewatch.cli.options import OPERATE, AsJson, Config, Project
 from wastewatch.cli.terminal import new_table, out, plain, print_json
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.schemas.money import dollars
 
 if TYPE_CHECKING:
-    from wastewatch.analysis.problems.listing import ListedProblem
-    from wastewatch.jobs.deciding import Life
+    from wastewatch.analysis.problems.store import ListedProblem
+    from wastewatch.services.problem_actions import Life
 
 Action = Literal["list", "show", "acknowledge", "snooze", "not-waste", "resolve", "reopen"]
 _STATES = {
@@ -45,8 +44,8 @@ def problems(
 
     A running pipeline follows within seconds. `show` gives a problem's changes, and what its fix has saved.
     """
-    from wastewatch.analysis.problems.listing import list_problems
-    from wastewatch.jobs.deciding import change_problem, life_of
+    from wastewatch.analysis.problems.store import list_problems
+    from wastewatch.services.problem_actions import change_problem, life_of
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
 

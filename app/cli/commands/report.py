@@ -11,8 +11,7 @@ import typer
 
 from wastewatch.cli.backlog import mention_unstored
 from wastewatch.cli.inputs import FILES_HELP, check_files, read_inputs
-from wastewatch.cli.options import SPEND, AsJson, Config
-from wastewatch.cli.spend_options import Dates, Days, Since, Until, read_period
+from wastewatch.cli.options import SPEND, AsJson, Config, Dates, Days, Since, Until, read_period
 from wastewatch.cli.terminal import err, plain, print_error, print_json
 from wastewatch.schemas.errors import SettingsError
 
@@ -77,9 +76,9 @@ def report(
     It covers what is stored, on all days unless given a period. Given files or folders, it covers those alone: it
     needs no broker, and keeps nothing.
     """
-    from wastewatch.analysis.spend.projects import build_pooled_report
-    from wastewatch.analysis.spend.report import build_report, list_projects
-    from wastewatch.analysis.spend.report_csv import report_csv
+    from wastewatch.analysis.report.csv_tables import report_csv
+    from wastewatch.analysis.report.projects import build_pooled_report
+    from wastewatch.analysis.report.report import build_report, list_projects
     from wastewatch.analysis.tags.filter import Tag
     from wastewatch.cli.report_view import print_report
     from wastewatch.settings import load_settings
@@ -124,7 +123,7 @@ def report(
 
 @contextmanager
 def _stored(settings: "Settings", project: str | None) -> Iterator[_Subject]:
-    from wastewatch.analysis.spend.report import list_projects
+    from wastewatch.analysis.report.report import list_projects
     from wastewatch.sinks.clickhouse.database import open_database
 
     mention_unstored(settings)
@@ -139,15 +138,14 @@ def _stored(settings: "Settings", project: str | None) -> Iterator[_Subject]:
 def _from_files(
     paths: Sequence[Path], settings: "Settings", project: str | None, dates: "DateOrder | None"
 ) -> Iterator[_Subject]:
-    from wastewatch.analysis.signals.kind import counted
-    from wastewatch.analysis.spend.projects import pool_calls
-    from wastewatch.jobs.importing import import_export
-    from wastewatch.jobs.loading import load, scratch_database
-    from wastewatch.jobs.scanning import accepted
-    from wastewatch.sources.call_log import Rejected
-    from wastewatch.sources.exports.finding import split_exports
+    from wastewatch.analysis.report.projects import pool_calls
+    from wastewatch.analysis.signals.signal import counted
+    from wastewatch.services.importer import import_export
+    from wastewatch.services.scanner import accepted
+    from wastewatch.services.scratch_database import load, scratch_database
+    from wastewatch.sources.exports.discovery import split_exports
     from wastewatch.sources.exports.table import ExportError
-    from wastewatch.sources.notices import Notice
+    from wastewatch.sources.notices import Notice, Rejected
 
     exports, logs = split_exports(paths)
     if not exports or not all(path.is_dir() for path in logs):

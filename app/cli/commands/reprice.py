@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from wastewatch.cli.options import SPEND, AsJson, Config
-from wastewatch.cli.spend_options import Days, Since, Until, read_period
+from wastewatch.cli.options import SPEND, AsJson, Config, Days, Since, Until, read_period
 from wastewatch.cli.terminal import new_table, out, plain, print_json
 from wastewatch.schemas.money import dollars
 
@@ -27,7 +26,7 @@ def reprice(
 
     Each row gets the price of its own day. Waste falls with a call's cost, and never rises.
     """
-    from wastewatch.analysis.spend.report import list_projects
+    from wastewatch.analysis.report.report import list_projects
     from wastewatch.pricing.pricer import Pricer
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse import reprice as repricing

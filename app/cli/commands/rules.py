@@ -18,7 +18,7 @@ def rules(
     from wastewatch.cli.reference import rule_page
     from wastewatch.runtime.settings import nearest
     from wastewatch.settings import load_settings
-    from wastewatch.streams.rules import RULES
+    from wastewatch.streams.engine.registry import RULES
 
     policy = load_settings(config).rules_for(project)
     if name is None:

@@ -23,7 +23,7 @@ def scan(
     It finds what the pipeline would, so use it with --config to try thresholds on past traffic.
     """
     from wastewatch.cli.result_view import show
-    from wastewatch.jobs import scanning
+    from wastewatch.services import scanner
     from wastewatch.settings import load_settings
     from wastewatch.sources.notices import Notice
 
@@ -33,7 +33,7 @@ def scan(
     gc.freeze()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     notices: list[Notice] = []
-    result = scanning.scan(read_inputs(files, settings, notices), settings)
+    result = scanner.scan(read_inputs(files, settings, notices), settings)
     result.notices = notices
     show(result, as_json)
     if result.rejected or (fail_on and result.reaches(fail_on)):

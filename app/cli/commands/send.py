@@ -20,23 +20,23 @@ def send(
 
     It returns once Kafka has acknowledged every event. Sending a file again counts nothing twice.
     """
-    from wastewatch.jobs import sending
+    from wastewatch.services import sender
     from wastewatch.settings import load_settings
-    from wastewatch.sources.journal import Journal, journal_path
+    from wastewatch.sources.files.checkpoints import Journal, journal_path
 
     if follow:
         _follow(files, config)
         return
     check_files(files)
     settings = load_settings(config)
-    sent = sending.send(read_inputs(files, settings, journal=Journal(journal_path(settings.data_dir))), settings)
+    sent = sender.send(read_inputs(files, settings, journal=Journal(journal_path(settings.data_dir))), settings)
     out.print(f"Events sent to {settings.topics.calls}: {sent.events:,}. Lines rejected: {len(sent.rejected):,}.")
     if sent.rejected:
         raise typer.Exit(1)
 
 
 def _follow(paths: list[Path], config: Path | None) -> None:
-    from wastewatch.jobs.following import follow
+    from wastewatch.services.sender import follow
     from wastewatch.settings import load_settings
 
     for path in paths:

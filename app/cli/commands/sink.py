@@ -12,11 +12,10 @@ def sink(config: Config = None, move_from: MoveFrom = None) -> None:
     Reads Kafka (WASTEWATCH_KAFKA) until Ctrl-C or SIGTERM. Writes to WASTEWATCH_CLICKHOUSE_URL, or else to
     the embedded database. Run several against one server to share the load.
     """
-    from wastewatch.pipeline.storing import run_storing
-    from wastewatch.runtime.kafka.binding import bind_database
+    from wastewatch.runtime.kafka.database_claim import bind_database
+    from wastewatch.services.sink import run_storing
     from wastewatch.settings import load_settings
-    from wastewatch.sinks.clickhouse.database import open_database
-    from wastewatch.sinks.clickhouse.identity import claim_for
+    from wastewatch.sinks.clickhouse.database import claim_for, open_database
 
     settings = load_settings(config)
     settings.broker()

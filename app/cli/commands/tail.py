@@ -28,10 +28,10 @@ def tail(
 
     A detection appears when it opens, when it escalates and as it grows. The amount is its estimated burn.
     """
-    from wastewatch.cli.detection_lines import detection_lines
+    from wastewatch.cli.detection_view import detection_lines
     from wastewatch.schemas.detection import SEVERITY_RANK
     from wastewatch.settings import load_settings
-    from wastewatch.sinks.notify.following import follow_detections, published_detections
+    from wastewatch.sinks.notify.tail import follow_detections, published_detections
 
     wanted_rules = _known_rules(rules) if rules else None
     settings = load_settings(config)
@@ -61,8 +61,8 @@ def _known_rules(options: list[str]) -> set[str]:
     """A mistyped name would otherwise look like a quiet day."""
     from wastewatch.analysis.signals.kinds import KINDS
     from wastewatch.runtime.settings import nearest
-    from wastewatch.schemas.signal_wording import WORDING
-    from wastewatch.streams.rules import RULES
+    from wastewatch.schemas.signal_messages import WORDING
+    from wastewatch.streams.engine.registry import RULES
 
     names = {name.strip().lower() for option in options for name in option.split(",")}
     known = {*RULES, *WORDING, *KINDS}

@@ -20,13 +20,12 @@ def up(port: Port = None, config: Config = None, move_from: MoveFrom = None) -> 
     """
     stop = stop_on_signal()
     from wastewatch.analysis.problems.lifecycle import Lifecycle
-    from wastewatch.pipeline.broker import with_kafka
-    from wastewatch.pipeline.local import LocalPipeline
-    from wastewatch.pipeline.storing import run_storing
-    from wastewatch.runtime.kafka.binding import bind_database
+    from wastewatch.runtime.kafka.database_claim import bind_database
+    from wastewatch.services.embedded_broker import with_kafka
+    from wastewatch.services.local_pipeline import LocalPipeline
+    from wastewatch.services.sink import run_storing
     from wastewatch.settings import load_settings
-    from wastewatch.sinks.clickhouse.database import open_database
-    from wastewatch.sinks.clickhouse.identity import claim_for
+    from wastewatch.sinks.clickhouse.database import claim_for, open_database
     from wastewatch.web.server import run_server
 
     start_logging()

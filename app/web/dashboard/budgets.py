@@ -10,9 +10,9 @@ from wastewatch.analysis.budgets.settings import Budget
 from wastewatch.analysis.budgets.store import in_force, store_budget, stored_budgets
 from wastewatch.analysis.budgets.use import read_uses
 from wastewatch.runtime.settings import explain
-from wastewatch.web.dashboard.changing import handle_form
-from wastewatch.web.dashboard.rendering import redirect, render
-from wastewatch.web.dashboard.visit import View, Visit, project_url
+from wastewatch.web.dashboard.forms import handle_form
+from wastewatch.web.dashboard.page_context import View, Visit, project_url
+from wastewatch.web.dashboard.renderer import redirect, render
 
 MAX_BUDGETS = 100
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from wastewatch.schemas.timestamps import to_datetime
+from wastewatch.schemas.times import to_datetime
 from wastewatch.web.dashboard.formats import day
 
 DAY = 86_400

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection, Severity
-from wastewatch.streams.excerpts import readable_arguments
-from wastewatch.streams.problems import STUCK
+from wastewatch.streams.engine.causes import STUCK
+from wastewatch.streams.engine.excerpts import readable_arguments
 
 
 class ShownStep(msgspec.Struct, frozen=True):

@@ -8,12 +8,12 @@ from wastewatch.analysis.dashboard import sql
 from wastewatch.analysis.totals import read_detections, read_executions
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.money import known_dollars
-from wastewatch.web.dashboard import tuning
+from wastewatch.web.dashboard import snippets
 from wastewatch.web.dashboard.charts import Column, stack
 from wastewatch.web.dashboard.execution_problems import by_problem
 from wastewatch.web.dashboard.formats import axis_dollars, compact, counted
-from wastewatch.web.dashboard.paging import Paging
-from wastewatch.web.dashboard.visit import Row, View, Visit
+from wastewatch.web.dashboard.page_context import Row, View, Visit
+from wastewatch.web.dashboard.pagination import Paging
 from wastewatch.web.refusal import RefusalError
 
 ORDERS = {"wasted": "Most wasted", "cost": "Costliest", "latest": "Latest"}
@@ -69,7 +69,7 @@ def execution(visit: Visit) -> View:
         "other_problems": problems[_PROBLEMS:],
         "is_blocked": any(detection.blocks for detection in detections),
         "keeps_excerpts": visit.settings.rules_for(visit.project).excerpts.keep,
-        "excerpts_setting": tuning.keep_excerpts(visit.project),
+        "excerpts_setting": snippets.keep_excerpts(visit.project),
         "events": events,
         "openings": _openings(events, detections),
         "paging": paging,

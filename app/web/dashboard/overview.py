@@ -1,17 +1,40 @@
-"""A project's overview."""
+"""The overview of a project, and that of all the projects that a reader may see."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from wastewatch.analysis.spend.report import Report, build_report
+from wastewatch.analysis.report.report import Report, build_report
+from wastewatch.analysis.tags.filter import Tag
+from wastewatch.analysis.tags.spend import added_up
 from wastewatch.schemas.money import known_dollars
-from wastewatch.web.dashboard.by_tag import spend_by_tag
+from wastewatch.settings import Settings
+from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.web.dashboard.charts import DAY, Column, Scale, stack
 from wastewatch.web.dashboard.formats import axis_dollars
-from wastewatch.web.dashboard.visit import View, Visit
+from wastewatch.web.dashboard.page_context import View, Visit, project_url
+from wastewatch.web.dashboard.selection import Choice, Selection, choose
 
+_VALUES = 15
 _MOST_BARS = 96
 _WARNINGS = 5
 _NO_USAGE = {"cost_usd": 0, "wasted_usd": 0, "has_unpriced": False, "has_live_calls": True}
+
+
+def spend_by_tag(selection: Selection, service_tag: str) -> dict[str, Any]:
+    """The values of `by_tag.html`, for the key in `?by=` or else the likeliest."""
+    keys = selection.spending.keys()
+    key = selection.query.get("by") or _likeliest(keys, service_tag, selection.tag)
+    found = selection.spending.by_tag(key, _VALUES) if key else None
+    listed = added_up([*found.values, *filter(None, [found.untagged])]) if found else None
+    return {"tag_keys": keys if key in keys or not key else [*keys, key], "by": key, "by_tag": found, "listed": listed}
+
+
+def _likeliest(keys: Sequence[str], service_tag: str, tag: Tag | None) -> str:
+    """Not the filter's own key if there is another, because it has one value left."""
+    ranked = sorted(keys, key=lambda key: (tag is not None and key == tag.key, key != "team", key != service_tag))
+    return next(iter(ranked), "")
 
 
 def overview(visit: Visit) -> View:
@@ -43,3 +66,36 @@ def _over_time(visit: Visit, report: Report) -> dict[str, Any]:
         if bucket in found:
             table.append((scale.name(bucket), cost, wasted, unpriced, unknown_waste))
     return {"scale": scale, "chart": stack(columns, axis_dollars), "chart_rows": table}
+
+
+@dataclass
+class AllProjects(Selection):
+    """Every query that goes through it is bound to `names`."""
+
+    database: Database
+    names: list[str]
+    query: Mapping[str, str]
+
+    @property
+    def projects(self) -> list[str]:
+        return self.names
+
+    def path(self, page: str = "") -> str:
+        return f"/{page}"
+
+    @cached_property
+    def choice(self) -> Choice:
+        return choose(self.query, self.newest_day or self.today, default="all")
+
+    def project_url(self, name: str) -> str:
+        """For the same tag and days. A project counts back from its own newest day, so a number of days will not do."""
+        since, until = self.choice.period
+        period = {"since": since, "until": until} if since or until else self.choice.query
+        return project_url(name, **period, tag=self.tag)
+
+
+def projects(everything: AllProjects, settings: Settings) -> View:
+    shares = everything.spending.by_project()
+    idle = sorted(set(everything.names) - {share.name for share in shares})
+    values = {"selection": everything, "shares": shares, "idle": idle, "total": added_up(shares)}
+    return "projects", values | spend_by_tag(everything, settings.signals.service_tag)

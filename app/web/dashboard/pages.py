@@ -7,17 +7,16 @@ from importlib import resources
 
 from aiohttp import web
 
-from wastewatch.analysis.spend.report import list_projects
+from wastewatch.analysis.report.report import list_projects
 from wastewatch.web.dashboard.budgets import budgets
 from wastewatch.web.dashboard.executions import execution, executions
-from wastewatch.web.dashboard.overview import overview
-from wastewatch.web.dashboard.problems import problem, problems
-from wastewatch.web.dashboard.projects import AllProjects, projects
-from wastewatch.web.dashboard.rendering import failure, redirect, render
+from wastewatch.web.dashboard.overview import AllProjects, overview, projects
+from wastewatch.web.dashboard.page_context import View, Visit, project_url
+from wastewatch.web.dashboard.problem_pages import problem, problems
+from wastewatch.web.dashboard.renderer import failure, redirect, render
 from wastewatch.web.dashboard.selection import PERIOD_KEYS
 from wastewatch.web.dashboard.sessions import may, signed_in
 from wastewatch.web.dashboard.sign_in import to_sign_in
-from wastewatch.web.dashboard.visit import View, Visit, project_url
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
 

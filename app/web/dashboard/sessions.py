@@ -14,7 +14,7 @@ from aiohttp import web
 
 from wastewatch.schemas.event import Project
 from wastewatch.settings.web import Token
-from wastewatch.sinks.clickhouse.clients import DatabaseError
+from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
 from wastewatch.web.tokens import hashed, new_secret

@@ -7,10 +7,10 @@ from urllib.parse import unquote, urlencode
 from aiohttp import web
 
 from wastewatch.web.bodies import read_form
-from wastewatch.web.dashboard.rendering import is_browser, redirect, render
+from wastewatch.web.dashboard.page_context import project_url
+from wastewatch.web.dashboard.renderer import is_browser, redirect, render
 from wastewatch.web.dashboard.selection import with_query
 from wastewatch.web.dashboard.sessions import COOKIE, end_session, remember
-from wastewatch.web.dashboard.visit import project_url
 from wastewatch.web.parts import PARTS
 from wastewatch.web.tokens import find_token
 

@@ -1,16 +1,16 @@
 """The page of a signal. Its problem is its signature."""
 
-from wastewatch.analysis.signals.asking import find, read_traffic, summarise
+from wastewatch.analysis.report.breakdown import break_down
+from wastewatch.analysis.report.report import tagged_calls
 from wastewatch.analysis.signals.kinds import KINDS
-from wastewatch.analysis.spend.breakdown import break_down
-from wastewatch.analysis.spend.report import tagged_calls
-from wastewatch.analysis.spend.signals import MAX_DRIVERS, evaluate
+from wastewatch.analysis.signals.queries import find, read_traffic, summarise
+from wastewatch.analysis.signals.spend_signals import MAX_DRIVERS, evaluate
 from wastewatch.analysis.totals import read_detections
-from wastewatch.jobs.deciding import life_of
-from wastewatch.schemas.signal_wording import WORDING
-from wastewatch.web.dashboard import tuning
+from wastewatch.schemas.signal_messages import WORDING
+from wastewatch.services.problem_actions import life_of
+from wastewatch.web.dashboard import snippets
 from wastewatch.web.dashboard.formats import counted
-from wastewatch.web.dashboard.visit import View, Visit
+from wastewatch.web.dashboard.page_context import View, Visit
 
 _PUBLISHED = 20
 
@@ -45,8 +45,8 @@ def signal_page(visit: Visit, signature: str) -> View:
         "signature": signature,
         "judged_over": judged_over,
         "published": published[::-1][:_PUBLISHED],
-        "thresholds": tuning.table(f"signals.{name}", getattr(settings.signals, name)),
+        "thresholds": snippets.table(f"signals.{name}", getattr(settings.signals, name)),
         "life": life_of(visit.database, settings, visit.project, signature),
-        "mute": tuning.mute_problem(visit.project, signature) if has_state else "",
+        "mute": snippets.mute_problem(visit.project, signature) if has_state else "",
         "has_state": has_state,
     }

@@ -7,18 +7,18 @@ from typing import BinaryIO, cast
 import msgspec
 from aiohttp import web
 
-from wastewatch.jobs.importing import hash_of, import_export
-from wastewatch.schemas.hashing import digest
-from wastewatch.sinks.clickhouse.import_list import Undone, UnknownImportError, list_imports, undo_import
-from wastewatch.sinks.clickhouse.imports import Imported
-from wastewatch.sinks.clickhouse.manifest import counting, read_manifest
+from wastewatch.schemas.hashes import digest
+from wastewatch.services.importer import hash_of, import_export
+from wastewatch.sinks.clickhouse.imports.history import Undone, UnknownImportError, list_imports, undo_import
+from wastewatch.sinks.clickhouse.imports.manifest import counting, read_manifest
+from wastewatch.sinks.clickhouse.imports.store import Imported
 from wastewatch.sources.exports.table import ExportError
 from wastewatch.sources.exports.times import DateOrder
 from wastewatch.web.bodies import MAX_BODY_BYTES, read_form
-from wastewatch.web.dashboard.rendering import is_browser, redirect, render
+from wastewatch.web.dashboard.page_context import Visit, project_url
+from wastewatch.web.dashboard.renderer import is_browser, redirect, render
 from wastewatch.web.dashboard.sessions import may
 from wastewatch.web.dashboard.sign_in import to_sign_in
-from wastewatch.web.dashboard.visit import Visit, project_url
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
 from wastewatch.web.tokens import new_secret

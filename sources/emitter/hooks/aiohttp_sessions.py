@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from wastewatch.sources.emitter.attempt import HttpAttempt, Sending
-from wastewatch.sources.emitter.hooks.outgoing import Replacement, body_bytes, is_watched, json_bytes
+from wastewatch.sources.emitter.hooks.request_filter import Replacement, body_bytes, is_watched, json_bytes
 from wastewatch.sources.emitter.hooks.taps import tap_aiohttp
 from wastewatch.sources.emitter.instrumented import instrumented
 

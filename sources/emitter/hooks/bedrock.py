@@ -7,7 +7,7 @@ from typing import Any
 
 from wastewatch.sources.emitter.attempt import Sending
 from wastewatch.sources.emitter.emitter import Emitter
-from wastewatch.sources.emitter.hooks.outgoing import Replacement, body_bytes, is_watched
+from wastewatch.sources.emitter.hooks.request_filter import Replacement, body_bytes, is_watched
 from wastewatch.sources.emitter.hooks.taps import Urllib3Tap, aws_events
 from wastewatch.sources.emitter.instrumented import Recorder, instrumented
 from wastewatch.sources.providers.apis.bedrock_invoke import TIER_HEADERS

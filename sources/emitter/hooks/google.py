@@ -6,7 +6,7 @@ from typing import Any
 from wastewatch.sources.emitter.emitter import Emitter
 from wastewatch.sources.emitter.hooks.aiohttp_sessions import send_aiohttp
 from wastewatch.sources.emitter.hooks.httpx_clients import hook_httpx
-from wastewatch.sources.emitter.hooks.outgoing import body_bytes
+from wastewatch.sources.emitter.hooks.request_filter import body_bytes
 
 
 def hook_google(client: Any, emitter: Emitter) -> None:

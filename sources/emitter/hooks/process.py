@@ -12,7 +12,7 @@ from wastewatch.sources.emitter.emitter import Emitter
 from wastewatch.sources.emitter.hooks.aiohttp_sessions import aiohttp_methods
 from wastewatch.sources.emitter.hooks.bedrock import botocore_methods
 from wastewatch.sources.emitter.hooks.httpx_clients import httpx_methods
-from wastewatch.sources.emitter.hooks.outgoing import Replacement
+from wastewatch.sources.emitter.hooks.request_filter import Replacement
 from wastewatch.sources.emitter.hooks.urllib_requests import urllib3_methods, urllib_methods
 from wastewatch.sources.emitter.instrumented import instrumented
 

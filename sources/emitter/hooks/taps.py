@@ -8,8 +8,8 @@ from functools import partial, partialmethod
 from typing import Any
 
 from wastewatch.sources.emitter.attempt import HttpAttempt
-from wastewatch.sources.json_text import parse_if_json
-from wastewatch.sources.providers.gateways import CACHE_HEADERS
+from wastewatch.sources.json_values import parse_if_json
+from wastewatch.sources.providers.hosts import CACHE_HEADERS
 
 
 class Tap:

@@ -1,13 +1,101 @@
-"""The standard library's urllib, and urllib3, which requests sends through. Both give a reply as a file object."""
+"""The standard library's urllib, and urllib3, which requests sends through. Both give a reply as a file object.
+
+Callers need the response itself and no stand-in, so it becomes an instance of a subclass that notes what is read.
+"""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
-from wastewatch.sources.emitter.attempt import Sending
-from wastewatch.sources.emitter.hooks.file_taps import tap_file
-from wastewatch.sources.emitter.hooks.outgoing import Replacement, body_bytes, is_watched
+from wastewatch.sources.emitter.attempt import HttpAttempt, Sending
+from wastewatch.sources.emitter.hooks.request_filter import Replacement, body_bytes, is_watched
+from wastewatch.sources.emitter.hooks.taps import note_answer
 from wastewatch.sources.emitter.instrumented import instrumented
+
+
+def tap_file(response: Any, attempt: HttpAttempt) -> None:
+    if not note_answer(response, attempt):
+        response._wastewatch_reading = _Reading(attempt)
+        response.__class__ = _tapped(response.__class__)
+
+
+class _Reading:
+    """The ways to read call one another, and only the outermost notes the bytes."""
+
+    def __init__(self, attempt: HttpAttempt) -> None:
+        self.attempt = attempt
+        self.is_busy = False
+
+    def outermost(self, read: Callable[[], Any]) -> Any:
+        self.is_busy = True
+        try:
+            return read()
+        except BaseException as error:
+            self.attempt.finish(error)
+            raise
+        finally:
+            self.is_busy = False
+
+
+def _read(name: str, reading: _Reading, method: Any, *args: Any, **options: Any) -> Any:
+    chunk = reading.outermost(partial(method, *args, **options))
+    reading.attempt.add(chunk or b"")
+    size = args[0] if args else options.get("amt", options.get("n"))
+    if (name == "read" and (size is None or size < 0)) or (size != 0 and not chunk):
+        reading.attempt.finish()
+    return chunk
+
+
+def _read_into(reading: _Reading, method: Any, buffer: Any) -> Any:
+    count = reading.outermost(partial(method, buffer))
+    reading.attempt.add(bytes(memoryview(buffer).cast("B")[:count]))
+    if len(buffer) and not count:
+        reading.attempt.finish()
+    return count
+
+
+def _iterate(reading: _Reading, method: Any, *args: Any, **options: Any) -> Iterator[bytes]:
+    next_chunk = partial(next, method(*args, **options), None)
+    while (chunk := reading.outermost(next_chunk)) is not None:
+        reading.attempt.add(chunk)
+        yield chunk
+    reading.attempt.finish()
+
+
+def _end(reading: _Reading, method: Any) -> None:
+    try:
+        method()
+    finally:
+        reading.attempt.finish()
+
+
+def _abandon(reading: _Reading, method: Any) -> None:
+    reading.attempt.finish(timed=False)
+    method()
+
+
+_TAPS: dict[str, Callable[..., Any]] = {
+    **{name: partial(_read, name) for name in ("read", "read1", "readline")},
+    "readinto": _read_into,
+    "read_chunked": _iterate,
+    "stream": _iterate,
+    "close": _end,
+    "drain_conn": _end,
+    "__del__": _abandon,
+}
+
+
+@cache
+def _tapped(kind: type) -> type:
+    def tapped_method(name: str) -> Callable[..., Any]:
+        def method(response: Any, *args: Any, **options: Any) -> Any:
+            reading, original = response._wastewatch_reading, partial(getattr(kind, name), response)
+            return original(*args, **options) if reading.is_busy else _TAPS[name](reading, original, *args, **options)
+
+        return method
+
+    methods = {name: tapped_method(name) for name in _TAPS if hasattr(kind, name)}
+    return type(kind.__name__, (kind,), {"__slots__": (), "__module__": kind.__module__, **methods})
 
 
 def urllib_methods(urllib_request: Any) -> Iterator[Replacement]:

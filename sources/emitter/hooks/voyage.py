@@ -11,7 +11,7 @@ from typing import Any
 from wastewatch.sources.emitter.attempt import Sending
 from wastewatch.sources.emitter.emitter import Emitter
 from wastewatch.sources.emitter.hooks.aiohttp_sessions import send_aiohttp
-from wastewatch.sources.emitter.hooks.outgoing import json_bytes
+from wastewatch.sources.emitter.hooks.request_filter import json_bytes
 
 
 class _WatchedUrl(str):

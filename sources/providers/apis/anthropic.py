@@ -1,11 +1,10 @@
 """Anthropic messages, also through Vertex AI and Bedrock's InvokeModel."""
 
 from wastewatch.schemas.event import ModelPass, Usage
-from wastewatch.sources.history import read_each
-from wastewatch.sources.loose import Json, count, label, obj, objects, part, string
-from wastewatch.sources.providers.aws_stream import unwrapped
+from wastewatch.sources.json_values import Json, count, label, obj, objects, part, string
+from wastewatch.sources.providers.history import read_each
 from wastewatch.sources.providers.openai_content import text_in
-from wastewatch.sources.providers.reading import (
+from wastewatch.sources.providers.parsed_call import (
     ChatMessage,
     Conversation,
     Picture,
@@ -15,7 +14,7 @@ from wastewatch.sources.providers.reading import (
     ToolOutput,
     ToolUse,
 )
-from wastewatch.sources.providers.streamed import StreamedReply
+from wastewatch.sources.providers.streamed import StreamedReply, unwrapped
 from wastewatch.sources.providers.wire import Api, Wire
 
 

@@ -1,10 +1,10 @@
 """Amazon Bedrock's Converse and ConverseStream. A stream is the list of events that boto3 yields."""
 
 from wastewatch.schemas.event import Usage
-from wastewatch.sources.history import read_each
-from wastewatch.sources.loose import Json, count, obj, objects, part, string
+from wastewatch.sources.json_values import Json, count, obj, objects, part, string
+from wastewatch.sources.providers.history import read_each
 from wastewatch.sources.providers.openai_content import text_in
-from wastewatch.sources.providers.reading import (
+from wastewatch.sources.providers.parsed_call import (
     ChatMessage,
     Conversation,
     Picture,

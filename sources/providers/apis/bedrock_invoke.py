@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from wastewatch.schemas.event import Usage
-from wastewatch.sources.loose import Json, count, obj, objects, part, string
+from wastewatch.sources.json_values import Json, count, obj, objects, part, string
 from wastewatch.sources.providers.apis import anthropic, bedrock, openai_chat
-from wastewatch.sources.providers.aws_stream import unwrapped
 from wastewatch.sources.providers.inputs import embedded, embedding_options
-from wastewatch.sources.providers.reading import ChatMessage, Conversation, Reading
+from wastewatch.sources.providers.parsed_call import ChatMessage, Conversation, Reading
+from wastewatch.sources.providers.streamed import unwrapped
 from wastewatch.sources.providers.wire import Api, Wire
 
 _METRICS = "amazon-bedrock-invocationMetrics"

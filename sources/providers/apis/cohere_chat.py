@@ -3,9 +3,17 @@
 from typing import Any
 
 from wastewatch.schemas.event import Usage
-from wastewatch.sources.loose import Json, count, obj, objects, string
+from wastewatch.sources.json_values import Json, count, obj, objects, string
 from wastewatch.sources.providers.openai_content import read_messages, text_in, uses_in
-from wastewatch.sources.providers.reading import ChatMessage, Conversation, Reading, Reply, Role, ToolOutput, ToolUse
+from wastewatch.sources.providers.parsed_call import (
+    ChatMessage,
+    Conversation,
+    Reading,
+    Reply,
+    Role,
+    ToolOutput,
+    ToolUse,
+)
 from wastewatch.sources.providers.streamed import StreamedReply
 from wastewatch.sources.providers.wire import Api, Wire
 

@@ -1,9 +1,9 @@
 """Cohere embed, versions 1 and 2."""
 
 from wastewatch.schemas.event import Usage
-from wastewatch.sources.loose import count, obj, part
+from wastewatch.sources.json_values import count, obj, part
 from wastewatch.sources.providers.inputs import embedded, embedding_options
-from wastewatch.sources.providers.reading import Reading
+from wastewatch.sources.providers.parsed_call import Reading
 from wastewatch.sources.providers.wire import Api, Wire
 
 

@@ -1,9 +1,9 @@
 """Deepgram transcription of a file, a URL or a live stream. A live reply is its Metadata message, or all messages."""
 
 from wastewatch.schemas.event import Usage
-from wastewatch.sources.loose import Json, amount, obj, part
+from wastewatch.sources.json_values import Json, amount, obj, part
 from wastewatch.sources.providers.inputs import audio_hash
-from wastewatch.sources.providers.reading import Reading
+from wastewatch.sources.providers.parsed_call import Reading
 from wastewatch.sources.providers.wire import Api, Wire
 
 _MAX_CHANNELS = 100

@@ -1,9 +1,9 @@
 """ElevenLabs text to speech, whole or streamed, with or without timestamps."""
 
 from wastewatch.schemas.event import Usage
-from wastewatch.sources.loose import string
+from wastewatch.sources.json_values import string
 from wastewatch.sources.providers.inputs import spoken
-from wastewatch.sources.providers.reading import Reading
+from wastewatch.sources.providers.parsed_call import Reading
 from wastewatch.sources.providers.wire import Api, Wire
 
 _DEFAULT_MODEL = "eleven_multilingual_v2"

@@ -4,9 +4,17 @@ import re
 from typing import Any
 
 from wastewatch.schemas.event import Usage
-from wastewatch.sources.history import read_each
-from wastewatch.sources.loose import Json, count, obj, objects, part, string
-from wastewatch.sources.providers.reading import ChatMessage, Conversation, Picture, Reading, Reply, ToolOutput, ToolUse
+from wastewatch.sources.json_values import Json, count, obj, objects, part, string
+from wastewatch.sources.providers.history import read_each
+from wastewatch.sources.providers.parsed_call import (
+    ChatMessage,
+    Conversation,
+    Picture,
+    Reading,
+    Reply,
+    ToolOutput,
+    ToolUse,
+)
 from wastewatch.sources.providers.wire import Api, Wire
 
 _BILLED_BY_PROMPT = re.compile(r"gemini-[12]\.")

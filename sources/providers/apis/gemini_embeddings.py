@@ -3,9 +3,9 @@
 from typing import Any
 
 from wastewatch.schemas.event import Usage
-from wastewatch.sources.loose import Json, count, obj, objects, part
+from wastewatch.sources.json_values import Json, count, obj, objects, part
 from wastewatch.sources.providers.inputs import embedded_each, embedding_options
-from wastewatch.sources.providers.reading import Reading
+from wastewatch.sources.providers.parsed_call import Reading
 from wastewatch.sources.providers.wire import Api, Wire
 
 

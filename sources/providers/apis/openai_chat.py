@@ -2,11 +2,10 @@
 
 import re
 
-from wastewatch.sources.loose import Json, count, obj, objects, string
-from wastewatch.sources.providers.missing_counts import mark_missing_in_reply
+from wastewatch.sources.json_values import Json, count, obj, objects, string
 from wastewatch.sources.providers.openai_content import read_messages, text_in, uses_in
-from wastewatch.sources.providers.openai_usage import read_fees, read_usage, reported_cost
-from wastewatch.sources.providers.reading import ChatMessage, Conversation, Reading, Reply
+from wastewatch.sources.providers.openai_usage import mark_missing_in_reply, read_fees, read_usage, reported_cost
+from wastewatch.sources.providers.parsed_call import ChatMessage, Conversation, Reading, Reply
 from wastewatch.sources.providers.streamed import StreamedReply
 from wastewatch.sources.providers.wire import Api, Wire
 

@@ -1,10 +1,10 @@
 """OpenAI embeddings, and the hosts that copy it: Azure, Voyage, Mistral..."""
 
 from wastewatch.schemas.event import Usage
-from wastewatch.sources.loose import count, obj
+from wastewatch.sources.json_values import count, obj
 from wastewatch.sources.providers.inputs import embedded, embedding_options
 from wastewatch.sources.providers.openai_usage import reported_cost
-from wastewatch.sources.providers.reading import Reading
+from wastewatch.sources.providers.parsed_call import Reading
 from wastewatch.sources.providers.wire import Api, Wire
 
 

@@ -1,8 +1,8 @@
 """OpenAI image generation and editing. Only its usage is read."""
 
-from wastewatch.sources.loose import obj
+from wastewatch.sources.json_values import obj
 from wastewatch.sources.providers.openai_usage import read_usage, reported_cost
-from wastewatch.sources.providers.reading import Reading
+from wastewatch.sources.providers.parsed_call import Reading
 from wastewatch.sources.providers.wire import Api, Wire
 
 

@@ -3,12 +3,11 @@
 from collections import Counter
 from typing import Any
 
-from wastewatch.sources.history import read_each
-from wastewatch.sources.loose import Json, label, obj, objects, string
-from wastewatch.sources.providers.missing_counts import mark_missing_in_reply
+from wastewatch.sources.json_values import Json, label, obj, objects, string
+from wastewatch.sources.providers.history import read_each
 from wastewatch.sources.providers.openai_content import pictures_in, read_message, text_in
-from wastewatch.sources.providers.openai_usage import read_usage, reported_cost
-from wastewatch.sources.providers.reading import ChatMessage, Conversation, Reading, Reply, ToolOutput, ToolUse
+from wastewatch.sources.providers.openai_usage import mark_missing_in_reply, read_usage, reported_cost
+from wastewatch.sources.providers.parsed_call import ChatMessage, Conversation, Reading, Reply, ToolOutput, ToolUse
 from wastewatch.sources.providers.wire import Api, Wire
 
 _CLIENT_CALLS = (

@@ -1,9 +1,9 @@
 """OpenAI text to speech."""
 
-from wastewatch.sources.loose import obj, string
+from wastewatch.sources.json_values import obj, string
 from wastewatch.sources.providers.inputs import spoken
 from wastewatch.sources.providers.openai_usage import read_usage
-from wastewatch.sources.providers.reading import Reading
+from wastewatch.sources.providers.parsed_call import Reading
 from wastewatch.sources.providers.wire import Api, Wire
 
 

@@ -1,9 +1,9 @@
 """OpenAI audio transcriptions and translations. The request is the upload's form fields."""
 
-from wastewatch.sources.loose import amount, obj, part
+from wastewatch.sources.json_values import amount, obj, part
 from wastewatch.sources.providers.inputs import audio_hash
 from wastewatch.sources.providers.openai_usage import read_usage
-from wastewatch.sources.providers.reading import Reading
+from wastewatch.sources.providers.parsed_call import Reading
 from wastewatch.sources.providers.wire import Api, Wire
 
 

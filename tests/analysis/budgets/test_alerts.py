@@ -8,15 +8,15 @@ import pytest
 from tests.support.spend import HAIKU, M, claude, noon
 from tests.support.stored import writer_for
 from wastewatch.analysis.budgets.alerts import BudgetAlerts
-from wastewatch.analysis.budgets.meter import BudgetMeter
 from wastewatch.analysis.budgets.settings import Budget
 from wastewatch.analysis.budgets.store import store_budget
+from wastewatch.analysis.budgets.use import BudgetMeter
 from wastewatch.analysis.totals import read_detections
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.settings import load_settings
 from wastewatch.sinks.clickhouse.deletion import delete_project
-from wastewatch.sinks.clickhouse.import_list import undo_import
+from wastewatch.sinks.clickhouse.imports.history import undo_import
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.sinks.clickhouse.reprice import reprice
 

@@ -10,16 +10,16 @@ from tests.support.company import cron, plain_call, stuck
 from tests.support.conversations import DAY, START
 from tests.support.spend import noon
 from tests.support.stored import writer_for
-from wastewatch.analysis.problems.changes import following, read_history, read_statuses, store_changes
-from wastewatch.analysis.problems.deciding import decide
 from wastewatch.analysis.problems.lifecycle import Lifecycle
+from wastewatch.analysis.problems.store import following, read_history, read_statuses, store_changes
+from wastewatch.analysis.problems.transitions import decide
 from wastewatch.analysis.signals.live import LiveSignals
-from wastewatch.jobs.deciding import change_problem, life_of
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.schemas.errors import SettingsError, WastewatchError
+from wastewatch.services.problem_actions import change_problem, life_of
 from wastewatch.sinks.clickhouse.deletion import delete_before, delete_project
-from wastewatch.sinks.clickhouse.writer import Writer
-from wastewatch.sinks.notify.following import published_detections
+from wastewatch.sinks.clickhouse.ingest.writer import Writer
+from wastewatch.sinks.notify.tail import published_detections
 
 STUCK = "stuck:read_file"
 

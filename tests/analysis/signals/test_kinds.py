@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from tests.support.company import cron, outage, plain_call, questions, steady
 from tests.support.conversations import DAY, MANUAL, START, events_of
 from tests.support.spend import day
-from wastewatch.analysis.signals.asking import find
 from wastewatch.analysis.signals.kinds import KINDS
+from wastewatch.analysis.signals.queries import find
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.period import Period
 

@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 from tests.support.processes import wastewatch
 from tests.support.spend import HAIKU, OPUS, M, claude, day
 from wastewatch.cli.main import build_app
-from wastewatch.cli.spend_chart import spend_chart
-from wastewatch.cli.spend_options import read_period
+from wastewatch.cli.options import read_period
+from wastewatch.cli.report_view import spend_chart
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.sinks.clickhouse.period import Period
 

@@ -7,9 +7,10 @@ import pytest
 
 from tests.support.spend import HAIKU, Account, M, claude, day, noon, table
 from wastewatch.schemas.errors import SettingsError
-from wastewatch.sinks.clickhouse import deletion, imports, manifest, staging
-from wastewatch.sinks.clickhouse.clients import DatabaseError
+from wastewatch.sinks.clickhouse import deletion
+from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
 from wastewatch.sinks.clickhouse.database import Database
+from wastewatch.sinks.clickhouse.imports import manifest, store
 from wastewatch.sources.exports import reader
 from wastewatch.sources.exports.table import ExportError
 
@@ -115,7 +116,7 @@ def test_a_total_never_gets_the_long_context_rate_and_a_single_call_does(account
 
 def send_two_rows_at_a_time(monkeypatch):
     monkeypatch.setattr(reader, "_BLOCK_ROWS", 2)
-    monkeypatch.setattr(staging, "_INSERT_ROWS", 2)
+    monkeypatch.setattr(store, "_INSERT_ROWS", 2)
 
 
 def test_a_bad_last_row_leaves_nothing_behind(account, monkeypatch):
@@ -154,7 +155,7 @@ def test_an_import_waits_for_a_lagging_replica_or_stores_nothing(account, monkey
     real, text = account.database, claude(*[(n, HAIKU, M) for n in range(5)])
     account.database = Database(LaggingReplica(real.connection, 10**6))
     with monkeypatch.context() as patch, pytest.raises(DatabaseError, match="replica still lacks"):
-        patch.setattr(imports, "_REPLICA_SECONDS", 0)
+        patch.setattr(store, "_REPLICA_SECONDS", 0)
         account.load(text)
     assert deletion.count_project(real, account.project) == {}
 

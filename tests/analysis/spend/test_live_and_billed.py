@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from tests.analysis.spend.test_imports import DAY, console, openai
 from tests.support.spend import HAIKU, OPUS, M, claude, day, noon, table
-from wastewatch.analysis.spend.breakdown import TagSpend
-from wastewatch.analysis.spend.report import Coverage
+from wastewatch.analysis.report.breakdown import TagSpend
+from wastewatch.analysis.report.report import Coverage
 from wastewatch.cli.report_view import print_report
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.event import ModelPass, Usage

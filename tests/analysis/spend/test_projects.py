@@ -7,15 +7,15 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support.spend import HAIKU, M, claude, noon
-from wastewatch.analysis.spend.projects import build_pooled_report, pool_calls
-from wastewatch.analysis.spend.report_csv import report_csv
+from wastewatch.analysis.report.csv_tables import report_csv
+from wastewatch.analysis.report.projects import build_pooled_report, pool_calls
 from wastewatch.cli.main import build_app
 from wastewatch.cli.report_view import print_report
-from wastewatch.jobs.loading import load, scratch_database
 from wastewatch.schemas.codec import json_encoder
+from wastewatch.services.scratch_database import load, scratch_database
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.period import Period
-from wastewatch.sources.call_log import read_record
+from wastewatch.sources.files.call_log import read_record
 
 
 def calls(project, count, execution="run", **fields):

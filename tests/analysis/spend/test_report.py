@@ -5,13 +5,13 @@ from decimal import Decimal
 import pytest
 
 from tests.support.spend import HAIKU, OPUS, Account, M, claude, day, noon
-from wastewatch.analysis.spend.breakdown import ExecutionSpend, TagSpend
-from wastewatch.analysis.spend.report import SignatureWaste
-from wastewatch.analysis.spend.report_csv import report_csv
-from wastewatch.analysis.spend.signals import Driver
+from wastewatch.analysis.report.breakdown import ExecutionSpend, TagSpend
+from wastewatch.analysis.report.csv_tables import report_csv
+from wastewatch.analysis.report.report import SignatureWaste
+from wastewatch.analysis.signals.spend_signals import Driver
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.detection import Detection
-from wastewatch.sinks.clickhouse.writer import Writer
+from wastewatch.sinks.clickhouse.ingest.writer import Writer
 
 
 def test_it_adds_up_live_calls_once_by_day_model_tag_and_execution(account):

@@ -9,9 +9,9 @@ import pytest
 from tests.support.processes import wait_for
 from tests.support.spend import HAIKU, OPUS, M, claude, day, noon
 from tests.support.topics import read_topic
-from wastewatch.analysis.signals import publishing
-from wastewatch.analysis.spend import schedule
-from wastewatch.analysis.spend.schedule import publish_signals, run_schedule
+from wastewatch.analysis.report import signal_schedule
+from wastewatch.analysis.report.signal_schedule import publish_signals, run_schedule
+from wastewatch.analysis.signals import publisher
 from wastewatch.schemas.avro import avro_schema
 from wastewatch.schemas.codec import decode_detection
 from wastewatch.schemas.errors import WastewatchError
@@ -31,7 +31,7 @@ def test_the_running_schedule_publishes_once_also_across_a_restart(kafka, accoun
         publish_signals(settings, database, project, now)
         evaluated.append(project)
 
-    monkeypatch.setattr(schedule, "publish_signals", counted)
+    monkeypatch.setattr(signal_schedule, "publish_signals", counted)
     for evaluations in 1, 2:
         stop = threading.Event()
         with ThreadPoolExecutor() as threads:
@@ -74,7 +74,7 @@ def test_a_signal_that_kafka_did_not_take_is_sent_later(kafka, account):
 def test_a_crash_after_publishing_repeats_the_same_id_and_revision(kafka, account, monkeypatch):
     account.load(claude((0, OPUS, M)))
     with monkeypatch.context() as broken, pytest.raises(WastewatchError):
-        broken.setattr(publishing, "_STATE_COLUMNS", ("no_such_column",))
+        broken.setattr(publisher, "_STATE_COLUMNS", ("no_such_column",))
         publish_signals(kafka, account.database, account.project, noon(0))
     publish_signals(kafka, account.database, account.project, noon(1))
     first, second = published(kafka, account)

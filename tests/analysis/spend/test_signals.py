@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.spend import HAIKU, OPUS, M, claude, day, table
-from wastewatch.analysis.spend.signals import Driver, evaluate
+from wastewatch.analysis.signals.spend_signals import Driver, evaluate
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.period import Period
 

@@ -9,14 +9,14 @@ from typer.testing import CliRunner
 
 from tests.analysis.spend.test_imports import OVERLAPS, console
 from tests.support.spend import HAIKU, Account, M, claude, day, table
-from wastewatch.analysis.spend.report import list_projects
+from wastewatch.analysis.report.report import list_projects
 from wastewatch.cli.main import build_app
-from wastewatch.jobs.importing import import_export
 from wastewatch.pricing.pricer import Pricer
+from wastewatch.services.importer import import_export
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse import deletion
-from wastewatch.sinks.clickhouse.import_list import UnknownImportError, list_imports, undo_import
-from wastewatch.sinks.clickhouse.manifest import changing, commit
+from wastewatch.sinks.clickhouse.imports.history import UnknownImportError, list_imports, undo_import
+from wastewatch.sinks.clickhouse.imports.manifest import changing, commit
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.sinks.clickhouse.reprice import reprice
 

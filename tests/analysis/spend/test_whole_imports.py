@@ -8,14 +8,14 @@ import pytest
 from tests.support.spend import HAIKU, Account, M, claude, day
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.settings import Settings
-from wastewatch.sinks.clickhouse import deletion, manifest
-from wastewatch.sinks.clickhouse.clients import DatabaseError
+from wastewatch.sinks.clickhouse import deletion
+from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
+from wastewatch.sinks.clickhouse.connection.locks import BusyError
 from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.sinks.clickhouse.import_list import list_imports, undo_import
-from wastewatch.sinks.clickhouse.locks import BusyError
+from wastewatch.sinks.clickhouse.imports import manifest, sql
+from wastewatch.sinks.clickhouse.imports.history import list_imports, undo_import
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.sinks.clickhouse.reprice import reprice
-from wastewatch.sinks.clickhouse.statements import sql
 
 FIRST = claude((0, HAIKU, M), (1, HAIKU, M))
 SECOND = claude((1, HAIKU, 2 * M), (2, HAIKU, 4 * M))

@@ -13,9 +13,9 @@ import pytest
 from tests.app.web.serving import TOKENS, Server, call_line, serving
 from tests.support.stored import writer_for
 from wastewatch.settings import Settings
-from wastewatch.sources.call_log import read_record
-from wastewatch.streams.engine import Engine
-from wastewatch.streams.state import State
+from wastewatch.sources.files.call_log import read_record
+from wastewatch.streams.engine.engine import Engine
+from wastewatch.streams.engine.state import State
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 

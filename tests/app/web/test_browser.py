@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.app.web.serving import call_line
 from tests.app.web.shared_site import loop
 from tests.support.spend import HAIKU, M, claude
-from wastewatch.web.dashboard.visit import project_url
+from wastewatch.web.dashboard.page_context import project_url
 
 MARKUP = '<img src=x onerror=alert(1)><b id="injected">{{7*7}}\'\\&amp;'
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from tests.app.web.shared_site import links, loop, words
 from tests.streams.conversations import Talk
 from tests.support.stored import NOON, call, detection, writer_for
-from wastewatch.jobs.loading import load
 from wastewatch.schemas.detection import Claim
 from wastewatch.schemas.event import EventKey, ToolDefinitions
+from wastewatch.services.scratch_database import load
 from wastewatch.settings import Settings, load_settings
-from wastewatch.sources.call_log import read_record
+from wastewatch.sources.files.call_log import read_record
 
 
 def shown(site, project, lines, settings):

@@ -15,9 +15,9 @@ from wastewatch.runtime.status import Count, StatusReporter
 from wastewatch.schemas.event import Event
 from wastewatch.settings import load_settings
 from wastewatch.web.budget_figures import BudgetFigures
-from wastewatch.web.metrics import COUNTERS, SampleCollector, SpendCollector
+from wastewatch.web.consumer_progress import GroupProgress
 from wastewatch.web.monitor import HealthSample
-from wastewatch.web.progress import GroupProgress
+from wastewatch.web.operations import COUNTERS, SampleCollector, SpendCollector
 
 
 def commit(settings, service, partition, offset):

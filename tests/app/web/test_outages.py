@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from tests.app.web.serving import call_line, serving
 from tests.support.processes import wait_for
-from wastewatch.pipeline.broker import embedded_broker
+from wastewatch.services.embedded_broker import embedded_broker
 from wastewatch.settings import load_settings
 
 

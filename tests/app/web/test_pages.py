@@ -14,11 +14,11 @@ from tests.support.company import cron
 from tests.support.conversations import Conversation, clock, events_of
 from tests.support.spend import HAIKU, OPUS, M, claude
 from tests.support.stored import detection, writer_for
-from wastewatch.jobs.loading import load
+from wastewatch.services.scratch_database import load
 from wastewatch.settings import load_settings
-from wastewatch.streams.rules import RULES
+from wastewatch.streams.engine.registry import RULES
 from wastewatch.web import bodies
-from wastewatch.web.dashboard import tuning
+from wastewatch.web.dashboard import snippets
 
 DAY = 86_400
 
@@ -100,7 +100,7 @@ def test_the_settings_on_a_problems_page_load_and_mute_only_that_project(site, r
     Path("wastewatch.toml").write_text('[rules]\nmute_signatures = ["zombie:old"]')
     before = load_settings()
     with Path("wastewatch.toml").open("a") as file:
-        file.write(f"\n{tuning.mute(before, project, signature)}\n{tuning.rule_thresholds(before, project, rule)}")
+        file.write(f"\n{snippets.mute(before, project, signature)}\n{snippets.rule_thresholds(before, project, rule)}")
     after = load_settings()
 
     assert list(after.rules_for(project).mute_signatures) == ["zombie:old", signature]

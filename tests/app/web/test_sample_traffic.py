@@ -1,7 +1,7 @@
-from wastewatch.jobs.sample_traffic import sample_lines
-from wastewatch.jobs.scanning import scan
+from wastewatch.services.sample_traffic import sample_lines
+from wastewatch.services.scanner import scan
 from wastewatch.settings import load_settings
-from wastewatch.sources.call_log import read_record
+from wastewatch.sources.files.call_log import read_record
 
 
 def test_sample_traffic_is_mostly_healthy_with_a_few_clear_problems():

@@ -6,7 +6,7 @@ import pytest
 
 from tests.app.web.serving import TOKENS, serving
 from tests.app.web.shared_site import words
-from wastewatch.sinks.clickhouse.clients import DatabaseError
+from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.web.records import Records
 

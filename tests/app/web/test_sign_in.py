@@ -10,7 +10,7 @@ from tests.app.web.serving import bearer, multipart
 from tests.app.web.shared_site import FORM, links, loop, words
 from tests.support.spend import claude
 from tests.support.stored import detection, writer_for
-from wastewatch.jobs.importing import import_export
+from wastewatch.services.importer import import_export
 
 PAGES = [
     "",

@@ -14,14 +14,14 @@ from tests.app.web.serving import call_line
 from tests.app.web.shared_site import links, loop, words
 from tests.support.company import cron
 from tests.support.conversations import DAY, START
-from wastewatch.analysis.signals.asking import read_traffic, summarise
+from wastewatch.analysis.report.csv_tables import report_csv
+from wastewatch.analysis.report.report import Report
 from wastewatch.analysis.signals.kinds import KINDS
-from wastewatch.analysis.spend.report import Report
-from wastewatch.analysis.spend.report_csv import report_csv
+from wastewatch.analysis.signals.queries import read_traffic, summarise
 from wastewatch.analysis.tags.filter import Tag
 from wastewatch.analysis.tags.spend import Spending
 from wastewatch.cli.main import build_app
-from wastewatch.jobs.loading import load
+from wastewatch.services.scratch_database import load
 from wastewatch.sinks.clickhouse.period import Period
 
 AT = int(START) - 1_760_000_000

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.app.web.serving import multipart
 from tests.app.web.shared_site import words
 from tests.support.spend import HAIKU, M, claude
-from wastewatch.sinks.clickhouse.import_list import list_imports, undo_import
+from wastewatch.sinks.clickhouse.imports.history import list_imports, undo_import
 
 PAGE = "/projects/clicked/upload"
 

@@ -11,10 +11,10 @@ from wastewatch.schemas.event import Usage
 from wastewatch.schemas.export import REGION_TAG, ExportRow
 from wastewatch.schemas.export_batch import ExportBatch
 from wastewatch.settings import Settings
-from wastewatch.sinks.clickhouse import batch_prices, staging
-from wastewatch.sinks.clickhouse.imports import store_export
-from wastewatch.sinks.clickhouse.rows import PRICE_COLUMNS
-from wastewatch.sinks.clickhouse.usage_prices import usage_price_values
+from wastewatch.sinks.clickhouse.imports import prices, store
+from wastewatch.sinks.clickhouse.imports.prices import usage_price_values
+from wastewatch.sinks.clickhouse.imports.store import store_export
+from wastewatch.sinks.clickhouse.ingest.rows import PRICE_COLUMNS
 
 PRICES = [
     {"model": "thirds", "input_mtok": "0.333333333", "output_mtok": "1.0000005"},
@@ -68,8 +68,8 @@ def as_stored(value):
 def test_a_batch_has_the_prices_of_its_rows(provider, monkeypatch):
     dice, pricer, alone = random.Random(provider), Pricer(Settings(prices=PRICES)), []
     rows = [odd_row(dice, provider, number) for number in range(500)]
-    monkeypatch.setattr(batch_prices, "usage_price_values", lambda *a: alone.append(a) or usage_price_values(*a))
-    (table,) = staging._inserts([ExportBatch.of(rows)], batch_prices.BatchPricer(pricer), {})
+    monkeypatch.setattr(prices, "usage_price_values", lambda *a: alone.append(a) or usage_price_values(*a))
+    (table,) = store._inserts([ExportBatch.of(rows)], prices.BatchPricer(pricer), {})
     together = [tuple(row.values()) for row in table.select(PRICE_COLUMNS).to_pylist()]
     assert together == [tuple(map(as_stored, usage_price_values(row, pricer))) for row in rows]
     assert 0 < len(alone) < 400

@@ -18,10 +18,10 @@ from tests.support.stored import call, writer_for
 from wastewatch.cli.main import build_app
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.settings import load_settings
-from wastewatch.sinks.clickhouse import clients
-from wastewatch.sinks.clickhouse.clients import connect_to_server
+from wastewatch.sinks.clickhouse.connection import clients
+from wastewatch.sinks.clickhouse.connection.clients import connect_to_server
 from wastewatch.sinks.clickhouse.database import open_database
-from wastewatch.sinks.clickhouse.migrate import VIEWS
+from wastewatch.sinks.clickhouse.migrate import views_script
 from wastewatch.sinks.clickhouse.settings import StorageSettings
 
 
@@ -99,7 +99,7 @@ def test_a_read_only_user_in_another_time_zone_sees_the_same(server, name, tmp_p
 
 def test_every_view_answers_from_another_current_database(server, name):
     run("sql", "SELECT 1")
-    script = "".join(file.read_text() for file in VIEWS.iterdir())
+    script = views_script()
     views = dict(re.findall(r"CREATE OR REPLACE VIEW (\w+) AS(.*?);$", script, re.M | re.S))
     values = {"String": "'default'", "Date": "'2026-11-02'", "UInt64": "500", "Float64": "0.5"}
     values |= dict.fromkeys(["UInt8", "UInt16", "UInt32"], "5")

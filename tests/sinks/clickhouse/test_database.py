@@ -14,7 +14,8 @@ from tests.support.receiver import Receiver
 from tests.support.storage import database  # noqa: F401
 from wastewatch.runtime.settings import load
 from wastewatch.schemas.errors import SettingsError, WastewatchError
-from wastewatch.sinks.clickhouse import locks, migrate
+from wastewatch.sinks.clickhouse import migrate
+from wastewatch.sinks.clickhouse.connection import locks
 from wastewatch.sinks.clickhouse.database import open_database
 from wastewatch.sinks.clickhouse.settings import StorageSettings
 

@@ -14,7 +14,7 @@ from wastewatch.runtime.kafka.dead_letters import read_dead_letters
 from wastewatch.runtime.kafka.expiry import ExpiryWatch
 from wastewatch.runtime.kafka.offsets import GroupOffsets
 from wastewatch.schemas.codec import encode_event
-from wastewatch.sinks.clickhouse.service import run_sink
+from wastewatch.sinks.clickhouse.ingest.service import run_sink
 
 # ruff: noqa: F811
 

@@ -9,19 +9,19 @@ import pytest
 from tests.support.spend import account, shared_storage  # noqa: F401
 from tests.support.stored import CALL_USD, NOON, call, detection, writer_for
 from tests.support.waste import amounts_above_cost
-from wastewatch.analysis.spend.report_csv import report_csv
+from wastewatch.analysis.report.csv_tables import report_csv
 from wastewatch.analysis.totals import read_detections, read_executions
-from wastewatch.jobs.scanning import scan
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.detection import Claim
 from wastewatch.schemas.event import ToolDefinitions
+from wastewatch.services.scanner import scan
 from wastewatch.settings import Settings
-from wastewatch.sinks.clickhouse import rows
+from wastewatch.sinks.clickhouse.ingest import rows
+from wastewatch.sinks.clickhouse.ingest.rows import event_version
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.sinks.clickhouse.reprice import reprice
-from wastewatch.sinks.clickhouse.rows import event_version
-from wastewatch.streams.engine import Engine
-from wastewatch.streams.state import State
+from wastewatch.streams.engine.engine import Engine
+from wastewatch.streams.engine.state import State
 
 # ruff: noqa: F811
 

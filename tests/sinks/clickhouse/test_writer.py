@@ -13,7 +13,7 @@ from wastewatch.pricing.settings import PricingSettings
 from wastewatch.schemas.codec import checked
 from wastewatch.schemas.detection import Claim
 from wastewatch.schemas.event import MAX_TIMESTAMP, Prompt, ToolCall, Usage
-from wastewatch.sinks.clickhouse.rows import event_version
+from wastewatch.sinks.clickhouse.ingest.rows import event_version
 
 # ruff: noqa: F811
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.receiver import Receiver
 from tests.support.stored import NOON, detection
-from wastewatch.schemas.problems import RATE_DOUBLED, ProblemChange
+from wastewatch.schemas.problem import RATE_DOUBLED, ProblemChange
 from wastewatch.sinks.notify.formats import request_body
 from wastewatch.sinks.notify.planner import Planner
 from wastewatch.sinks.notify.records import Changes

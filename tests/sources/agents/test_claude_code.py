@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.agent_logs import SONNET, START, ClaudeLog, read
 from tests.support.spoiling import spoiled
-from wastewatch.jobs.scanning import scan
 from wastewatch.schemas.event import PreviousCall
+from wastewatch.services.scanner import scan
 from wastewatch.settings import load_settings
 
 
@@ -218,7 +218,7 @@ def test_no_field_of_the_wrong_type_stops_the_reading(tmp_path):
 
 
 def test_messages_past_what_a_request_can_hold_are_let_go_and_the_call_still_counts(tmp_path, monkeypatch):
-    monkeypatch.setattr("wastewatch.sources.agents.thread._MOST_NEW_CHARS", 250)
+    monkeypatch.setattr("wastewatch.sources.coding_agents.thread._MOST_NEW_CHARS", 250)
     log = ClaudeLog()
     for number, content in enumerate(["x" * 100, [{"type": "text", "text": "x" * 100}], "x" * 100]):
         log.user([{"type": "tool_result", "tool_use_id": str(number), "content": content}])

@@ -6,7 +6,7 @@ import zstandard
 
 from tests.support.agent_logs import CodexLog, read
 from tests.support.spoiling import spoiled
-from wastewatch.jobs.scanning import scan
+from wastewatch.services.scanner import scan
 from wastewatch.settings import load_settings
 
 

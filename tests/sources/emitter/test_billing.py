@@ -8,7 +8,7 @@ import httpx2
 import openai
 import pytest
 
-from wastewatch.jobs.scanning import scan
+from wastewatch.services.scanner import scan
 from wastewatch.settings import Settings
 
 USAGE = {"input_tokens": 8000, "output_tokens": 1000}

@@ -16,10 +16,10 @@ from tests.support.processes import wait_for
 from tests.support.storage import database  # noqa: F401
 from tests.support.stored import running
 from tests.support.topics import read_topic
-from wastewatch.pipeline.broker import embedded_broker
 from wastewatch.schemas.codec import Origin, decode_event
+from wastewatch.services.embedded_broker import embedded_broker
 from wastewatch.settings import load_settings
-from wastewatch.sinks.clickhouse.service import run_sink
+from wastewatch.sinks.clickhouse.ingest.service import run_sink
 
 
 def events_on(settings):

@@ -10,7 +10,7 @@ import pytest
 
 import wastewatch
 from tests.sources.emitter.calls import chat, note
-from wastewatch.schemas.hashing import state_hash
+from wastewatch.schemas.hashes import state_hash
 from wastewatch.sources.emitter import execution
 
 

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.sources.emitter.calls import TOOLS, asker, with_result
 from wastewatch.schemas.event import Event, Prompt
 from wastewatch.settings import load_settings
-from wastewatch.sources.emitter.grouping import IDLE_SECONDS, Grouping
-from wastewatch.streams.engine import Engine
-from wastewatch.streams.state import State
+from wastewatch.sources.emitter.implicit_executions import IDLE_SECONDS, Grouping
+from wastewatch.streams.engine.engine import Engine
+from wastewatch.streams.engine.state import State
 
 
 def executions(events):

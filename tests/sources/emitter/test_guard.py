@@ -12,11 +12,11 @@ from tests.support.apache_kafka import free_port
 from tests.support.processes import wait_for
 from tests.support.storage import database  # noqa: F401
 from tests.support.topics import read_topic
-from wastewatch.pipeline.broker import embedded_broker
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.runtime.kafka.admin import ensure_topics
+from wastewatch.services.embedded_broker import embedded_broker
 from wastewatch.settings import load_settings
-from wastewatch.sinks.clickhouse.writer import Writer
+from wastewatch.sinks.clickhouse.ingest.writer import Writer
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from wastewatch.sources.emitter.provider_calls import is_provider_call
+from wastewatch.sources.emitter.instrumented import is_provider_call
 from wastewatch.sources.providers import is_known
 
 GATEWAY = "http://gateway.example"

@@ -18,7 +18,7 @@ from tests.sources.emitter.sdks import CASES, CLAUDE, GEMINI, GPT, NOVA
 from tests.support.apache_kafka import free_port
 from tests.support.processes import wait_for
 from tests.support.storage import database  # noqa: F401
-from wastewatch.sinks.clickhouse.service import run_sink
+from wastewatch.sinks.clickhouse.ingest.service import run_sink
 
 
 def test_each_sdks_call_goes_through_kafka_to_a_stored_row(kafka, database, provider):  # noqa: F811

@@ -19,7 +19,7 @@ from tests.support.processes import Service, wait_for
 from tests.support.storage import database  # noqa: F401
 from tests.support.stored import running
 from tests.support.topics import read_topic
-from wastewatch.sinks.clickhouse.service import run_sink
+from wastewatch.sinks.clickhouse.ingest.service import run_sink
 from wastewatch.web.tokens import hashed
 
 

@@ -5,7 +5,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from tests.sources.span_samples import DIALECTS, MODEL, USAGE, as_protobuf, export, span
 from wastewatch.schemas.errors import InvalidEventError
-from wastewatch.sources.otlp import protobuf_limit, read_traces, spans
+from wastewatch.sources.otlp import read_traces, spans, wire_format
 from wastewatch.sources.settings import CaptureSettings
 
 both = pytest.mark.parametrize("protobuf", [True, False], ids=["protobuf", "json"])
@@ -42,9 +42,9 @@ def test_a_resources_attributes_have_an_exact_limit(protobuf):
 def test_messages_are_counted_as_the_parser_finds_them(name, monkeypatch):
     document = export(DIALECTS[name], resource={"load": 0.5, "port": 2**40, "up": True})
     count = messages_in(ExportTraceServiceRequest.FromString(as_protobuf(document)))
-    monkeypatch.setattr(protobuf_limit, "MAX_CONTAINERS", count)
+    monkeypatch.setattr(wire_format, "MAX_CONTAINERS", count)
     assert len(read(document)) == 1
-    monkeypatch.setattr(protobuf_limit, "MAX_CONTAINERS", count - 1)
+    monkeypatch.setattr(wire_format, "MAX_CONTAINERS", count - 1)
     with pytest.raises(InvalidEventError, match="too many spans, attributes and values"):
         read(document)
 
@@ -53,6 +53,6 @@ def test_messages_are_counted_as_the_parser_finds_them(name, monkeypatch):
     "body", [b"\xff" * 99, b"\x0b" * 99, as_protobuf(export(span(MODEL)))[:-1], b"\x08\x01" * 9 + b"\n"]
 )
 def test_a_broken_body_that_is_large_enough_to_count_is_refused_as_broken(body, monkeypatch):
-    monkeypatch.setattr(protobuf_limit, "MAX_CONTAINERS", 9)
+    monkeypatch.setattr(wire_format, "MAX_CONTAINERS", 9)
     with pytest.raises(InvalidEventError, match="not an OTLP trace export in protobuf"):
         read_traces(body, protobuf=True, settings=CaptureSettings())

@@ -22,16 +22,16 @@ from tests.sources.span_samples import START, export, pairs, span
 from wastewatch.schemas.codec import encode_event
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Usage
-from wastewatch.sources.call_log import Rejected
-from wastewatch.sources.files import read_file
+from wastewatch.sources.files.reader import read_file
+from wastewatch.sources.notices import Rejected
 from wastewatch.sources.otlp import read_logs, read_traces
-from wastewatch.sources.otlp.agents import Sessions
+from wastewatch.sources.otlp.agent_sessions import Sessions
 from wastewatch.sources.otlp.log_records import from_json
 from wastewatch.sources.otlp.logs import read_records
 from wastewatch.sources.settings import CaptureSettings
-from wastewatch.streams.engine import Engine
-from wastewatch.streams.settings import EngineSettings
-from wastewatch.streams.state import State
+from wastewatch.streams.engine.engine import Engine
+from wastewatch.streams.engine.settings import EngineSettings
+from wastewatch.streams.engine.state import State
 
 TESTS = ("Bash", {"command": "make test"})
 

@@ -10,8 +10,8 @@ import pytest
 from tests.sources.span_samples import MODEL, START, TRACE, USAGE, export, span
 from tests.support.ways import collated
 from wastewatch.cli.inputs import read_inputs
-from wastewatch.sources.files import read_file
-from wastewatch.sources.journal import Journal
+from wastewatch.sources.files.checkpoints import Journal
+from wastewatch.sources.files.reader import read_file
 from wastewatch.sources.otlp import read_traces, span_store
 from wastewatch.sources.otlp.tree import erase_waiting_calls
 from wastewatch.sources.settings import CaptureSettings

@@ -3,7 +3,7 @@ import uuid
 import pytest
 
 from tests.sources.wire_samples import OPENAI, call, read, sse
-from wastewatch.jobs.scanning import scan
+from wastewatch.services.scanner import scan
 from wastewatch.settings import Settings
 
 REQUEST = {"model": "gpt-5", "input": "Research it.", "background": True}

@@ -17,7 +17,7 @@ from tests.sources.wire_samples import (
     user,
 )
 from wastewatch.schemas.event import Prompt, Usage
-from wastewatch.schemas.hashing import digest
+from wastewatch.schemas.hashes import digest
 
 ANTHROPIC = "https://api.anthropic.com/v1/messages"
 CHAT = f"{OPENAI}/chat/completions"

@@ -7,7 +7,7 @@ from tests.sources.wire_samples import chat, read, user
 from tests.support.spoiling import spoiled
 from wastewatch.schemas.codec import encode_event
 from wastewatch.schemas.event import MAX_EVENT_BYTES
-from wastewatch.schemas.hashing import digest
+from wastewatch.schemas.hashes import digest
 from wastewatch.sources.providers.texts import said_hash
 
 

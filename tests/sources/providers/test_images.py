@@ -8,9 +8,8 @@ import pytest
 from PIL import Image
 
 from tests.sources.wire_samples import CHATS, DATA_URL, PICTURE, chat, read, user
-from wastewatch.schemas.hashing import digest
-from wastewatch.sources.providers.image_size import image_size
-from wastewatch.sources.providers.image_tokens import image_tokens
+from wastewatch.schemas.hashes import digest
+from wastewatch.sources.providers.images import image_size, image_tokens
 
 
 def photo(seed, size=(320, 200)):
@@ -96,7 +95,7 @@ def test_blank_and_broken_images_have_only_an_exact_hash():
 
 def test_reading_an_image_loads_no_numpy():
     script = (
-        "import sys; from wastewatch.sources.providers.perceptual import perceptual_hash;"
+        "import sys; from wastewatch.sources.providers.images import perceptual_hash;"
         "print(len(perceptual_hash(sys.stdin.buffer.read(), '', (320, 200))), 'numpy' in sys.modules)"
     )
     output = subprocess.run([sys.executable, "-c", script], input=saved(photo(1)), capture_output=True, check=True)

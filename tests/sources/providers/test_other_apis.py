@@ -2,7 +2,7 @@ import pytest
 
 from tests.sources.wire_samples import OTHERS, QUESTION, read
 from wastewatch.schemas.event import Input, Usage
-from wastewatch.schemas.hashing import digest
+from wastewatch.schemas.hashes import digest
 
 SEVEN = Usage(input_tokens=7, output_tokens=0)
 SPOKEN = Usage(characters=len(QUESTION))

@@ -5,10 +5,10 @@ from msgspec.structs import replace
 
 from tests.streams.stories import Story, prose
 from tests.support.conversations import MANUAL, START, TOOLS, Conversation, clock, events_of, misses
-from wastewatch.jobs.scanning import scan
 from wastewatch.schemas.codec import encode_event
+from wastewatch.services.scanner import scan
 from wastewatch.settings import Settings
-from wastewatch.streams.rules import RULES
+from wastewatch.streams.engine.registry import RULES
 
 REWRITE = Decimal("3.45e-6")
 """A token of Claude Sonnet 4.6 that is written to the cache, less the same token read from it."""

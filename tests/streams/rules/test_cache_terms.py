@@ -5,9 +5,9 @@ import pytest
 from tests.sources.wire_samples import OPENAI, call, read, user
 from tests.streams.stories import START, Story, prose
 from tests.support.conversations import MANUAL, Conversation, clock, misses
-from wastewatch.pricing.caching import lifetime_of
+from wastewatch.pricing.cache_terms import lifetime_of
 from wastewatch.schemas.event import Event, Usage
-from wastewatch.streams.rules import RULES
+from wastewatch.streams.engine.registry import RULES
 
 MINUTE, HOUR = 60, 3600
 EXPLICIT = {"prompt_cache_options": {"mode": "explicit"}}

@@ -6,7 +6,7 @@ import pytest
 
 from tests.streams.stories import CALL_USD, Story, prompt, prose
 from wastewatch.schemas.event import Image, Input, Prompt, Usage
-from wastewatch.schemas.hashing import digest
+from wastewatch.schemas.hashes import digest
 
 TEXT = prose("contract", 3000)
 

@@ -5,8 +5,8 @@ from unittest.mock import patch
 import pytest
 
 from tests.streams.stories import CALL_USD, START, Story, prompt, prose
-from wastewatch.streams.progress import Verdict
-from wastewatch.streams.similarity import mean_similarity
+from wastewatch.streams.engine.progress import Verdict
+from wastewatch.streams.rules.common.similarity import mean_similarity
 
 
 def test_reading_one_file_again_and_again_pages_for_the_calls_that_learned_nothing():
@@ -141,7 +141,7 @@ def test_a_burst_is_compared_now_and_then_and_not_after_every_call():
     def search(run, number):
         run.step("lookup", {"query": f"where is the invoice of customer {number}"}, f"result {number}", gap=0.001)
 
-    with patch("wastewatch.streams.rules._similar_calls.mean_similarity", wraps=mean_similarity) as compare:
+    with patch("wastewatch.streams.rules.common.similar_calls.mean_similarity", wraps=mean_similarity) as compare:
         Story(enabled=["tool_loop"]).times(1000, search)
     assert 20 <= compare.call_count <= 40
 

@@ -4,8 +4,8 @@ import pytest
 
 from tests.streams.conversations import APIS, Talk
 from tests.streams.stories import CALL_USD, prose
-from wastewatch.schemas.hashing import digest
-from wastewatch.streams.progress import Verdict
+from wastewatch.schemas.hashes import digest
+from wastewatch.streams.engine.progress import Verdict
 
 PASSING = [
     "12 passed, 0 failed",

@@ -17,7 +17,7 @@ from wastewatch.runtime.kafka.offsets import Position
 from wastewatch.runtime.status import Count
 from wastewatch.schemas.codec import Origin, encode_event
 from wastewatch.schemas.errors import WastewatchError
-from wastewatch.streams.engine import Engine
+from wastewatch.streams.engine.engine import Engine
 from wastewatch.streams.worker import store
 from wastewatch.streams.worker.faust_app import build_app, state_table
 from wastewatch.streams.worker.processor import Processor

@@ -34,7 +34,7 @@ def test_an_unreachable_broker_gives_one_line_that_names_the_setting():
 
 
 def test_a_worker_whose_recovery_stalls_exits(kafka, tmp_path):
-    never_ends = "fetching.Consumer.perform_seek = lambda _: __import__('asyncio').sleep(3600)"
+    never_ends = "consumer.Consumer.perform_seek = lambda _: __import__('asyncio').sleep(3600)"
     with start_worker(tmp_path / "log", never_ends, "service.STALLED_SECONDS = 0; service.SWEEP_SECONDS = 0") as worker:
         worker.wait_for_output("it has read nothing for")
         assert worker.process.wait(60) == 1

@@ -1,0 +1,116 @@
+"""Reading and storing the changes of problems, and listing them. Everything here blocks, and raises DatabaseError."""
+
+import secrets
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+import msgspec
+
+from wastewatch.analysis.problems import sql
+from wastewatch.schemas.problem import ProblemChange, ProblemKey, State
+from wastewatch.sinks.clickhouse.database import Database
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_COLUMNS = (
+    *("project", "problem", "number", "by_hand", "id", "state", "changed_us", "seen_until_us", "until_us"),
+    *("regressions", "note"),
+)
+_ORDER = ("regressed", "open", "acknowledged", "snoozed", "resolved", "not_waste")
+
+
+class Activity(msgspec.Struct):
+    """Of a problem that has warned."""
+
+    project: str
+    problem: str
+    is_signal: bool
+    first_at: datetime
+    last_at: datetime
+
+
+def read_statuses(database: Database, project: str = "", since: float = 0) -> dict[ProblemKey, ProblemChange]:
+    """Of one project, or of all."""
+    rows = database.query(sql("statuses"), {"project": project, "since": max(int(since), 0)})
+    return {change.key: change for change in msgspec.convert(rows, list[ProblemChange])}
+
+
+def not_waste_in(database: Database, project: str) -> set[str]:
+    return {status.problem for status in read_statuses(database, project).values() if status.state == "not_waste"}
+
+
+def read_history(database: Database, project: str, problem: str, most: int = 100) -> list[ProblemChange]:
+    """The latest first."""
+    rows = database.query(sql("history"), {"project": project, "problem": problem, "limit": most})
+    return msgspec.convert(rows, list[ProblemChange])
+
+
+def read_activity(database: Database, project: str = "", last_seconds: int = 2**40) -> dict[ProblemKey, Activity]:
+    rows = database.query(sql("activity"), {"project": project, "seconds": last_seconds})
+    return {(each.project, each.problem): each for each in msgspec.convert(rows, list[Activity])}
+
+
+def following(
+    key: ProblemKey, status: ProblemChange | None, state: State, now: datetime, seen_until: datetime, note: str = ""
+) -> ProblemChange:
+    """An automatic change that comes after the status."""
+    resolves = [status.resolved_until if status else None, seen_until if state == "resolved" else None]
+    return ProblemChange(
+        project=key[0],
+        problem=key[1],
+        number=status.number + 1 if status else 1,
+        state=state,
+        changed_at=now,
+        note=note,
+        seen_until=seen_until,
+        regressions=(status.regressions if status else 0) + (state == "regressed"),
+        resolved_until=max(filter(None, resolves), default=None),
+    )
+
+
+def store_changes(database: Database, changes: Iterable[ProblemChange]) -> None:
+    rows = [
+        (
+            *(change.project, change.problem, change.number, change.by_hand),
+            secrets.token_hex(8) if change.by_hand else "",
+            change.state,
+            *((at - _EPOCH) // timedelta(microseconds=1) for at in _times(change)),
+            *(change.regressions, change.note),
+        )
+        for change in changes
+    ]
+    database.insert("stored_problem_changes", _COLUMNS, rows)
+
+
+def _times(change: ProblemChange) -> tuple[datetime, datetime, datetime]:
+    return change.changed_at, change.seen_until, change.until or _EPOCH
+
+
+class ListedProblem(msgspec.Struct):
+    problem: str
+    state: State = "open"
+    changed_at: datetime | None = None
+    until: datetime | None = None
+    note: str = ""
+    first_warned_at: datetime | None = None
+    last_warned_at: datetime | None = None
+    executions: int = 0
+    wasted_usd: Decimal = Decimal(0)
+
+
+def list_problems(database: Database, project: str) -> list[ListedProblem]:
+    """Those that have warned or been decided on: what needs attention first, and then by dollars. Blocks."""
+    statuses, activities = read_statuses(database, project), read_activity(database, project)
+    totals = {row["problem"]: row for row in database.query(sql("totals"), {"project": project})}
+    problems = []
+    for key in statuses | activities:
+        listed = ListedProblem(key[1])
+        if status := statuses.get(key):
+            listed.state, listed.changed_at = status.state, status.changed_at
+            listed.until, listed.note = status.until, status.note
+        if activity := activities.get(key):
+            listed.first_warned_at, listed.last_warned_at = activity.first_at, activity.last_at
+        if total := totals.get(listed.problem):
+            listed.executions, listed.wasted_usd = total["executions"], total["wasted_usd"]
+        problems.append(listed)
+    return sorted(problems, key=lambda each: (_ORDER.index(each.state), -each.wasted_usd, each.problem))

@@ -1,0 +1,135 @@
+"""One report of several projects, in a database that is thrown away afterwards.
+
+Spend is read from a copy of all their calls under one name, so that an export is set against all of them and no dollar
+counts twice. Waste and savings are each project's own, added up.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+from typing import Any, TypeVar
+
+from msgspec.structs import asdict, replace
+
+from wastewatch.analysis.report import sql
+from wastewatch.analysis.report.breakdown import MAX_EXECUTIONS, ExecutionSpend
+from wastewatch.analysis.report.problem_waste import ProblemWaste
+from wastewatch.analysis.report.report import MAX_SIGNATURES, Report, SignatureWaste, build_report
+from wastewatch.analysis.savings.input import HourCache, InputPart, Misses
+from wastewatch.analysis.savings.savings import Saving
+from wastewatch.analysis.signals.kinds import KINDS
+from wastewatch.analysis.signals.queries import MAX_FINDINGS
+from wastewatch.analysis.signals.settings import SpendSettings
+from wastewatch.analysis.signals.signal import Signal
+from wastewatch.analysis.tags.filter import Tag
+from wastewatch.sinks.clickhouse.database import Database
+from wastewatch.sinks.clickhouse.period import Period
+
+T = TypeVar("T")
+
+
+class _Saving(Saving, kw_only=True):
+    project: str
+
+    @property
+    def title(self) -> str:
+        return f"{super().title}, project {self.project}"
+
+
+class _Problem(ProblemWaste, kw_only=True):
+    project: str
+
+
+class _Signature(SignatureWaste, kw_only=True):
+    project: str
+
+
+class _Execution(ExecutionSpend, kw_only=True):
+    project: str
+
+
+class _Misses(Misses, kw_only=True):
+    project: str
+
+
+class _HourCache(HourCache, kw_only=True):
+    project: str
+
+
+def pool_calls(database: Database, projects: Sequence[str]) -> str:
+    """Copies all calls into a new project, and returns its name. Import exports into that."""
+    pool = "all"
+    while pool in projects:
+        pool += "+"
+    database.command(sql("pool"), {"pool": pool})
+    return pool
+
+
+def build_pooled_report(
+    database: Database,
+    settings: SpendSettings,
+    pool: str,
+    projects: Sequence[str],
+    period: Period,
+    *,
+    tag_values: int = 100,
+    tag: Tag | None = None,
+) -> Report:
+    """Like `build_report`. The rows that belong to one project name it."""
+    whole = build_report(database, settings, pool, period, tag_values=tag_values, tag=tag, with_savings=False)
+    parts = [build_report(database, settings, project, period, tag_values=1, tag=tag) for project in projects]
+    parts.sort(key=lambda part: (-part.cost_usd, part.project))
+    with_calls = [part for part in parts if part.rows]
+
+    def each(field: str, kind: Callable[..., T], rank: Callable[[T], Any] = lambda _: 0) -> list[T]:
+        return sorted((kind(**asdict(r), project=p.project) for p in parts for r in getattr(p, field)), key=rank)
+
+    remarks = [f"Project {part.project}: {remark}" for part in parts for remark in part.remarks]
+    if len({part.month_from_days for part in with_calls}) > 1:
+        days = ", ".join(f"{part.month_from_days} in {part.project}" for part in with_calls)
+        remarks.append(f"Each project's month is scaled from its own days of data: {days}.")
+    return replace(
+        whole,
+        project=", ".join(part.project for part in parts),
+        projects=[each for part in parts for each in part.projects],
+        wasted_usd=sum((part.wasted_usd for part in parts), Decimal(0)),
+        waste_is_partial=not with_calls or any(part.waste_is_partial for part in with_calls),
+        avoidable_usd=sum((part.avoidable_usd for part in parts), Decimal(0)),
+        signals=[_across(s, with_calls) if s.signal in KINDS and with_calls else s for s in whole.signals],
+        savings=each("savings", _Saving, lambda row: (-row.usd_per_month, -row.usd)),
+        problems=each("problems", _Problem, lambda row: (-row.wasted_usd, -row.estimated_burn))[:MAX_SIGNATURES],
+        signatures=each("signatures", _Signature, lambda row: (-row.wasted_usd, -row.estimated_burn))[:MAX_SIGNATURES],
+        executions=each("executions", _Execution, lambda row: -row.cost_usd)[:MAX_EXECUTIONS],
+        other_cache_misses=each("other_cache_misses", _Misses, lambda row: -row.usd),
+        hour_cache=each("hour_cache", _HourCache),
+        input_parts=_added_up(each for part in parts for each in part.input_parts),
+        month_from_days=max(part.month_from_days for part in parts),
+        remarks=remarks,
+    )
+
+
+def _across(signal: Signal, parts: Sequence[Report]) -> Signal:
+    """A signal across executions, in the words of the project where it weighs most, with the findings of all."""
+    own = {part.project: next(each for each in part.signals if each.signal == signal.signal) for part in parts}
+    findings = [
+        replace(finding, note=f"Project {project}: {finding.note}", evidence=finding.evidence | {"project": project})
+        for project, each in own.items()
+        for finding in each.findings
+    ]
+    findings.sort(key=lambda finding: (-finding.usd, -finding.value))
+    worst = own[findings[0].evidence["project"]] if findings else max(own.values(), key=lambda each: each.judged)
+    return replace(
+        worst,
+        note=findings[0].note if findings else worst.note,
+        wasted_usd=round(sum(each.wasted_usd for each in own.values()), 9),
+        findings=findings[:MAX_FINDINGS],
+        finding_count=sum(each.finding_count for each in own.values()),
+    )
+
+
+def _added_up(parts: Iterable[InputPart]) -> list[InputPart]:
+    sums: defaultdict[Any, float] = defaultdict(float)
+    for each in parts:
+        sums[each.part, each.tool] += each.usd
+    added = [InputPart(part, tool, round(usd, 8)) for (part, tool), usd in sums.items()]
+    return sorted(added, key=lambda each: (("start", "tool", "rest").index(each.part), -each.usd))

@@ -1,0 +1,333 @@
+"""Everything that the report and the dashboard say about one project's spend in one period."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date
+from decimal import Decimal
+from typing import Any, TypeVar
+
+import msgspec
+
+from wastewatch.analysis.report import sql
+from wastewatch.analysis.report.breakdown import Breakdown, ExecutionSpend, TagSpend, break_down
+from wastewatch.analysis.report.problem_waste import ProblemWaste, rank_problems
+from wastewatch.analysis.savings.input import HourCache, InputPart, Misses
+from wastewatch.analysis.savings.savings import Outlook, Saving, find_savings
+from wastewatch.analysis.signals.kinds import KINDS
+from wastewatch.analysis.signals.queries import can_judge, find, read_traffic, summarise
+from wastewatch.analysis.signals.settings import SpendSettings
+from wastewatch.analysis.signals.signal import Signal
+from wastewatch.analysis.signals.spend_signals import UsageRow, evaluate
+from wastewatch.analysis.tags.filter import Tag, ask, tag_parameters
+from wastewatch.schemas.money import known_dollars
+from wastewatch.sinks.clickhouse.database import Database
+from wastewatch.sinks.clickhouse.period import Period
+
+K = TypeVar("K")
+MAX_SIGNATURES = 20
+_ALL_TIME = Period()
+
+
+class Totals(msgspec.Struct, kw_only=True):
+    cost_usd: Decimal
+    """Of the usage that has a price."""
+    calls: int | None
+    """None if an export does not count its requests."""
+    input_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    output_tokens: int
+    cache_hit_rate: float | None
+    unpriced_calls: int | None
+    unpriced_tokens: int
+    reported_cost_usd: Decimal | None
+    """The providers' own figures, of the usage that has one."""
+    billed_usd: Decimal = Decimal(0)
+    """`cost_usd`, with the provider's own figure wherever there is one."""
+    cache_unknown_tokens: int = 0
+    """The input of calls that did not say what they read from the cache. The hit rate leaves it out."""
+    upper_bound_calls: int = 0
+    """Those of them that may have cost less."""
+
+
+class DaySpend(Totals, kw_only=True):
+    day: date
+    has_unpriced: bool = False
+    live_has_unpriced: bool = False
+    live_cost_usd: Decimal | None = None
+    """None without live calls."""
+    export_cost_usd: Decimal | None = None
+    """All that the day's exports hold, with the part that live calls account for. None without an export."""
+    export_billed_usd: Decimal | None = None
+    export_has_unpriced: bool = False
+
+
+class ModelSpend(Totals, kw_only=True):
+    provider: str
+    model: str
+    has_unpriced: bool
+
+
+class RowSpend(Totals, kw_only=True):
+    day: date
+    provider: str
+    model: str
+    source: str
+
+
+class Coverage(msgspec.Struct):
+    """One provider's days that have both an export and live calls."""
+
+    provider: str
+    days: int
+    export_cost_usd: Decimal
+    live_cost_usd: Decimal
+    token_share: float | None
+    """The live calls' tokens as a share of the export's."""
+    added_usd: Decimal = Decimal(0)
+    """What the export adds to the totals."""
+    live_has_unpriced: bool = False
+    export_has_unpriced: bool = False
+
+    def __str__(self) -> str:
+        live = known_dollars(self.live_cost_usd, self.live_has_unpriced)
+        export, added = (known_dollars(usd, self.export_has_unpriced) for usd in (self.export_cost_usd, self.added_usd))
+        days = f"{self.days:,} day{'s' * (self.days != 1)}"
+        return f"{self.provider} has both on {days}: live calls {live}, export {export}, of it beyond the calls {added}"
+
+
+class SignatureWaste(msgspec.Struct):
+    signature: str
+    rule: str
+    executions: int
+    wasted_usd: Decimal
+    estimated_burn: Decimal
+    waste_is_partial: bool = False
+
+
+class ProjectSpend(msgspec.Struct):
+    project: str
+    cost_usd: Decimal
+    calls: int | None
+    wasted_usd: Decimal
+    avoidable_usd: Decimal
+    has_unpriced: bool
+    waste_is_partial: bool
+
+
+class Report(Totals, kw_only=True):
+    project: str
+    """The names of several are joined by commas."""
+    since: date | None
+    until: date | None
+    """The period that was asked for; where it is open, the first or last day with usage."""
+    wasted_usd: Decimal
+    """What detections on executions claimed. The signals' estimates are not part of it."""
+    waste_is_partial: bool = False
+    """Whether there is waste that cannot be told: there are no live calls, or a warned execution has unpriced ones."""
+    unpriced_models: list[str]
+    unpriced_fees: list[str] = []
+    """What priced calls were also billed for, and their cost leaves out for want of a price."""
+    signals: list[Signal]
+    days: list[DaySpend]
+    """Only days with usage."""
+    models: list[ModelSpend]
+    tags: list[TagSpend]
+    coverage: list[Coverage]
+    signatures: list[SignatureWaste]
+    executions: list[ExecutionSpend]
+    rows: list[RowSpend]
+    problems: list[ProblemWaste] = []
+    avoidable_usd: Decimal = Decimal(0)
+    """The sum of `savings`, which includes `wasted_usd`."""
+    savings: list[Saving] = []
+    month_from_days: int = 0
+    """How many days of data each `usd_per_month` is scaled from."""
+    other_cache_misses: list[Misses] = []
+    hour_cache: list[HourCache] = []
+    input_parts: list[InputPart] = []
+    remarks: list[str] = []
+    tag: str | None = None
+    """`KEY=VALUE`, if it covers only the usage with that tag."""
+    projects: list[ProjectSpend] = []
+    """Those that it covers, the costliest first."""
+    other_projects: list[str] = []
+    """Those that are stored too and are not in it, if no project was named."""
+
+
+class _Exported(msgspec.Struct):
+    day: date
+    provider: str
+    tokens: int
+    cost_usd: Decimal
+    billed_usd: Decimal
+    has_unpriced: bool
+
+
+def build_report(
+    database: Database,
+    settings: SpendSettings,
+    project: str,
+    period: Period = _ALL_TIME,
+    *,
+    tag_values: int = 100,
+    tag: Tag | None = None,
+    with_breakdown: bool = True,
+    with_savings: bool = True,
+) -> Report:
+    """Blocks for several passes over the project's calls. Lists the costliest `tag_values` values of each tag.
+
+    With `tag` it covers the usage that has it. The five spend signals still judge the whole project, and the others
+    each whole service that has such calls. Without the breakdown, which is one of those passes, the report lists no
+    tags and executions, and its signals name no tags. Without savings, it has no signals across executions either.
+    """
+    evaluation = evaluate(database, settings, project, period)
+    breakdown = Breakdown([], [])
+    if with_breakdown:
+        breakdown = break_down(database, settings, project, period, evaluation, tag_values, tag)
+    scope = {"project": project, **period.parameters(), **tag_parameters(tag)}
+    signatures = ask(database, sql("signatures"), scope | {"top": MAX_SIGNATURES})
+    problems = rank_problems(database, scope, limit=MAX_SIGNATURES) if signatures else []
+    if tag:
+        # An export is set against all of a day's calls, so that comparison has no part for one tag.
+        exported, rows = [], msgspec.convert(database.query(sql("tagged_rows"), scope), list[UsageRow])
+        services, fees = tagged_calls(database, settings, project, period, tag)
+    else:
+        exported = msgspec.convert(database.query(sql("exported"), scope), list[_Exported], strict=False)
+        rows, services = evaluation.rows, None
+        fees = sorted({fee for row in rows for fee in row.unpriced_fees})
+    has_calls = with_savings and bool(_live(rows))
+    traffic = read_traffic(database, settings, project, period, services) if has_calls else []
+    # On little data, planning a view takes longer than running it.
+    judging = [name for name, kind in KINDS.items() if can_judge(kind, settings, traffic)]
+    findings = {
+        name: find(kind, database, settings, project, period, services) if has_calls and name in judging else []
+        for name, kind in KINDS.items()
+    }
+    across = [
+        summarise(KINDS[name], found, settings, has_calls=has_calls, traffic=traffic)
+        for name, found in findings.items()
+    ]
+    outlook = find_savings(database, settings, project, period, findings, tag) if has_calls else Outlook()
+    models = [
+        ModelSpend(provider=provider, model=model, has_unpriced=any(r.has_unpriced for r in some), **_totals(some))
+        for (provider, model), some in _grouped(rows, lambda row: (row.provider, row.model))
+    ]
+    report = Report(
+        project=project,
+        tag=str(tag) if tag else None,
+        since=period.since or (rows[0].day if rows else None),
+        until=period.until or (rows[-1].day if rows else None),
+        wasted_usd=signatures[0]["all_wasted_usd"] if signatures else Decimal(0),
+        waste_is_partial=not _live(rows) or any(row["all_waste_is_partial"] for row in signatures),
+        unpriced_models=sorted({model.model for model in models if model.has_unpriced}),
+        unpriced_fees=fees,
+        signals=evaluation.signals + across,
+        days=[_day(day, some, exported) for day, some in _grouped(rows, lambda row: row.day)],
+        models=sorted(models, key=lambda model: (-model.cost_usd, model.provider, model.model)),
+        tags=breakdown.tags,
+        coverage=_coverage(rows, exported),
+        signatures=msgspec.convert(signatures, list[SignatureWaste]),
+        problems=msgspec.convert(problems, list[ProblemWaste]),
+        executions=breakdown.executions,
+        rows=[RowSpend(day=r.day, provider=r.provider, model=r.model, source=r.source, **_totals([r])) for r in rows],
+        avoidable_usd=sum((saving.usd for saving in outlook.savings), Decimal(0)),
+        savings=outlook.savings,
+        month_from_days=outlook.days,
+        other_cache_misses=outlook.misses,
+        hour_cache=outlook.hours,
+        input_parts=outlook.parts,
+        remarks=outlook.remarks,
+        **_totals(rows),
+    )
+    amounts = (report.cost_usd, report.calls, report.wasted_usd, report.avoidable_usd)
+    report.projects = [ProjectSpend(project, *amounts, bool(report.unpriced_models), report.waste_is_partial)]
+    return report
+
+
+def tagged_calls(
+    database: Database, settings: SpendSettings, project: str, period: Period, tag: Tag
+) -> tuple[list[str], list[str]]:
+    """The services that have calls with the tag, and the fees without a price that those calls had."""
+    scope = {"project": project, **period.parameters(), "service_tag": settings.signals.service_tag}
+    (found,) = database.query(sql("tagged_calls"), scope | tag_parameters(tag))
+    return found["services"], found["unpriced_fees"]
+
+
+def list_projects(database: Database) -> list[str]:
+    return [row["project"] for row in database.query(sql("projects"))]
+
+
+def _totals(rows: Sequence[UsageRow]) -> dict[str, Any]:
+    input_tokens, read = sum(row.input_tokens for row in rows), sum(row.cache_read_tokens for row in rows)
+    unknown = sum(row.cache_unknown_tokens for row in rows)
+    reported = [row.reported_cost_usd for row in rows if row.reported_cost_usd is not None]
+    return {
+        "cost_usd": _cost(rows),
+        "calls": _sum_if_known([row.calls for row in rows]),
+        "input_tokens": input_tokens,
+        "cache_read_tokens": read,
+        "cache_write_tokens": sum(row.cache_write_tokens for row in rows),
+        "output_tokens": sum(row.output_tokens for row in rows),
+        "cache_hit_rate": read / (input_tokens - unknown) if input_tokens > unknown else None,
+        "cache_unknown_tokens": unknown,
+        "upper_bound_calls": sum(row.upper_bound_calls for row in rows),
+        "unpriced_calls": _sum_if_known([row.unpriced_calls for row in rows if row.has_unpriced]),
+        "unpriced_tokens": sum(row.unpriced_tokens for row in rows),
+        "reported_cost_usd": sum(reported) if reported else None,
+        "billed_usd": _billed(rows),
+    }
+
+
+def _day(day: date, rows: Sequence[UsageRow], exported: Sequence[_Exported]) -> DaySpend:
+    live, export = _live(rows), [each for each in exported if each.day == day]
+    return DaySpend(
+        day=day,
+        has_unpriced=any(row.has_unpriced for row in rows),
+        live_has_unpriced=any(row.has_unpriced for row in live),
+        live_cost_usd=_cost(live) if live else None,
+        export_cost_usd=_cost(export) if export else None,
+        export_billed_usd=_billed(export) if export else None,
+        export_has_unpriced=any(each.has_unpriced for each in export),
+        **_totals(rows),
+    )
+
+
+def _coverage(rows: Sequence[UsageRow], exported: Sequence[_Exported]) -> list[Coverage]:
+    both = {(row.provider, row.day) for row in _live(rows)} & {(each.provider, each.day) for each in exported}
+    coverage = []
+    for provider, some in _grouped((row for row in rows if (row.provider, row.day) in both), lambda row: row.provider):
+        export = [each for each in exported if each.provider == provider and (provider, each.day) in both]
+        live, tokens = _live(some), sum(each.tokens for each in export)
+        share = _tokens(live) / tokens if tokens else None
+        amounts = (_cost(export), _cost(live), share, _cost(some) - _cost(live))
+        unpriced = (any(row.has_unpriced for row in live), any(each.has_unpriced for each in export))
+        coverage.append(Coverage(provider, len(export), *amounts, *unpriced))
+    return coverage
+
+
+def _live(rows: Iterable[UsageRow]) -> list[UsageRow]:
+    return [row for row in rows if row.source == "live"]
+
+
+def _grouped(rows: Iterable[UsageRow], key: Callable[[UsageRow], K]) -> Iterable[tuple[K, list[UsageRow]]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups.items()
+
+
+def _cost(rows: Iterable[UsageRow | _Exported]) -> Decimal:
+    return sum((row.cost_usd for row in rows), Decimal(0))
+
+
+def _billed(rows: Iterable[UsageRow | _Exported]) -> Decimal:
+    return sum((row.billed_usd for row in rows), Decimal(0))
+
+
+def _tokens(rows: Iterable[UsageRow]) -> int:
+    return sum(row.input_tokens + row.output_tokens for row in rows)
+
+
+def _sum_if_known(counts: Sequence[int | None]) -> int | None:
+    return None if None in counts else sum(count or 0 for count in counts)

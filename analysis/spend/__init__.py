@@ -1,1 +1,0 @@
-"""Spend for analysts: imports, signals and the report."""

@@ -1,1 +1,0 @@
-"""Jobs that run once and end: scanning, sending, importing and the demo."""

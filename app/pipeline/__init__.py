@@ -1,1 +1,0 @@
-"""Running the long-lived parts together, as `up` and `sink` do."""

@@ -1,0 +1,134 @@
+"""The list of problems, the page of one, and changing its state. Signatures are a problem's symptoms."""
+
+from collections.abc import Mapping
+
+from aiohttp import web
+
+from wastewatch.analysis.dashboard import sql
+from wastewatch.analysis.problems.store import read_statuses
+from wastewatch.analysis.report.problem_waste import rank_problems
+from wastewatch.analysis.tags.filter import tag_parameters
+from wastewatch.schemas.errors import SettingsError
+from wastewatch.services.problem_actions import change_problem, life_of
+from wastewatch.streams.engine.registry import RULES
+from wastewatch.web.dashboard import snippets
+from wastewatch.web.dashboard.charts import Chart, Column, Scale, stack
+from wastewatch.web.dashboard.formats import compact, counted
+from wastewatch.web.dashboard.forms import handle_form
+from wastewatch.web.dashboard.page_context import Row, View, Visit
+from wastewatch.web.dashboard.pagination import Paging
+from wastewatch.web.dashboard.renderer import redirect
+from wastewatch.web.dashboard.selection import choose
+from wastewatch.web.dashboard.signals import is_signal, signal_page
+from wastewatch.web.refusal import RefusalError
+
+_PROBLEMS = 50
+_EXECUTIONS = 20
+_SIBLINGS = 10
+_TREND_BARS = 31
+_MOST_BARS = 96
+routes = web.RouteTableDef()
+
+
+def problems(visit: Visit) -> View:
+    if visit.newest_day is None:
+        return "empty", {}
+    paging = Paging.requested(visit.query, _PROBLEMS)
+    scale, rows = _ranked(visit, "", paging, _TREND_BARS)
+    statuses = {status.problem: status for status in read_statuses(visit.database, visit.project).values()}
+    signals = [status for name, status in sorted(statuses.items()) if is_signal(name) and not status.is_closed]
+    return "problems", {
+        "problems": paging.checked(rows),
+        "paging": paging,
+        "scale": scale,
+        "statuses": statuses,
+        "signals": signals,
+    }
+
+
+def problem(visit: Visit) -> View:
+    name, asked_signature = visit.query.get("problem", ""), visit.query.get("signature", "")
+    if not name and not asked_signature:
+        raise RefusalError(400, "the address needs ?problem= or ?signature=")
+    if is_signal(name or asked_signature):
+        return signal_page(visit, name or asked_signature)
+    name, *siblings = [name] if name else _problems_of(visit, asked_signature)
+    scale, rows = _ranked(visit, name, Paging(1, 1), _MOST_BARS)
+    if not rows and not visit.choice.query:
+        # A link in an old notification still has to show its problem.
+        visit.choice = choose({"days": "all"}, visit.today)
+        scale, rows = _ranked(visit, name, Paging(1, 1), _MOST_BARS)
+    signature = rows[0]["symptoms"][0].signature if rows else _leading_signature(visit, name)
+    rule, paging = signature.partition(":")[0], Paging.requested(visit.query, _EXECUTIONS)
+    return "problem", {
+        "name": name,
+        "signature": signature,
+        "rule": rule,
+        "asked_signature": asked_signature,
+        "siblings": siblings,
+        "problem": rows[0] if rows else None,
+        "scale": scale,
+        "executions": paging.checked(visit.rows("problem_executions", problem=name, **paging.parameters())),
+        "paging": paging,
+        "life": life_of(visit.database, visit.settings, visit.project, name),
+        "mute": snippets.mute_problem(visit.project, name),
+        "thresholds": snippets.rule_thresholds(visit.settings, visit.project, rule),
+    }
+
+
+def _problems_of(visit: Visit, signature: str) -> list[str]:
+    """The likeliest first. A signature that was never seen stands for itself."""
+    rows = visit.rows("signature_problems", signature=signature, limit=1 + _SIBLINGS)
+    return [row["problem"] for row in rows] or [signature]
+
+
+def _leading_signature(visit: Visit, name: str) -> str:
+    """Of a problem that the period or tag lacks. A rule's name serves too, so that its playbook has an address."""
+    for row in visit.database.query(sql("problem_history"), visit.scope | tag_parameters(None) | {"problems": [name]}):
+        return str(row["leading_signature"])
+    if name.partition(":")[0] not in RULES:
+        raise RefusalError(404, "no problem has that signature or name")
+    return name
+
+
+def _ranked(visit: Visit, name: str, paging: Paging, bars: int) -> tuple[Scale, list[Row]]:
+    """First and last seen are of all time."""
+    (extent,) = visit.rows("detection_extent", problem=name)
+    scale = Scale.covering(extent["first"], extent["last"], bars)
+    rows = rank_problems(visit.database, visit.scope | scale.parameters(), problem=name, **paging.parameters())
+    names = [row["problem"] for row in rows]
+    history = {row["problem"]: row for row in visit.rows("problem_history", problems=names)} if rows else {}
+    for row in rows:
+        row |= history.get(row["problem"], {}) | {"chart": _trend(row, scale), "direction": _direction(row, scale)}
+    return scale, rows
+
+
+def _trend(row: Row, scale: Scale) -> Chart:
+    columns = []
+    for bucket in range(scale.buckets):
+        opened, warned = row["trend"].get(bucket, 0), row["warned_trend"].get(bucket, 0)
+        title = f"{scale.name(bucket)}: {counted(opened, 'detection')}, {warned:,} at warning or above"
+        columns.append(Column(scale.label(bucket), title, {"wasted": warned, "noted": opened - warned}))
+    return stack(columns, compact, whole=True)
+
+
+def _direction(row: Row, scale: Scale) -> str:
+    """The trend in words, for those who cannot see it."""
+    early = sum(opened for bucket, opened in row["trend"].items() if bucket < scale.buckets / 2)
+    late = sum(row["trend"].values()) - early
+    return f"{counted(early, 'detection')} in the first half of the time, {late:,} in the second"
+
+
+@routes.post("/projects/{project:[^/]+}/problem-state")
+async def post_state(request: web.Request) -> web.Response:
+    return await handle_form(request, _change)
+
+
+def _change(visit: Visit, form: Mapping[str, str]) -> web.Response:
+    problem, state = form.get("problem", ""), form.get("state", "")
+    until = form.get("until", "") if state == "snoozed" else ""
+    try:
+        change_problem(visit.database, visit.settings, visit.project, problem, state, form.get("note", ""), until)
+    except SettingsError as error:
+        raise RefusalError(400, str(error)) from None
+    return redirect(f"{visit.url('problem', problem=problem)}#state")

@@ -1,0 +1,44 @@
+"""Event time, which is Unix seconds inside and RFC 3339 or Unix seconds outside, and lengths of time in words."""
+
+from datetime import UTC, datetime
+
+from wastewatch.schemas.errors import InvalidEventError
+from wastewatch.schemas.event import MAX_TIMESTAMP
+
+_UNITS = ((86_400, "day"), (3600, "hour"), (60, "minute"))
+
+
+def parse_timestamp(value: object) -> float:
+    """A time with no zone is UTC. Raises InvalidEventError."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        raise InvalidEventError("timestamp must be RFC 3339 text or Unix seconds")
+    try:
+        seconds = _from_text(value) if isinstance(value, str) and ":" in value else float(value)
+    except (ValueError, OverflowError):
+        seconds = _from_text(str(value))
+    if not 0 <= seconds <= MAX_TIMESTAMP:
+        raise InvalidEventError(f"timestamp {value} is not between 1970 and 2100; is it in milliseconds?")
+    # Zero stands for "not given" in an event.
+    return seconds or 1e-6
+
+
+def _from_text(text: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text.strip().upper().removesuffix("UTC").strip())
+    except ValueError:
+        raise InvalidEventError(f"timestamp {text[:40]!r} is neither RFC 3339 nor Unix seconds") from None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def to_datetime(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def duration(seconds: float) -> str:
+    """Roughly, in the largest unit that does not distort it: "40 seconds", "90 minutes", "1 hour", "3 days"."""
+    size, unit = next(
+        ((size, unit) for size, unit in _UNITS if seconds >= 2 * size or abs(seconds - size) <= size / 20),
+        (1, "second"),
+    )
+    count = round(seconds / size)
+    return f"{count:,} {unit}{'s' * (count != 1)}"

@@ -1,0 +1,72 @@
+"""Listing a project's imports, and undoing one."""
+
+from datetime import date, datetime
+from decimal import Decimal
+
+import msgspec
+
+from wastewatch.schemas.errors import WastewatchError
+from wastewatch.sinks.clickhouse.connection.handle import Database
+from wastewatch.sinks.clickhouse.imports import sql
+from wastewatch.sinks.clickhouse.imports.manifest import DAMAGE, changing, commit, counting, read_manifest
+from wastewatch.sinks.clickhouse.imports.store import imported_cost
+
+
+class ListedImport(msgspec.Struct, kw_only=True):
+    import_id: str
+    imported_at: datetime
+    file: str
+    layout: str
+    rows: int
+    first_day: date | None
+    last_day: date | None
+    cost_usd: Decimal | None
+    """Of the file by itself, at today's stored prices. None if no row has a price."""
+    billed_usd: Decimal | None
+    """The same, with the provider's own figure wherever a row has one."""
+    remark: str = ""
+    """Why it adds nothing of its own, or what is wrong with it."""
+
+
+class Undone(ListedImport, kw_only=True):
+    project_cost_change_usd: Decimal
+    overlapping_imports: list[str]
+    """Other imports that have some of the same rows, which still count."""
+
+
+class UnknownImportError(WastewatchError):
+    """The project has no import with that id."""
+
+
+def list_imports(database: Database, project: str) -> list[ListedImport]:
+    """The latest first."""
+    entries = read_manifest(database, project).imports
+    counted_as = {entry.rows_id: entry.import_id for entry in counting(entries)}
+    remarks = {}
+    for entry in entries:
+        if entry.rows_id not in counted_as:
+            remarks[entry.import_id] = "It does not count: the same file was imported again with other dates."
+        elif counted_as[entry.rows_id] != entry.import_id:
+            remarks[entry.import_id] = f"It has the same rows as {counted_as[entry.rows_id]}."
+        else:
+            remarks[entry.import_id] = DAMAGE[entry.damage]
+    rows = database.query(sql("imports"), {"project": project})
+    return msgspec.convert([row | {"remark": remarks.get(row["import_id"], "")} for row in rows], list[ListedImport])
+
+
+def undo_import(database: Database, project: str, import_id: str) -> Undone:
+    """Leaves the project as if that import had never been made, or else changes nothing. Blocks."""
+    with changing(database, project) as manifest:
+        listed = next((each for each in list_imports(database, project) if each.import_id == import_id), None)
+        if listed is None:
+            raise UnknownImportError(
+                f"the project {project!r} has no import {import_id[:40]!r}; `wastewatch imports` lists them"
+            )
+        (undone,) = (entry for entry in manifest.imports if entry.import_id == import_id)
+        rest = [entry for entry in manifest.imports if entry is not undone]
+        sharing = database.query(sql("import_overlaps"), {"project": project, "rows_id": undone.rows_id})
+        before = imported_cost(database, project)
+        commit(database, manifest, rest)
+        change = imported_cost(database, project) - before
+    others = [entry.import_id for entry in counting(rest) if {"rows_id": entry.rows_id} in sharing]
+    return Undone(**msgspec.structs.asdict(listed), project_cost_change_usd=change, overlapping_imports=others)

@@ -1,0 +1,216 @@
+"""Events and detections as table rows."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from msgspec.structs import astuple
+
+from wastewatch.pricing.cache_terms import expected_lifetime, lifetime_of, terms_of
+from wastewatch.pricing.names import base_model
+from wastewatch.pricing.pricer import Price, Pricer
+from wastewatch.schemas.codec import json_encoder
+from wastewatch.schemas.detection import Claim, Detection
+from wastewatch.schemas.event import MAX_TIMESTAMP, Event, ModelPass, Prefix, Usage
+from wastewatch.schemas.hashes import digest
+from wastewatch.schemas.money import PLACES
+from wastewatch.schemas.times import to_datetime
+
+Row = tuple[Any, ...]
+
+PRICE_COLUMNS = (
+    *("cost_usd", "input_cost_usd", "output_cost_usd", "input_rate", "cache_read_rate"),
+    *("lighter_model", "lighter_cost_usd"),
+)
+CALL_PRICE_COLUMNS = (*PRICE_COLUMNS, "unpriced_fees", "other_models", "cache_write_rate", "cache_write_1h_rate")
+EVENT_COLUMNS = (
+    *("project", "execution_id", "id", "version", "timestamp", "kind", "tags", "provider", "api", "model", "status"),
+    *("error", "service_tier", "speed", "duration_seconds", "tool_names", "name", "reported_cost_usd", "has_usage"),
+    *Usage.__struct_fields__,
+    *CALL_PRICE_COLUMNS,
+    *("region", "fees", "passes"),
+    *("request_hash", "start_hash", "sent_tools_hash", "sent_system_hash", "system_variables", "opens_conversation"),
+    *("start_tokens", "carried", "cache_minimum_tokens", "cache_needs_mark", "cache_seconds"),
+)
+DETECTION_COLUMNS = (
+    *("project", "execution_id", "id", "revision", "tags", "rule", "signature", "severity", "note", "confidence"),
+    *("suggested_action", "evidence", "opened_at", "updated_at", "estimated_burn", "wasted_usd", "blocks"),
+    "problem",
+)
+CLAIM_COLUMNS = (
+    "project",
+    "execution_id",
+    "event_id",
+    "detection_id",
+    "revision",
+    "rule",
+    "updated_at",
+    "usd",
+    "since",
+)
+BURN_COLUMNS = (
+    *("project", "execution_id", "event_id", "detection_id", "revision", "rule", "problem", "timestamp"),
+    *("usd", "saving_usd"),
+)
+
+MAX_USD = Decimal(10**20)
+"""Leaves a Decimal(38, 12) room for sums. A call that costs more has a mistyped price, and is stored as unpriced."""
+
+_NO_USAGE = astuple(Usage(cache_unknown=True))
+_NO_PREFIX = Prefix()
+
+
+def event_version(timestamp_ms: int, offset: int) -> int:
+    """Falls with a message's place in Kafka, so that the first copy outranks later ones whenever they are stored."""
+    return 2**63 - (min(max(timestamp_ms, 0), 2**43 - 1) << 20 | offset % 2**20)
+
+
+def event_row(event: Event, version: int, pricer: Pricer) -> Row:
+    usage = event.usage
+    return (
+        event.project,
+        event.execution_id,
+        event.id,
+        version,
+        to_datetime(event.timestamp),
+        event.kind,
+        event.tags,
+        event.provider,
+        event.api,
+        event.model,
+        event.status,
+        event.error,
+        event.service_tier,
+        event.speed,
+        event.duration_seconds,
+        [call.name for call in event.tool_calls],
+        event.name,
+        None if event.reported_cost_usd is None else _amount(Decimal(str(event.reported_cost_usd))),
+        usage is not None,
+        *(_NO_USAGE if usage is None else astuple(usage)),
+        *call_price_values(event, pricer),
+        event.region,
+        event.fees,
+        json_encoder.encode(event.passes).decode() if event.passes else "",
+        *_request_values(event),
+    )
+
+
+def _request_values(event: Event) -> Row:
+    prefix, terms = event.prefix or _NO_PREFIX, terms_of(event)
+    return (
+        _number(event.request_hash),
+        _number(prefix.start_hash),
+        prefix.tools,
+        prefix.system,
+        [(variable.kind, variable.start, variable.hash) for variable in prefix.variables],
+        bool(prefix.links) and not (prefix.history or prefix.stored_history),
+        event.start_tokens,
+        event.carried,
+        terms.minimum_tokens,
+        terms.needs_mark,
+        min(expected_lifetime(lifetime_of(event)), 2**32 - 1),
+    )
+
+
+def _number(hash_: str) -> int:
+    """A producer's own hashes may be any text."""
+    return int(digest(hash_), 16) if hash_ else 0
+
+
+def price_values(event: Event, pricer: Pricer) -> Row:
+    """The values of PRICE_COLUMNS."""
+    return call_price_values(event, pricer)[: len(PRICE_COLUMNS)]
+
+
+def call_price_values(event: Event, pricer: Pricer) -> Row:
+    """The values of CALL_PRICE_COLUMNS."""
+    if not event.is_call:
+        return (*values_of_prices(None, "", None), [], [], 0, 0)
+    lighter_model = pricer.lighter_model(event.provider, event.model) or ""
+    price, lighter = pricer.price(event), pricer.price_as(event, lighter_model) if lighter_model else None
+    values = values_of_prices(price, lighter_model, lighter)
+    has_parts = values[PRICE_COLUMNS.index("input_cost_usd")] is not None
+    others = [_other_model(event, each, pricer) for each in event.passes if each.model and has_parts]
+    rates = (price.cache_write_rate, price.cache_write_1h_rate) if price and has_parts else (0, 0)
+    return (*values, list(price.unpriced_fees) if price else [], others, *(min(rate, MAX_USD) for rate in rates))
+
+
+def _other_model(event: Event, one: ModelPass, pricer: Pricer) -> Row:
+    usage, price = one.usage, pricer.price_pass(event, one)
+    tokens = (usage.input_tokens or 0, usage.cache_read_tokens, usage.cache_write_tokens, usage.output_tokens or 0)
+    return (base_model(one.model), *tokens, price.total if price else Decimal(0))
+
+
+def values_of_prices(price: Price | None, lighter_model: str, lighter: Price | None) -> Row:
+    """The values of PRICE_COLUMNS. Where the provider's figure stands in, the cost's parts are unknown."""
+    if price is None or max(price.total, price.input_rate, price.cache_read_rate) > MAX_USD:
+        return (None, None, None, 0, 0, lighter_model, None)
+    parts = (None, None) if price.is_reported else (price.input, price.output)
+    lighter_cost = lighter.total if lighter and lighter.total <= MAX_USD else None
+    return (price.total, *parts, price.input_rate, price.cache_read_rate, lighter_model, lighter_cost)
+
+
+def detection_row(detection: Detection) -> Row:
+    return (
+        detection.project,
+        detection.execution_id or "",
+        detection.id,
+        _revision(detection),
+        detection.tags,
+        detection.rule,
+        detection.signature,
+        detection.severity,
+        detection.note,
+        detection.confidence,
+        detection.suggested_action,
+        json_encoder.encode(detection.evidence).decode(),
+        _moment(detection.opened_at),
+        _moment(detection.updated_at),
+        _amount(detection.estimated_burn),
+        _amount(detection.wasted_usd),
+        detection.blocks,
+        detection.problem,
+    )
+
+
+def claim_rows(detection: Detection) -> list[Row]:
+    return _claim_rows(detection, detection.claims)
+
+
+def pending_claim_rows(detection: Detection) -> list[Row]:
+    return _claim_rows(detection, detection.pending_claims)
+
+
+def _claim_rows(detection: Detection, claims: list[Claim]) -> list[Row]:
+    execution = (detection.project, detection.execution_id or "")
+    source = (detection.id, _revision(detection), detection.rule, _moment(detection.updated_at))
+    unknown = to_datetime(0)
+    return [
+        (*execution, claim.event_id, *source, _amount(claim.usd), _moment(claim.since or unknown)) for claim in claims
+    ]
+
+
+def burn_rows(detection: Detection) -> list[Row]:
+    execution = (detection.project, detection.execution_id or "")
+    source = (detection.id, _revision(detection), detection.rule, detection.problem)
+    return [
+        (*execution, burn.event_id, *source, _moment(burn.timestamp), _amount(burn.usd), _amount(burn.saving_usd))
+        for burn in detection.burns
+    ]
+
+
+# Anyone may write to the topics, and one value outside its column's range would refuse a whole batch for good.
+
+
+def _revision(detection: Detection) -> int:
+    return min(max(detection.revision, 0), 2**64 - 1)
+
+
+def _amount(usd: Decimal) -> str:
+    return f"{0 if usd.is_nan() else min(max(usd, -MAX_USD), MAX_USD):.{PLACES}f}"
+
+
+def _moment(moment: datetime) -> datetime:
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return min(max(aware, to_datetime(0)), to_datetime(MAX_TIMESTAMP)).astimezone(UTC)

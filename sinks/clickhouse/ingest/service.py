@@ -1,0 +1,171 @@
+"""The sink: calls and detections from Kafka into ClickHouse.
+
+It inserts a batch, writes what it cannot read to the dead topic, and only then commits.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+from confluent_kafka import Consumer, Message, TopicPartition
+
+from wastewatch.pricing.pricer import Pricer
+from wastewatch.pricing.unknown_models import UnknownModelLog
+from wastewatch.runtime.kafka.admin import ensure_topics
+from wastewatch.runtime.kafka.dead_letters import DeadLetterWriter, Unreadable
+from wastewatch.runtime.kafka.expiry import ExpiryWatch, expiry_notice
+from wastewatch.runtime.kafka.group_reader import Complaints, GroupReader, Place, next_offsets, origin_of
+from wastewatch.runtime.status import Count, StatusReporter
+from wastewatch.schemas.codec import decode_detection, decode_event
+from wastewatch.schemas.detection import Detection
+from wastewatch.schemas.errors import InvalidEventError, SettingsError, WastewatchError
+from wastewatch.schemas.event import Event
+from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
+from wastewatch.sinks.clickhouse.connection.handle import Database
+from wastewatch.sinks.clickhouse.ingest.rows import event_version
+from wastewatch.sinks.clickhouse.ingest.writer import Writer
+from wastewatch.sinks.clickhouse.settings import SinkSettings
+
+log = logging.getLogger(__name__)
+
+BATCH_MESSAGES = 10_000
+BATCH_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 5
+
+
+class Batch(NamedTuple):
+    events: list[Event]
+    versions: list[int]
+    detections: list[Detection]
+
+
+def run_sink(
+    settings: SinkSettings, stop: threading.Event, database: Database, check: Callable[[], None] = lambda: None
+) -> None:
+    """Blocks until `stop` is set. Raises WastewatchError if Kafka cannot be reached at the start.
+
+    `check` runs after each rebalance, before anything more is stored. A SettingsError from it ends the sink.
+    """
+    ensure_topics(settings)
+    with closing(_Sink(settings, database, stop)) as sink:
+        sink.run(check)
+
+
+class _Sink:
+    def __init__(self, settings: SinkSettings, database: Database, stop: threading.Event) -> None:
+        self._topics = settings.topics
+        self._pricer = Pricer(settings)
+        self._writer = Writer(database, self._pricer)
+        self._unknown_models = UnknownModelLog(self._pricer)
+        self._stop = stop
+        self._reader = GroupReader(settings, "sink")
+        self._status = StatusReporter(settings, "sink")
+        self._dead_letters = DeadLetterWriter(settings, "sink")
+        self._complaints = Complaints()
+        self._expiry = ExpiryWatch(self._reader.consumer, settings.kafka_timeout_seconds, self._report_expired)
+        self._done: dict[Place, int] = {}
+        self._rebalanced = False
+
+    def run(self, check: Callable[[], None]) -> None:
+        topics = [self._topics.calls, self._topics.detections]
+        self._reader.consumer.subscribe(topics, on_assign=self._on_assign, on_revoke=self._on_revoke)
+        while not self._stop.is_set():
+            # 1. Read.
+            messages = self._reader.take(BATCH_MESSAGES, BATCH_SECONDS)
+            rebalanced, self._rebalanced = self._rebalanced, False
+            if rebalanced and not self._retry("check its database", check):
+                return
+            if rebalanced and not self._retry("settle waste", self._writer.take_over):
+                return
+            self._expiry.check(messages)
+            # 2. Insert. Rows that are inserted twice, by a retry or by the next owner of a partition, show once.
+            batch, unreadable = self._decode(messages)
+            if messages and not self._retry("insert", partial(self._insert, batch)):
+                return
+            # 3. Write what cannot be read to the dead topic, for a worker of a newer release may have read it.
+            if unreadable and not self._retry("write dead letters", partial(self._write_dead_letters, unreadable)):
+                return
+            # 4. Commit.
+            done, self._done = self._done | self._reader.skipped(messages) | next_offsets(messages), {}
+            self._reader.commit(done)
+            self._status.report_if_due()
+
+    def close(self) -> None:
+        self._reader.close()
+        self._dead_letters.close()
+        self._status.close()
+
+    def _decode(self, messages: list[Message]) -> tuple[Batch, list[Unreadable]]:
+        batch, unreadable, calls = Batch([], [], []), [], self._topics.calls
+        for message in messages:
+            origin = origin_of(message)
+            try:
+                if origin.topic == calls:
+                    batch.events.append(decode_event(message.value(), origin))
+                    batch.versions.append(event_version(origin.timestamp_ms, origin.offset))
+                else:
+                    batch.detections.append(decode_detection(message.value()))
+            except InvalidEventError as error:
+                unreadable.append(Unreadable(message.key(), message.value(), origin, str(error)))
+        return batch, unreadable
+
+    def _retry(self, action: str, attempt: Callable[[], None]) -> bool:
+        """Tries until it succeeds. False if `stop` was set first."""
+        failures = 0
+        while True:
+            try:
+                attempt()
+                break
+            except SettingsError:
+                raise
+            except WastewatchError as error:
+                failures += 1
+                self._complaints.warn(f"The sink cannot {action}, and keeps trying while Kafka holds the events", error)
+                self._status.report_if_due()
+            if self._stop.wait(min(0.25 * failures, _LONGEST_PAUSE_SECONDS)):
+                return False
+        if failures:
+            log.info("The sink can %s again, after %d failed attempts", action, failures)
+        return True
+
+    def _insert(self, batch: Batch) -> None:
+        counts, start = self._status.counts, time.monotonic()
+        self._pricer.refresh()
+        self._unknown_models.check(batch.events)
+        try:
+            unpriced = self._writer.write_events(batch.events, batch.versions)
+            self._writer.write_detections(batch.detections)
+        except DatabaseError:
+            counts[Count.INSERT_FAILURES] += 1
+            raise
+        counts[Count.INSERTS] += 1
+        counts[Count.INSERT_SECONDS] += time.monotonic() - start
+        counts[Count.EVENTS] += len(batch.events)
+        counts[Count.DETECTIONS] += len(batch.detections)
+        counts[Count.UNPRICED_CALLS] += unpriced
+
+    def _write_dead_letters(self, unreadable: list[Unreadable]) -> None:
+        self._dead_letters.write(unreadable, self._stop)
+        self._status.counts[Count.UNSTORED] += len(unreadable)
+        (topic, partition, offset, _), reason = unreadable[0].origin, unreadable[0].reason
+        self._complaints.warn(
+            "The sink cannot read some messages, which `wastewatch dead` lists",
+            f"{topic}, partition {partition}, offset {offset}: {reason}",
+        )
+
+    def _on_assign(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        self._done, self._rebalanced = self._expiry.assigned(partitions), True
+        log.info("The sink reads %d partitions", len(partitions))
+
+    def _on_revoke(self, _: Consumer, __: list[TopicPartition]) -> None:
+        self._reader.forget()
+        self._done = {}
+
+    def _report_expired(self, place: Place, first: int, count: int) -> None:
+        if place[0] == self._topics.calls:
+            self._status.counts[Count.EXPIRED] += count
+        log.error(expiry_notice("sink", f"partition {place[1]} of {place[0]}", range(first, first + count)))

@@ -1,1 +1,0 @@
-"""What the readers of coding agents' logs share. The readers themselves are in `formats/`."""

@@ -1,0 +1,263 @@
+"""Claude Code's log of a session or a sub-agent: a line for each message, and for each block of a reply."""
+
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from wastewatch.schemas.errors import InvalidEventError
+from wastewatch.schemas.event import Event
+from wastewatch.schemas.hashes import digest
+from wastewatch.schemas.times import parse_timestamp
+from wastewatch.sources.coding_agents.log_reader import LogReader, agent_tags, as_wire
+from wastewatch.sources.coding_agents.thread import MAIN, Request, Thread, set_apart
+from wastewatch.sources.files.collation import Copy
+from wastewatch.sources.files.file_format import LONGEST_REPLY_SECONDS, Format, Source
+from wastewatch.sources.json_values import Json, amount, canonical, count, label, obj, objects, part, string
+from wastewatch.sources.notices import Notice
+from wastewatch.sources.providers.apis import anthropic
+from wastewatch.sources.providers.events import error_code
+from wastewatch.sources.providers.openai_content import text_in
+
+T = TypeVar("T")
+
+_OPEN_THREADS = 256
+_REMEMBERED_IDS = 20_000
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_THREAD_LINES = ("assistant", "user", "system", "attachment", "api-request", "api-request-shape")
+_WAITING_TOOLS = ("BashOutput", "TaskOutput")
+_TURN_ENDS = ("turn_duration", "stop_hook_summary")
+
+
+def _claims(fields: Json) -> bool:
+    return isinstance(fields.get("type"), str) and not fields.keys().isdisjoint(("sessionId", "leafUuid", "snapshot"))
+
+
+@dataclass
+class _Reply:
+    """The lines of one reply so far. Each repeats its usage, as far as that was known."""
+
+    key: tuple[str, str]
+    copy: Copy
+    request: Request
+    line: int
+    at: float = 0.0
+    fullest: Json = field(default_factory=dict)
+    blocks: list[Json] = field(default_factory=list)
+    stopped: bool = False
+
+    def add(self, message: Json, at: float) -> None:
+        self.at = max(self.at, at)
+        self.stopped |= bool(message.get("stop_reason"))
+        self.blocks += [block for block in objects(message.get("content")) if block not in self.blocks[-64:]]
+        if _tokens(message) >= _tokens(self.fullest):
+            self.fullest = message
+        if reason := obj(message.get("diagnostics")).get("cache_miss_reason"):
+            self.copy.event.cache_miss_reason = label(obj(reason).get("type", reason))
+
+
+class _ClaudeCode(LogReader):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._threads: dict[str, Thread] = {}
+        self._open: dict[str, _Reply] = {}
+        self._thread_of_line: dict[str, str] = {}
+        self._closed: dict[tuple[str, str], str] = {}
+        """The event id of each recent reply."""
+        self._relayed: deque[Copy] = deque()
+        """Held back until the sub-agent's own file, which may have a higher count, has been read as far."""
+        self._requests: dict[str, bool] = {}
+        self._shapes: dict[str, Json] = {}
+        self._session = self._folder = ""
+        self._opened = 0.0
+        self._latest = MAIN
+
+    def take(self, fields: Json, line: int) -> None:
+        if not self._opened and "timestamp" in fields:
+            self._opened = parse_timestamp(fields["timestamp"])
+        self._folder = self._folder or string(fields.get("cwd"))
+        kind, relayed = fields.get("type"), False
+        if kind == "progress" and (inner := obj(obj(fields.get("data")).get("message"))):
+            agent = fields["data"].get("agentId") or fields.get("parentToolUseID") or "agent"
+            fields = fields | {"parentUuid": ""} | inner | {"agentId": agent, "isSidechain": True}
+            kind, relayed = inner.get("type"), True
+        if kind == "cost-state":
+            self._close(self._latest)  # The program exits.
+        if kind not in _THREAD_LINES:
+            return
+        at, uuid = parse_timestamp(fields.get("timestamp")), label(fields.get("uuid"))
+        repeated = uuid in self._thread_of_line
+        if repeated and kind != "assistant":
+            return
+        thread = self._thread(fields, repeated=repeated)
+        if uuid:
+            _remember(self._thread_of_line, uuid, thread.name)
+        if not relayed:
+            self._latest = thread.name
+        if kind == "assistant":
+            self._reply(thread, fields, at, line, relayed=relayed)
+        elif kind == "user":
+            self._message(thread, fields, at)
+        elif kind == "system":
+            self._system(thread, fields, at)
+        elif kind != "attachment":
+            self._request(thread, fields, at)
+
+    def flush(self) -> None:
+        for name in [name for name, reply in self._open.items() if reply.stopped]:
+            self._close(name)
+        self._release(keep=0)
+
+    def finish(self) -> None:
+        for name, reply in list(self._open.items()):
+            is_recent = abs(time.time() - reply.at) < LONGEST_REPLY_SECONDS
+            if is_recent and not reply.stopped and self.source.is_read_again:
+                # Storage keeps the first copy of a call, so a count that is sent too early would stay.
+                text = "this reply may still be growing, and is left for a later `send`"
+                self._notices.append(Notice(self.source.name, reply.line, text))
+            else:
+                self._close(name)
+        self._release(keep=0)
+
+    def _release(self, *, keep: int) -> None:
+        while len(self._relayed) > keep:
+            self.source.collation.add(self._relayed.popleft())
+
+    def _thread(self, fields: Json, *, repeated: bool) -> Thread:
+        session = label(fields.get("sessionId")) or self._session
+        is_root = fields.get("parentUuid", "") is None and not fields.get("logicalParentUuid") and not repeated
+        if "parentUuid" not in fields and "isSidechain" not in fields:
+            name = self._latest
+        elif not fields.get("isSidechain"):
+            name = MAIN
+        elif not (name := label(fields.get("agentId"))):
+            # Old versions have no id for a sub-agent, so it goes by its first line.
+            known = (self._thread_of_line.get(label(fields.get(key))) for key in ("uuid", "parentUuid"))
+            name = next((each for each in known if each and each != MAIN), label(fields.get("uuid")) or "agent")
+        if is_root and (name != MAIN or session != self._session):
+            self._forget(name)
+        self._session = session
+        self._threads[name] = thread = self._threads.pop(name, None) or Thread(name, self.source.settings)
+        if len(self._threads) > _OPEN_THREADS:
+            self._forget(next(other for other in self._threads if other != MAIN))
+        return thread
+
+    def _forget(self, name: str) -> None:
+        self._close(name)
+        self._threads.pop(name, None)
+
+    def _message(self, thread: Thread, fields: Json, at: float) -> None:
+        conversation = anthropic.read(as_wire(request={"messages": [fields.get("message")]})).conversation
+        for message in conversation.messages if conversation else ():
+            thread.add(message, at, typed=not (fields.get("isMeta") or fields.get("isCompactSummary")))
+            if any(each.get("type") == "tool_reference" for r in message.results for each in objects(r.content)):
+                thread.load_tools()
+
+    def _request(self, thread: Thread, fields: Json, at: float) -> None:
+        """Recent versions log each request as it is sent, and its system prompt and tools when those change."""
+        self._close(thread.name)
+        thread.ready(at)
+        name = label(fields.get("shapeHash"))
+        if shape := obj(fields.get("shape")):
+            _remember(self._shapes, name, shape, limit=8)
+        shape = self._shapes.get(name, {})
+        thread.start_with(text_in(shape.get("system")), objects(shape.get("tools")))
+
+    def _system(self, thread: Thread, fields: Json, at: float) -> None:
+        kind = fields.get("subtype")
+        if kind in _TURN_ENDS:
+            self._close(thread.name)
+        elif kind in ("compact_boundary", "microcompact_boundary"):
+            self._close(thread.name)
+            thread.compact(wholly=kind == "compact_boundary")
+        elif kind == "api_error":
+            self._close(thread.name)
+            failure = obj(fields.get("error"))
+            body = obj(failure.get("error"))
+            event = self._event(fields, label(fields.get("uuid")) or digest(canonical(fields), 32))
+            event.status = min(count(failure, "status") or 0, 999)
+            event.error = error_code(body.get("error") or body, event.status) or "connection_error"
+            self.source.collation.add(Copy(thread.fail(event, at), event.id, self._opened))
+            thread.ready(at + (amount(fields.get("retryInMs")) or 0) / 1000)
+
+    def _reply(self, thread: Thread, fields: Json, at: float, line: int, *, relayed: bool) -> None:
+        message = obj(fields.get("message"))
+        if message.get("model") == "<synthetic>" or not message:
+            return
+        name = label(message.get("id")) or label(fields.get("requestId")) or label(fields.get("uuid"))
+        key = (name or digest(canonical(fields), 32), label(fields.get("requestId")))
+        reply = self._open.get(thread.name)
+        if reply and reply.key == key:
+            reply.add(message, at)
+            return
+        event = self._event(fields, self._closed.get(key) or self._new_id(*key))
+        again = key in self._closed
+        copy = Copy(event, key[0], self._opened, main=thread.name == MAIN, relayed=relayed or again)
+        if again:
+            # A line that is written late or twice may have a higher count, and adds nothing to the conversation.
+            thread = Thread(thread.name, self.source.settings)
+        else:
+            self._close(thread.name)
+        reply = _Reply(key, copy, thread.begin(at), line)
+        reply.add(message, at)
+        if again:
+            self._hand_over(thread, reply)
+        else:
+            self._open[thread.name] = reply
+
+    def _new_id(self, message: str, request: str) -> str:
+        """The request's id, which the program's OpenTelemetry logs have too, unless another reply has it."""
+        if not request or request in self._requests:
+            return message
+        _remember(self._requests, request, True)
+        return request
+
+    def _event(self, fields: Json, event_id: str) -> Event:
+        # A fork's copy of a reply may name the session that paid for it.
+        sessions: list[Any] = [fields.get("requestSessionId"), obj(fields.get("forkedFrom")).get("sessionId")]
+        session = next(filter(None, map(label, sessions)), self._session)
+        if not session:
+            raise InvalidEventError("sessionId is missing")
+        tags = agent_tags("claude-code", self._folder, fields.get("version"))
+        return Event(execution_id=session, id=event_id, api="claude_code.log", tags=tags)
+
+    def _close(self, name: str) -> None:
+        if reply := self._open.pop(name, None):
+            _remember(self._closed, reply.key, reply.copy.event.id)
+            self._hand_over(self._threads[name], reply)
+
+    def _hand_over(self, thread: Thread, reply: _Reply) -> None:
+        reading = anthropic.read(as_wire(body=reply.fullest | {"content": reply.blocks}))
+        event = reply.copy.event
+        event.provider = "anthropic" if string(reading.model).startswith("claude") else ""
+        try:
+            event = thread.finish(event, reply.request, reading, reply.at)
+        except InvalidEventError as error:
+            self.broken(reply.line, str(error))
+            return
+        for result in event.tool_results or []:
+            # Asking again about a task that still runs is waiting, so each such result is a new one.
+            if result.name in _WAITING_TOOLS and not result.failed:
+                set_apart(result, result.call_id)
+        unfinished_in = "" if reply.stopped else self.source.name
+        copy = reply.copy._replace(event=event, unfinished_in=unfinished_in)
+        if copy.relayed:
+            self._relayed.append(copy)
+            self._release(keep=_OPEN_THREADS)
+        else:
+            self.source.collation.add(copy)
+
+
+def _tokens(message: Json) -> int:
+    usage = obj(message.get("usage"))
+    return sum(part(usage, key) for key in _COUNTS)
+
+
+def _remember(recent: dict[Any, T], key: Any, value: T, limit: int = _REMEMBERED_IDS) -> None:
+    recent[key] = value
+    if len(recent) > limit:
+        for old in list(recent)[: limit // 2]:
+            del recent[old]
+
+
+FORMAT = Format(_claims, _ClaudeCode, is_transcript=True)

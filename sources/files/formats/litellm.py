@@ -1,0 +1,17 @@
+"""LiteLLM's standard logging payloads, as its callbacks save them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from wastewatch.schemas.event import Event
+from wastewatch.sources.files.file_format import Format, Reader
+from wastewatch.sources.litellm import is_payload, read_payload
+
+
+class _Payloads(Reader):
+    def read(self, document: Any, line: int) -> Iterator[Event]:
+        if event := read_payload(document, self.source.settings):
+            yield event
+
+
+FORMAT = Format(is_payload, _Payloads)

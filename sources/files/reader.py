@@ -1,0 +1,123 @@
+"""Reading a file of calls, whichever of the `formats` it has."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import chain, islice
+from typing import IO, Any, NamedTuple
+
+from wastewatch.schemas.errors import InvalidEventError
+from wastewatch.schemas.event import Event
+from wastewatch.sources.files.call_log import numbered_lines
+from wastewatch.sources.files.collation import Collation
+from wastewatch.sources.files.documents import Numbered, documents, unpacked
+from wastewatch.sources.files.file_format import Format, Reader, Source
+from wastewatch.sources.files.formats import all_formats, calls, format_of
+from wastewatch.sources.notices import Notify, Rejected
+from wastewatch.sources.providers.history import parse_line
+from wastewatch.sources.settings import CaptureSettings
+
+__all__ = ["FileReader", "Numbered", "Parsed", "parsed", "read_file"]
+
+_LOOKED_AHEAD = 8
+
+
+class Parsed(NamedTuple):
+    document: Any
+    line: int
+    place: str = ""
+    """Where it is in an array, as the start of a message."""
+    fault: str = ""
+    """Why it is not JSON."""
+
+
+def read_file(
+    stream: IO[bytes],
+    name: str,
+    settings: CaptureSettings,
+    notify: Notify | None = None,
+    collation: Collation | None = None,
+) -> Iterator[Event | Rejected]:
+    """A file in any of the formats, compressed or not: objects on one line or several, or arrays of them.
+
+    It holds one object or array in memory at a time and never seeks, so standard input works. After the last one,
+    `notify` hears of usage that is not counted. Events come in the order of the file, apart from those that need
+    all of it, such as a coding agent's calls, which come last. A given `collation` keeps those instead. To put the
+    events of several files in order, add the others to it too, and drain it after the last file.
+    """
+    if collation is None:
+        with closing(Collation()) as own:
+            yield from read_file(stream, name, settings, notify, own)
+            yield from own.drain(notify)
+        return
+    reader = FileReader(Source(name, settings, collation, is_read_again=collation.journal.lasts))
+    yield from reader.read(numbered_lines(unpacked(stream), name))
+    reader.finish(notify)
+
+
+class FileReader:
+    """Gives each document of one file to the reader of its format."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._readers: dict[Format, Reader] = {}
+        self._unclaimed = calls.FORMAT
+
+    @property
+    def is_transcript(self) -> bool:
+        return self._unclaimed.is_transcript
+
+    def read(self, lines: Iterable[Numbered]) -> Iterator[Event | Rejected]:
+        items = parsed(lines, self._source.name)
+        if not self._readers:
+            items = self._looking_ahead(items)
+        for item in items:
+            if isinstance(item, Rejected):
+                yield item
+                continue
+            found = format_of(item.document, likely=self._unclaimed) or self._unclaimed
+            if found.is_transcript:
+                self._unclaimed = found
+            reader = self._readers.get(found) or self._readers.setdefault(found, found.reader(self._source))
+            try:
+                yield from reader.broken(item.line, item.fault) if item.fault else reader.read(item.document, item.line)
+            except InvalidEventError as error:
+                yield Rejected(self._source.name, item.line, f"{item.place}{error}")
+
+    def _looking_ahead(self, items: Iterator[Parsed | Rejected]) -> Iterator[Parsed | Rejected]:
+        """A transcript may start with a broken line, or one of a kind that its format does not claim."""
+        first = []
+        for item in islice(items, _LOOKED_AHEAD):
+            first.append(item)
+            if not isinstance(item, Rejected) and (found := format_of(item.document)):
+                self._unclaimed = found if found.is_transcript else self._unclaimed
+                break
+        return chain(first, items)
+
+    def flush(self) -> None:
+        for reader in self._readers.values():
+            reader.flush()
+
+    def finish(self, notify: Notify | None) -> None:
+        for reader in filter(None, map(self._readers.get, all_formats())):
+            reader.finish()
+            if notify:
+                for notice in reader.notices():
+                    notify(notice)
+
+
+def parsed(lines: Iterable[Numbered], name: str) -> Iterator[Parsed | Rejected]:
+    """Each JSON document. An array of objects gives each of them."""
+    for item in documents(lines, name):
+        if isinstance(item, Rejected):
+            yield item
+            continue
+        try:
+            document = parse_line(item[1])
+        except InvalidEventError as error:
+            yield Parsed(None, item[0], fault=str(error))
+            continue
+        if isinstance(document, list) and any(isinstance(each, dict) for each in document[:1] or [{}]):
+            for position, each in enumerate(document, 1):
+                yield Parsed(each, item[0], f"item {position} of the array: ")
+        else:
+            yield Parsed(document, item[0])

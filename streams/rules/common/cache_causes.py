@@ -1,0 +1,205 @@
+"""Which earlier call a call follows, why it did not read that prompt from the cache, and where its prefix broke."""
+
+from decimal import Decimal
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import msgspec
+
+from wastewatch.pricing.cache_terms import CacheTerms, expected_lifetime
+from wastewatch.pricing.names import base_model
+from wastewatch.schemas.event import Event, Link, Prefix, Usage
+from wastewatch.schemas.hashes import first_change
+from wastewatch.streams.engine.ledger import ZERO
+
+MAX_THREADS = 12
+_NO_PREFIX = Prefix()
+Diagnosis = tuple[str, dict[str, Any]]
+"""The cause, and its evidence."""
+
+BREAKS = ("tools", "system", "history", "settings")
+_ESTIMATE_MARGIN = 1.5
+"""For a part's tokens that are estimated from its bytes."""
+_NAMED_BY_PROVIDERS = {
+    "model_changed": "model",
+    "tools_changed": "tools",
+    "system_changed": "system",
+    "messages_changed": "history",
+    "input_changed": "history",
+    "prompt_cache_key_changed": "settings",
+    "text_format_changed": "settings",
+    "reasoning_effort_changed": "settings",
+    "verbosity_changed": "settings",
+    "service_tier_changed": "settings",
+}
+_SEEN_IN_LOGS: dict[str, dict[str, dict[str, Any]]] = {
+    "log_tools_loaded": {"tools": {"change": "loaded"}},
+    "log_tools_changed": {"tools": {}},
+    "log_system_changed": {"system": {}},
+}
+
+
+class LastCall(msgspec.Struct, array_like=True, gc=False):
+    """A thread's latest successful call."""
+
+    at: float
+    model: str
+    input_tokens: int
+    cached_tokens: int
+    """Read from the cache, or written to it."""
+    lifetime_seconds: int
+    thread: str = ""
+    prefix: Prefix | None = None
+    duration_seconds: float | None = None
+    unpaid_usd: Decimal = ZERO
+    """For a thread that does not use the cache: the write premium that reads would not yet have earned back."""
+
+
+class Kinship(IntEnum):
+    """How a request's messages stand to an earlier request's. A higher one is a closer match."""
+
+    BRANCH = 1
+    """They start alike, and then part."""
+    COUNTS = 2
+    """The messages are unknown, or the provider holds them."""
+    EDITED = 3
+    """They go on from its reply, but something before that has changed."""
+    GROWN = 4
+    """They start with all of its messages."""
+
+
+class Match(NamedTuple):
+    last: LastCall
+    kinship: Kinship
+    shared: Link | None = None
+    """The most messages that both are known to start with."""
+
+
+def find_earlier(threads: list[LastCall], event: Event) -> Match | None:
+    """The call that this one follows, or None for a thread's first. `threads` has the latest last."""
+    start = (event.prefix or _NO_PREFIX).start_hash
+    links = {link.hash: link for link in (event.prefix or _NO_PREFIX).links}
+    matches = [match for last in threads if last.thread == event.thread and (match := _match(last, event, links))]
+
+    def closeness(match: Match) -> tuple[int, ...]:
+        # Agents that take turns over one history each have a cache of their own, which their own start finds.
+        own_start = (match.last.prefix or _NO_PREFIX).start_hash == start
+        was_read = match.kinship is Kinship.COUNTS and _read_what_it_left(event, match.last)
+        depth = match.shared.messages if match.shared else 0
+        return own_start and match.kinship > Kinship.BRANCH, match.kinship, was_read, depth
+
+    return max(reversed(matches), key=closeness, default=None)
+
+
+def remember_call(threads: list[LastCall], call: LastCall, match: Match | None) -> None:
+    """The call takes the place of the one that it follows, unless that one's thread may go on without it."""
+    if match and match.kinship > Kinship.BRANCH:
+        same_start = (match.last.prefix or _NO_PREFIX).start_hash == (call.prefix or _NO_PREFIX).start_hash
+        if same_start or call.thread:
+            threads[:] = [last for last in threads if last is not match.last]
+    threads.append(call)
+    del threads[:-MAX_THREADS]
+
+
+def _match(last: LastCall, event: Event, links: dict[str, Link]) -> Match | None:
+    now, then = event.prefix, last.prefix
+    if not (now and then and now.links and then.links) or now.stored_history:
+        # A conversation grows, so without a name for it a much smaller call belongs to another.
+        has_grown = event.usage and (event.usage.input_tokens or 0) >= 0.9 * last.input_tokens
+        opens = now and now.links and not (now.history or now.stored_history)
+        return Match(last, Kinship.COUNTS) if (event.thread or has_grown) and not opens else None
+    shared = next((links[link.hash] for link in reversed(then.links) if link.hash in links), None)
+    count = then.links[-1].messages
+    has_all = shared is not None and shared.messages == count
+    if has_all and now.history >= count:
+        return Match(last, Kinship.GROWN, shared)
+    # Any one of these can be chance: many replies are "Done.", and many messages "continue".
+    signs = (then.reply == now.last_reply != "", then.last_message == now.last_answered, bool(shared and now.history))
+    is_next = sum(signs) >= 2 and (signs[0] or signs[1]) and now.links[-1].hash != then.links[-1].hash
+    if is_next and not has_all and (signs[1] or now.history >= count):
+        return Match(last, Kinship.EDITED, shared)
+    # The same question put to another agent or model opens a thread of its own.
+    if shared and now.start_hash == then.start_hash and event.model == last.model:
+        return Match(last, Kinship.GROWN if has_all else Kinship.BRANCH, shared)
+    return None
+
+
+def _read_what_it_left(event: Event, last: LastCall) -> bool:
+    read = event.usage.cache_read_tokens if event.usage else 0
+    return 0.9 * last.input_tokens <= read <= 1.1 * last.input_tokens
+
+
+def diagnose(event: Event, usage: Usage, match: Match, terms: CacheTerms, pause: float) -> Diagnosis:
+    """`pause` is the time since the earlier call, in seconds."""
+    found = _causes(event, usage, match, terms, pause)
+    named = _NAMED_BY_PROVIDERS.get(event.cache_miss_reason)
+    if named is None:
+        cause, *others = found
+        # A mark or a longer lifetime only makes a prefix that changes dearer, so that has to be mended with it.
+        also = [other for other in others if other in BREAKS] if cause in ("not_enabled", "expired") else []
+        return cause, found[cause] | ({"also": {"cause": also[0], **found[also[0]]}} if also else {})
+    if event.cache_miss_reason == "input_changed" and "system" in found:
+        # OpenAI has one word for the system prompt and the messages.
+        named = "system"
+    return named, found.get(named, {}) | {"provider_reason": event.cache_miss_reason}
+
+
+def _causes(event: Event, usage: Usage, match: Match, terms: CacheTerms, pause: float) -> dict[str, dict[str, Any]]:
+    """All that apply, in the order in which they count."""
+    last, now, then = match.last, event.prefix, match.last.prefix
+    found: dict[str, dict[str, Any]] = {}
+    if terms.needs_mark:
+        mode = {"mode": "explicit"} if now and now.only_marks else {}
+        if not (usage.cache_read_tokens or usage.cache_write_tokens or (now and now.marked)):
+            found["not_enabled"] = mode
+        elif usage.cache_read_tokens >= last.cached_tokens > 0:
+            # The cache gave all that it held. The rest was never put there.
+            found["not_enabled"] = {"marked_tokens": last.cached_tokens}
+    if event.model != last.model and base_model(event.model) != base_model(last.model):
+        found["model"] = {"previous_model": last.model}
+    expiry = {"expired": {"pause_seconds": round(pause), "lifetime_seconds": last.lifetime_seconds}}
+    if _read_its_own_history(now, usage):
+        expiry = {}
+    if pause > last.lifetime_seconds:
+        found |= expiry
+    # Within a lifetime that is only a maximum, a long pause explains a miss that nothing else does.
+    unexplained = expiry if pause > expected_lifetime(last.lifetime_seconds) else {}
+    if not (now and then):
+        return found | (_SEEN_IN_LOGS.get(event.cache_miss_reason) or unexplained or {"unknown": {}})
+    if now.tools != then.tools:
+        found["tools"] = {"change": "order" if now.tool_set == then.tool_set else "content"}
+    if now.system != then.system:
+        found["system"] = _place_in_system(now, then)
+    if match.kinship is Kinship.EDITED:
+        found["history"] = _place_in_history(now, then, match.shared.messages if match.shared else 0)
+    if changed := sorted({name for name, _ in now.options.items() ^ then.options.items()}):
+        found["settings"] = {"options": changed}
+    if terms.needs_mark and not last.cached_tokens:
+        # Its mark stands before the model's minimum, or the call before had none.
+        found.setdefault("not_enabled", {"marked_tokens": 0})
+    return found | unexplained | {"unknown" if event.cache_miss_reason == "system_not_logged" else "provider": {}}
+
+
+def _read_its_own_history(prefix: Prefix | None, usage: Usage) -> bool:
+    """If so, its entry had not expired. Other conversations may keep the start and the first message in the cache."""
+    if not (prefix and prefix.links) or prefix.stored_history:
+        return False
+    shared = (prefix.start_bytes + prefix.links[0].bytes) / max(prefix.start_bytes + prefix.links[-1].bytes, 1)
+    return usage.cache_read_tokens > _ESTIMATE_MARGIN * shared * (usage.input_tokens or 0)
+
+
+def _place_in_system(now: Prefix, then: Prefix) -> dict[str, Any]:
+    stretch = first_change(now.system_chain, then.system_chain)
+    if stretch is None:
+        return {}
+    for variable in now.variables:
+        if variable not in then.variables and variable.start < stretch.stop and variable.end >= stretch.start:
+            return {"character": variable.start, "kind": variable.kind}
+    return {"from_character": stretch.start, "to_character": stretch.stop}
+
+
+def _place_in_history(now: Prefix, then: Prefix, shared: int) -> dict[str, Any]:
+    count = then.links[-1].messages
+    compared = {link.messages for link in now.links} & {link.messages for link in then.links}
+    differs = min((messages for messages in compared if messages > shared), default=count)
+    return {"from_message": shared + 1, "to_message": differs, "change": "dropped" if now.history < count else "edited"}
