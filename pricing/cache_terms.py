@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from wastewatch.pricing.names import base_model
 from wastewatch.pricing.pricer import Price, Pricer
 from wastewatch.schemas.event import Event
+from wastewatch.schemas.model_names import base_model
 
 HOUR = 3600
 EXTENDED_RETENTION = 24 * HOUR

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
 
-from wastewatch.pricing.names import clean_name, undated
 from wastewatch.pricing.rates import FEE, scaled
 from wastewatch.pricing.registry import RegistryEntry
+from wastewatch.schemas.model_names import clean_name, undated
 
 Factors = list[tuple[re.Pattern[str], Decimal]]
 

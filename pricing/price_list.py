@@ -6,11 +6,11 @@ from datetime import date, datetime
 from decimal import Decimal
 
 from wastewatch.pricing.list_prices import SEARCH_CONTEXT_FEES, ListPrices
-from wastewatch.pricing.names import clean_name, is_bedrock_id, last_part, prices_model
 from wastewatch.pricing.rates import FEE, TOKEN_UNITS, ZERO, Rates, is_fee, scaled
 from wastewatch.pricing.registry import Registry
 from wastewatch.pricing.service_tiers import speed_name, tier_name
 from wastewatch.pricing.settings import OwnPrice
+from wastewatch.schemas.model_names import clean_name, is_bedrock_id, last_part, prices_model
 
 GOVCLOUD = "us-gov"
 _TENTH_MORE = Decimal("1.1")

@@ -127,7 +127,7 @@ class Pricer:
         prices = self._price_list(provider, model)
         return prices.steady_seconds, tuple(prices.long_context_starts)
 
-    def lighter_model(self, provider: str, model: str) -> str | None:
+    def lighter_model(self, model: str) -> str | None:
         """None unless the model is in the quality tier. Recommend it only where `price_as` finds it cheaper."""
         return self._lighter(model)
 

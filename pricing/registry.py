@@ -17,8 +17,8 @@ from genai_prices.types import (
     TimeOfDateConstraint,
 )
 
-from wastewatch.pricing.names import clean_name, is_bedrock_id, is_fine_tuned, last_part, undated
 from wastewatch.pricing.rates import FEE, TOKEN_UNITS
+from wastewatch.schemas.model_names import clean_name, is_bedrock_id, is_fine_tuned, last_part, undated
 
 _GATEWAY = "openrouter"
 _UNITS = {

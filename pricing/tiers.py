@@ -7,8 +7,8 @@ a family's light models it is the newest that is not deprecated, which is also t
 import re
 from collections.abc import Mapping
 
-from wastewatch.pricing.names import clean_name, matches
 from wastewatch.pricing.registry import Registry
+from wastewatch.schemas.model_names import clean_name, matches
 
 _FAMILIES = [
     (re.compile(quality), vendor, re.compile(light))

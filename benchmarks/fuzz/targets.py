@@ -82,7 +82,7 @@ def otlp_logs(data: bytes) -> None:
 
 def exports(data: bytes) -> None:
     with suppress(WastewatchError):
-        list(Export(io.BytesIO(data), "fuzz"))
+        list(Export(io.BytesIO(data), "fuzz").batches())
 
 
 class Target(NamedTuple):

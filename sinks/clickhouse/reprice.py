@@ -1,20 +1,21 @@
 """Working out the cost of stored calls and imports again, with today's registry and settings."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import msgspec
+import pyarrow as pa
 
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.event import Event, ModelPass, Usage
-from wastewatch.schemas.export import ExportRow
+from wastewatch.schemas.export import REGION_TAG
 from wastewatch.schemas.money import PLACES
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.imports.manifest import changing, commit
-from wastewatch.sinks.clickhouse.imports.prices import usage_price_values
-from wastewatch.sinks.clickhouse.ingest.rows import CALL_PRICE_COLUMNS, PRICE_COLUMNS, call_price_values
+from wastewatch.sinks.clickhouse.imports.prices import COUNTS, TERMS, ExportPricer
+from wastewatch.sinks.clickhouse.ingest.rows import CALL_PRICE_COLUMNS, call_price_values
 from wastewatch.sinks.clickhouse.ingest.waste import settle_waste
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.sinks.clickhouse.statements import sql
@@ -36,7 +37,7 @@ class _Table(NamedTuple):
     """Where changed rows go."""
     statement: str
     start: Stored
-    prices: Callable[[Stored, Pricer], Stored]
+    prices: Callable[[list[Stored], Pricer], Iterable[Stored]]
 
 
 def reprice(
@@ -63,8 +64,7 @@ def _reprice_table(database: Database, pricer: Pricer, table: _Table, scope: Sto
     outcome, days = Repriced(), set()
     for page in _pages(database, table, scope):
         changed = []
-        for row in page:
-            prices = table.prices(row, pricer)
+        for row, prices in zip(page, table.prices(page, pricer), strict=True):
             outcome.unpriced += prices["cost_usd"] is None
             if any(_differs(row[column], value) for column, value in prices.items()):
                 outcome.cost_change_usd += (prices["cost_usd"] or 0) - (row["cost_usd"] or 0)
@@ -100,34 +100,34 @@ def _differs(stored: Any, new: Any) -> bool:
     return bool(stored != new)
 
 
-def _usage(row: Stored) -> Usage:
-    return Usage(**{field: row[field] for field in Usage.__struct_fields__ if field in row})
-
-
-def _call_prices(row: Stored, pricer: Pricer) -> Stored:
+def _call_prices(page: list[Stored], pricer: Pricer) -> Iterator[Stored]:
     names = ("execution_id", "kind", "provider", "model", "status", "error", "service_tier", "speed", "region", "fees")
-    event = Event(
-        timestamp=row["timestamp"].timestamp(),
-        usage=_usage(row) if row["has_usage"] else None,
-        reported_cost_usd=None if row["reported_cost_usd"] is None else float(row["reported_cost_usd"]),
-        passes=msgspec.json.decode(row["passes"] or "[]", type=list[ModelPass]),
-        **{name: row[name] for name in names},
-    )
-    return dict(zip(CALL_PRICE_COLUMNS, call_price_values(event, pricer), strict=True))
+    for row in page:
+        counts = {field: row[field] for field in Usage.__struct_fields__ if field in row}
+        event = Event(
+            timestamp=row["timestamp"].timestamp(),
+            usage=Usage(**counts) if row["has_usage"] else None,
+            reported_cost_usd=None if row["reported_cost_usd"] is None else float(row["reported_cost_usd"]),
+            passes=msgspec.json.decode(row["passes"] or "[]", type=list[ModelPass]),
+            **{name: row[name] for name in names},
+        )
+        yield dict(zip(CALL_PRICE_COLUMNS, call_price_values(event, pricer), strict=True))
 
 
-def _import_prices(row: Stored, pricer: Pricer) -> Stored:
-    names = ("id", "provider", "layout", "bucket_seconds", "model", "tags", "service_tier", "speed")
-    export_row = ExportRow(
-        grouped_by=(),
-        timestamp=int(row["timestamp"].timestamp()),
-        request_tokens=row["request_tokens"],
-        requests=row["requests"],
-        reported_cost_usd=row["reported_cost_usd"],
-        usage=_usage(row) if row["has_usage"] else Usage(),
-        **{name: row[name] for name in names},
-    )
-    return dict(zip(PRICE_COLUMNS, usage_price_values(export_row, pricer), strict=True))
+def _import_prices(page: list[Stored], pricer: Pricer) -> Iterable[Stored]:
+    rows = [
+        row
+        | {
+            "timestamp": int(row["timestamp"].timestamp()),
+            "requests": row["requests"] or 0,
+            "region": row["tags"].get(REGION_TAG, ""),
+            "has_usage": bool(row["has_usage"]),
+        }
+        for row in page
+    ]
+    columns = {name: [row[name] for row in rows] for name in (*TERMS, *COUNTS, "has_usage", "reported_cost_usd")}
+    priced: list[Stored] = ExportPricer(pricer).price(pa.table(columns)).to_pylist()
+    return priced
 
 
 _FIRST_DAY = date(1970, 1, 1)

@@ -6,15 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property, lru_cache
-from itertools import chain, compress
+from itertools import compress
 from operator import add
 from typing import BinaryIO, NamedTuple, TypeVar
 
 import msgspec
 
 from wastewatch.schemas.event import MAX_NAME_CHARS
-from wastewatch.schemas.export import DAY_SECONDS, REGION_TAG, ExportRow
-from wastewatch.schemas.export_batch import PARTS, ExportBatch
+from wastewatch.schemas.export import DAY_SECONDS, PARTS, REGION_TAG, ExportBatch
 from wastewatch.schemas.hashes import digest
 from wastewatch.sources.exports.layouts import OPENAI
 from wastewatch.sources.exports.numbers import parse_count, parse_dollars, plain_counts, plain_dollars
@@ -22,7 +21,6 @@ from wastewatch.sources.exports.table import Block, Table
 from wastewatch.sources.exports.times import DateOrder, Moment, order_shown_by, parse_moment, plain_times
 
 T = TypeVar("T")
-Cells = dict[str, str]
 
 _BLOCK_ROWS = 5000
 _DIMENSIONS = ("api_key", "batch", "context_window", "model", "service_tier", "workspace")
@@ -62,11 +60,8 @@ class Export:
         self._decimal_mark = "," if self._table.separator == ";" else "."
         self._dates = dates
 
-    def __iter__(self) -> Iterator[ExportRow]:
-        return chain.from_iterable(self.batches())
-
     def batches(self) -> Iterator[ExportBatch]:
-        """The same rows, many at a time."""
+        """Its rows, many at a time."""
         return filter(None, map(self._read_or_refuse, self._table.blocks(_BLOCK_ROWS)))
 
     def _read_or_refuse(self, block: Block) -> ExportBatch:
@@ -149,7 +144,7 @@ class Export:
         """A row without a call's id gets a hash of what it is about. Calls with no id are told apart by their size."""
         ids = []
         for index, call_id in enumerate(batch.id):
-            tags = batch.tags_of(index)
+            tags = {name: values[index] for name, values in batch.tags.items() if values[index]}
             size = (batch.input_tokens[index], batch.output_tokens[index]) if self.layout.row_per_call else None
             about = [batch.timestamp[index], batch.model[index], tags, batch.service_tier[index], batch.speed[index]]
             ids.append(call_id or digest(msgspec.json.encode([*about, contexts[index], size]), 24))

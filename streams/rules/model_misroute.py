@@ -55,7 +55,7 @@ class ModelMisroute(Rule[Thresholds, Memory]):
             return
         if tokens_out is None or tokens_out >= limits.max_completion_tokens or not event.succeeded:
             return
-        lighter = call.pricer.lighter_model(event.provider, event.model)
+        lighter = call.pricer.lighter_model(event.model)
         if lighter is None or not (keywords := call.keywords(limits.keywords)):
             return
         other = call.pricer.price_as(event, lighter)

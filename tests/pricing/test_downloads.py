@@ -70,7 +70,7 @@ def test_a_newer_download_wins_and_loses_no_model(settings, tmp_path):
     update(settings, tmp_path, as_large_as_the_bundle(provider("openai", model("gpt-4o", 1), model("gpt-7-luna", 1))))
     pricer = Pricer(settings)
     assert (cost("gpt-4o", "openai", pricer=pricer), cost("gpt-4.1", "openai", pricer=pricer)) == (0.1, 0.2)
-    assert pricer.lighter_model("openai", "gpt-4o") == "gpt-7-luna"
+    assert pricer.lighter_model("gpt-4o") == "gpt-7-luna"
 
 
 def test_an_older_download_only_adds_models(settings, tmp_path):

@@ -26,19 +26,19 @@ def test_a_quality_model_names_a_lighter_one_that_is_priced_and_cheaper(model):
     usage = Usage(input_tokens=400, output_tokens=50)
     # Later, DeepSeek cut this model's price to that of its light one.
     event = Event(execution_id="run", timestamp=1.7575e9 if "deepseek" in model else 1.795e9, model=model, usage=usage)
-    lighter = PRICER.lighter_model("", model)
-    assert PRICER.lighter_model("", lighter) is None
+    lighter = PRICER.lighter_model(model)
+    assert PRICER.lighter_model(lighter) is None
     assert PRICER.price_as(event, lighter).total < PRICER.price(event).total
 
 
 @pytest.mark.parametrize("model", OTHERS.split())
 def test_light_and_unknown_models_are_not_in_the_tier(model):
-    assert PRICER.lighter_model("", model) is None
+    assert PRICER.lighter_model(model) is None
 
 
 def test_users_add_to_the_tier_and_take_from_it():
     pricer = Pricer(PricingSettings(quality_tier={"acme-*": "acme-lite", "acme-lite": "", "gpt-4o": ""}))
-    lighter = [pricer.lighter_model("", model) for model in ("acme-9", "acme-lite", "gpt-4o-2024-08-06", "gpt-4.1")]
+    lighter = [pricer.lighter_model(model) for model in ("acme-9", "acme-lite", "gpt-4o-2024-08-06", "gpt-4.1")]
     assert lighter == ["acme-lite", None, None, "gpt-6-luna"]
 
 

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from itertools import groupby, islice
-from operator import attrgetter
 from pathlib import PurePath
 from typing import TypeVar
 
@@ -16,17 +14,16 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from wastewatch.pricing.names import base_model
 from wastewatch.pricing.pricer import Pricer
-from wastewatch.schemas.export import ExportRow
-from wastewatch.schemas.export_batch import ExportBatch
+from wastewatch.schemas.export import REGION_TAG, ExportBatch
 from wastewatch.schemas.hashes import digest
+from wastewatch.schemas.model_names import base_model
 from wastewatch.schemas.money import PLACES, dollars
 from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
 from wastewatch.sinks.clickhouse.connection.handle import Database
 from wastewatch.sinks.clickhouse.imports import sql
 from wastewatch.sinks.clickhouse.imports.manifest import Entry, Manifest, changing, commit, counting
-from wastewatch.sinks.clickhouse.imports.prices import BatchPricer, Integers, distinct
+from wastewatch.sinks.clickhouse.imports.prices import ExportPricer, Integers, distinct
 from wastewatch.sinks.clickhouse.imports.renames import Rename, common_names, find_renames
 
 _INSERT_ROWS = 50_000
@@ -34,8 +31,6 @@ _INSERT_ROWS = 50_000
 _COUNTS = ("timestamp", "bucket_seconds", "request_tokens", "requests", "input_tokens", "output_tokens")
 _AMOUNT = f".{PLACES}f"
 T = TypeVar("T")
-
-_BATCH_ROWS = 5000
 _NO_DOLLARS = Decimal(0).scaleb(-PLACES)
 _REPLICA_SECONDS = 60
 _ROWS_MISSING = 395
@@ -47,7 +42,7 @@ def stage(database: Database, pricer: Pricer, project: str, staging_id: str, bat
     rows = 0
     sending: Future[None] | None = None
     with ThreadPoolExecutor(1, "staging") as sender:
-        for columns in _inserts(batches, BatchPricer(pricer), {"import_id": staging_id, "project": project}):
+        for columns in _inserts(batches, ExportPricer(pricer), {"import_id": staging_id, "project": project}):
             if sending:
                 sending.result()
             sending = sender.submit(database.insert_columns, "staged_usage", columns)
@@ -58,7 +53,7 @@ def stage(database: Database, pricer: Pricer, project: str, staging_id: str, bat
     return rows
 
 
-def _inserts(batches: Iterable[ExportBatch], pricer: BatchPricer, scope: Mapping[str, str]) -> Iterator[pa.Table]:
+def _inserts(batches: Iterable[ExportBatch], pricer: ExportPricer, scope: Mapping[str, str]) -> Iterator[pa.Table]:
     tables, number = [], 1
     for batch in batches:
         tables.append(_columns(batch, number, pricer, scope))
@@ -70,29 +65,32 @@ def _inserts(batches: Iterable[ExportBatch], pricer: BatchPricer, scope: Mapping
         yield pa.concat_tables(tables)
 
 
-def _columns(batch: ExportBatch, first_number: int, pricer: BatchPricer, scope: Mapping[str, str]) -> pa.Table:
+def _columns(batch: ExportBatch, first_number: int, pricer: ExportPricer, scope: Mapping[str, str]) -> pa.Table:
     numbers = {name: getattr(batch, name) for name in _COUNTS} | batch.parts
     stated = {name: pa.array(values, pa.int64()) for name, values in numbers.items()}
     counts = {name: values.fill_null(0).to_numpy() for name, values in stated.items()}
     has_usage = np.logical_and(stated["input_tokens"].is_valid(), stated["output_tokens"].is_valid())
-    prices = pricer.price(batch, counts, has_usage)
     shared = {**scope, "provider": batch.provider, "layout": batch.layout, "grouped_by": ",".join(batch.grouped_by)}
     models = pa.array(batch.model, pa.string()).dictionary_encode()
     reported = [None if usd is None else format(usd, _AMOUNT) for usd in batch.reported_cost_usd]
+    rows = {
+        **{name: pa.repeat(text, len(batch)) for name, text in shared.items()},
+        **{name: pa.array(getattr(batch, name), pa.string()) for name in ("id", "service_tier", "speed")},
+        **counts,
+        "model": models.dictionary_decode(),
+        "has_usage": has_usage,
+        "reported_cost_usd": pa.array(reported, pa.string()),
+    }
+    prices = pricer.price(pa.table(rows | {"region": batch.tags.get(REGION_TAG) or [""] * len(batch)}))
     return pa.table(
         {
-            **{name: pa.repeat(text, len(batch)) for name, text in shared.items()},
-            **{name: pa.array(getattr(batch, name), pa.string()) for name in ("id", "service_tier", "speed")},
-            **counts,
+            **rows,
             **dict(zip(prices.column_names, prices.columns, strict=True)),
             "requests": stated["requests"],
             "copy": _copies(batch, first_number, counts["input_tokens"] + counts["output_tokens"]),
-            "model": models.dictionary_decode(),
             "base_model": pa.array(map(base_model, models.dictionary.to_pylist()), pa.string()).take(models.indices),
             "tags": _tags(batch.tags, len(batch)),
-            "has_usage": has_usage,
             "priced": prices["cost_usd"].is_valid(),
-            "reported_cost_usd": pa.array(reported, pa.string()),
         }
     )
 
@@ -168,13 +166,6 @@ class Imported(msgspec.Struct, kw_only=True):
         return remarks
 
 
-def store_export(
-    database: Database, pricer: Pricer, project: str, rows: Iterable[ExportRow], *, file: str = "", layout: str = ""
-) -> Imported:
-    """Blocks. If `rows` raises, nothing is stored. Memory does not grow with the number of rows read."""
-    return store_batches(database, pricer, project, _batched(rows), file=file, layout=layout)
-
-
 def store_batches(
     database: Database,
     pricer: Pricer,
@@ -185,7 +176,10 @@ def store_batches(
     layout: str,
     file_hash: str = "",
 ) -> Imported:
-    """`store_export` for rows that come as columns. It takes the place of another reading of the same `file_hash`."""
+    """Blocks. If `batches` raises, nothing is stored. Memory does not grow with the number of rows read.
+
+    The import takes the place of another reading of the same `file_hash`.
+    """
     staging_id = secrets.token_hex(7)
     with changing(database, project) as manifest:
         try:
@@ -210,12 +204,6 @@ def imported_cost(database: Database, project: str) -> Decimal:
     if with_calls := [day["day"] for day in days if day["has_calls"]]:
         cost += database.query(sql("imported_cost"), {"project": project, "days": with_calls})[0]["cost_usd"]
     return cost
-
-
-def _batched(rows: Iterable[ExportRow]) -> Iterator[ExportBatch]:
-    for _, alike in groupby(rows, attrgetter("provider", "layout", "grouped_by")):
-        while some := list(islice(alike, _BATCH_ROWS)):
-            yield ExportBatch.of(some)
 
 
 def _store_staged(database: Database, manifest: Manifest, new: Entry, file_rows: int) -> Imported:

@@ -7,12 +7,12 @@ from typing import Any
 from msgspec.structs import astuple
 
 from wastewatch.pricing.cache_terms import expected_lifetime, lifetime_of, terms_of
-from wastewatch.pricing.names import base_model
 from wastewatch.pricing.pricer import Price, Pricer
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.detection import Claim, Detection
 from wastewatch.schemas.event import MAX_TIMESTAMP, Event, ModelPass, Prefix, Usage
 from wastewatch.schemas.hashes import digest
+from wastewatch.schemas.model_names import base_model
 from wastewatch.schemas.money import PLACES
 from wastewatch.schemas.times import to_datetime
 
@@ -118,18 +118,13 @@ def _number(hash_: str) -> int:
     return int(digest(hash_), 16) if hash_ else 0
 
 
-def price_values(event: Event, pricer: Pricer) -> Row:
-    """The values of PRICE_COLUMNS."""
-    return call_price_values(event, pricer)[: len(PRICE_COLUMNS)]
-
-
 def call_price_values(event: Event, pricer: Pricer) -> Row:
     """The values of CALL_PRICE_COLUMNS."""
     if not event.is_call:
-        return (*values_of_prices(None, "", None), [], [], 0, 0)
-    lighter_model = pricer.lighter_model(event.provider, event.model) or ""
+        return (*_price_values(None, "", None), [], [], 0, 0)
+    lighter_model = pricer.lighter_model(event.model) or ""
     price, lighter = pricer.price(event), pricer.price_as(event, lighter_model) if lighter_model else None
-    values = values_of_prices(price, lighter_model, lighter)
+    values = _price_values(price, lighter_model, lighter)
     has_parts = values[PRICE_COLUMNS.index("input_cost_usd")] is not None
     others = [_other_model(event, each, pricer) for each in event.passes if each.model and has_parts]
     rates = (price.cache_write_rate, price.cache_write_1h_rate) if price and has_parts else (0, 0)
@@ -142,7 +137,7 @@ def _other_model(event: Event, one: ModelPass, pricer: Pricer) -> Row:
     return (base_model(one.model), *tokens, price.total if price else Decimal(0))
 
 
-def values_of_prices(price: Price | None, lighter_model: str, lighter: Price | None) -> Row:
+def _price_values(price: Price | None, lighter_model: str, lighter: Price | None) -> Row:
     """The values of PRICE_COLUMNS. Where the provider's figure stands in, the cost's parts are unknown."""
     if price is None or max(price.total, price.input_rate, price.cache_read_rate) > MAX_USD:
         return (None, None, None, 0, 0, lighter_model, None)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from wastewatch.pricing.cache_terms import CacheTerms, expected_lifetime
-from wastewatch.pricing.names import base_model
 from wastewatch.schemas.event import Event, Link, Prefix, Usage
 from wastewatch.schemas.hashes import first_change
+from wastewatch.schemas.model_names import base_model
 from wastewatch.streams.engine.ledger import ZERO
 
 MAX_THREADS = 12

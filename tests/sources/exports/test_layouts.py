@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pytest
 
+from tests.support.exports import rows_in
 from wastewatch.schemas.event import Usage
 from wastewatch.sources.exports.reader import Export
 from wastewatch.sources.exports.table import ExportError
@@ -17,7 +18,7 @@ CONSOLE += "usage_output_tokens,web_search_count,speed"
 
 
 def read(*lines):
-    return list(Export(io.BytesIO("\n".join(lines).encode()), "usage.csv"))
+    return rows_in(Export(io.BytesIO("\n".join(lines).encode()), "usage.csv").batches())
 
 
 def test_openai_counts_its_cache_inside_the_input_and_has_rows_for_quiet_days():

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.exports import rows_in
 from wastewatch.sources.exports.reader import Export
 from wastewatch.sources.exports.table import ExportError
 
@@ -16,7 +17,7 @@ CALLS = "created_at,model,prompt_tokens,completion_tokens,total_cost\n"
 
 
 def read(text, dates=None):
-    return list(Export(io.BytesIO(text if isinstance(text, bytes) else text.encode()), "usage.csv", dates))
+    return rows_in(Export(io.BytesIO(text if isinstance(text, bytes) else text.encode()), "usage.csv", dates).batches())
 
 
 def dated(first, second):
