@@ -20,6 +20,7 @@ _WARM_UP_CALLS = 20
 def new_judge() -> Callable[[dict[str, Any]], object]:
     import msgspec
 
+    from tests.support.engine import apply_event
     from wastewatch.settings import Settings
     from wastewatch.sources.files.call_log import read_line
     from wastewatch.streams.engine.engine import Engine
@@ -31,7 +32,7 @@ def new_judge() -> Callable[[dict[str, Any]], object]:
     def judge(line: dict[str, Any]) -> object:
         # The emitter and `scan` get a call as bytes, and know a repeated history by those. Making them is charged.
         event = read_line(msgspec.json.encode(line), settings)
-        return engine.apply(states[event.execution_id], event)
+        return apply_event(engine, states[event.execution_id], event)
 
     return judge
 

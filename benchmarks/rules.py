@@ -12,6 +12,7 @@ from unittest.mock import patch
 from benchmarks.bench import Bench, Figure, percentile
 from benchmarks.processes import run
 from benchmarks.turns import FIRST_RELEASE, OURS, PEER, in_turns, median_ratio
+from tests.support.engine import apply_event
 from wastewatch.settings import Settings
 from wastewatch.streams.engine.engine import Engine
 from wastewatch.streams.engine.registry import RULES
@@ -60,10 +61,10 @@ def _engine_seconds(bench: Bench) -> float:
     states: dict[tuple[str, str], State] = defaultdict(State)
     # Loading the price registry and NumPy is start-up, which `scan` is charged for.
     for event in events[:20]:
-        engine.apply(states["", ""], event)
+        apply_event(engine, states["", ""], event)
     before = time.process_time()
     for event in events:
-        engine.apply(states[event.project, event.execution_id], event)
+        apply_event(engine, states[event.project, event.execution_id], event)
     return time.process_time() - before
 
 

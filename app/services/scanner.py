@@ -104,7 +104,7 @@ def judge(events: Iterable[Event], settings: EngineSettings) -> Iterator[Judged]
             # The file has every id, where an execution's state has room for only so many.
             if scratch.is_new(key, event.id):
                 price = engine.pricer.price(event) if event.is_call else None
-                yield Judged(event, price, engine.apply_new(scratch.state(key), event, price))
+                yield Judged(event, price, engine.apply([(scratch.state(key), event, price)]))
         for state in scratch.all_states():
             yield Judged(None, None, engine.flush(state))
 

@@ -54,27 +54,12 @@ class Engine:
         self._default = _Project(settings.rules_for(""))
         self._projects = {name: _Project(settings.rules_for(name)) for name in settings.special_projects}
 
-    def apply(self, state: State, event: Event) -> list[Detection]:
-        """Updates the state, and returns the detections to publish now. A repeated event changes nothing."""
-        return self.apply_each([(state, event)])
+    def apply(self, events: Iterable[tuple[State, Event, Price | None]]) -> list[Detection]:
+        """Updates the states, and returns the detections to publish now.
 
-    def apply_each(self, events: Iterable[tuple[State, Event]]) -> list[Detection]:
-        """`apply`, for one event each of several executions.
-
-        It takes a quarter less time than one by one: a rule that runs on all of them stays in the CPU's caches.
+        Give it one event each of one or more executions, with its price. The caller leaves out repeated events, as
+        `State.is_new` tells them. Several at once take a quarter less time: each rule stays in the CPU's caches.
         """
-        price = self.pricer.price
-        return self._apply([(state, e, price(e) if e.is_call else None) for state, e in events if state.is_new(e)])
-
-    def apply_priced(self, state: State, event: Event, price: Price | None) -> list[Detection]:
-        """`apply`, for a caller that has priced the event already."""
-        return self.apply_new(state, event, price) if state.is_new(event) else []
-
-    def apply_new(self, state: State, event: Event, price: Price | None) -> list[Detection]:
-        """`apply_priced`, for a caller that passes over repeated events itself."""
-        return self._apply([(state, event, price)])
-
-    def _apply(self, events: list[tuple[State, Event, Price | None]]) -> list[Detection]:
         due: list[Detection] = []
         alike: dict[tuple[_Project, Kind], list[_Observed]] = {}
         for state, event, price in events:
@@ -83,7 +68,7 @@ class Engine:
                 due += self._finish(state, run)
             else:
                 project = self._projects.get(event.project, self._default)
-                call = self._observe(run, project, event, price)
+                call = self._observe(run, project, event, price if event.is_call else None)
                 alike.setdefault((project, event.kind), []).append((state, run, call))
         for (project, kind), calls in alike.items():
             self._run_rules(project, kind, calls)

@@ -19,7 +19,6 @@ from wastewatch.streams.engine.registry import RULES
 from wastewatch.streams.engine.windows import BloomFilter, packed
 
 FORMAT_VERSION = 1
-MAX_STATE_BYTES = 512_000
 REMEMBERED_EVENTS = 2000
 _BLOCK = 250
 _SPARSE_FILTER = 10_000
@@ -66,12 +65,12 @@ class State(msgspec.Struct, omit_defaults=True, gc=False):
     older_until: float = 0.0
     """A time that the execution had passed when they left."""
     unpaired: bytearray = msgspec.field(default_factory=bytearray)
-    """A coding agent's recent calls that have come by one way only. See `streams.copies`."""
+    """A coding agent's recent calls that have come by one way only. See `worker.copy_filter`."""
     former_executions: list[str] = []
     """The latest of those under which some of its calls were judged before."""
 
     def is_new(self, event: Event) -> bool:
-        """Notes the event. docs/reference/rules.md gives the limits for very long executions."""
+        """Notes the event. docs/guides/rules.md gives the limits for very long executions."""
         key = packed(event.id)
         if key in self.seen or self._is_among_older(key, event.timestamp):
             return False

@@ -19,7 +19,7 @@ _FORMER_EXECUTIONS = 16
 _UNPAIRED = struct.Struct(">4sIH")
 
 
-class Screen:
+class CopyFilter:
     """Remembers the worker's latest calls, since copies may come under different executions."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""The worker's order of delivery. The numbered steps are those of docs/operations/failures.md."""
+"""The worker's order of delivery. The numbered steps are those of docs/internals/delivery.md."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ from wastewatch.schemas.event import Event
 from wastewatch.schemas.problem import ProblemKey
 from wastewatch.streams.engine.engine import Engine
 from wastewatch.streams.engine.state import State
-from wastewatch.streams.worker.copy_filter import Screen, with_former_executions
+from wastewatch.streams.worker.copy_filter import CopyFilter, with_former_executions
 from wastewatch.streams.worker.producer import WorkerProducer
 from wastewatch.streams.worker.store import CachedState, Key, Store
 
@@ -48,7 +48,7 @@ class Processor:
     ) -> None:
         self._engine, self._store, self._outbox, self._commit, self._counts = engine, store, outbox, commit, counts
         self._lock = asyncio.Lock()
-        self._screen = Screen()
+        self._copies = CopyFilter()
         self._partitions = 0
         self._next: dict[int, int] = {}
         """The offset that each owned partition goes on from."""
@@ -92,10 +92,7 @@ class Processor:
             blocked = [*self._store.blocked(), *self._store.unwritten()]
             self._unchecked_blocks.update(key for key in blocked if key[0] in self._next)
 
-    def handle(self, message_key: bytes | None, value: bytes | None, origin: Origin) -> None:
-        self.handle_all([(message_key, value, origin)])
-
-    def handle_all(self, records: Iterable[Record]) -> None:
+    def handle(self, records: Iterable[Record]) -> None:
         """Each execution's events are applied in order: the first of every execution, then the second, and so on."""
         try:
             by_execution: dict[Key, list[_Arrival]] = {}
@@ -155,7 +152,8 @@ class Processor:
             execution.window = max(self._store.window_at(record_time), execution.window)
         self._engine.pricer.refresh()
         events = [(each.execution.state, each.event) for each in arrivals]
-        detections = self._engine.apply_each([pair for pair in events if self._screen.admits(*pair)])
+        new = [(state, event) for state, event in events if self._copies.admits(state, event) and state.is_new(event)]
+        detections = self._engine.apply([(state, event, self._engine.pricer.price(event)) for state, event in new])
         # 2. Publish their detections at once.
         self._outbox.publish(with_former_executions(detections, (state for state, _ in events)))
         for key, execution, _, _ in arrivals:

@@ -135,7 +135,7 @@ class Worker:
     def _handle(self, batch: Batch) -> None:
         records = [(r.key, r.value, Origin(self._topic, r.partition, r.offset, r.timestamp)) for r in batch.records]
         try:
-            self._processor.handle_all(records)
+            self._processor.handle(records)
         except Exception:
             first = records[0][2]
             log.exception("The worker cannot go on after partition %d, offset %d", first.partition, first.offset)

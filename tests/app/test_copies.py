@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from tests.app.web.serving import NDJSON, Server, ndjson
 from tests.sources.span_samples import START, TRACE, export
+from tests.support.engine import apply_event
 from tests.support.processes import Service, wait_for, wastewatch
 from tests.support.spend import shared_storage  # noqa: F401
 from tests.support.stored import call, writer_for
@@ -28,7 +29,7 @@ from wastewatch.sinks.notify.settings import NotifySettings
 from wastewatch.sources.files.reader import read_file
 from wastewatch.streams.engine.engine import Engine
 from wastewatch.streams.engine.state import State, restore, save
-from wastewatch.streams.worker.copy_filter import Screen, with_former_executions
+from wastewatch.streams.worker.copy_filter import CopyFilter, with_former_executions
 
 # ruff: noqa: F811
 
@@ -46,7 +47,7 @@ class Pipeline:
 
     def __init__(self, database):
         self.database, self.project = database, uuid4().hex
-        self.engine, self.screen, self.states = Engine(load_settings()), Screen(), defaultdict(State)
+        self.engine, self.screen, self.states = Engine(load_settings()), CopyFilter(), defaultdict(State)
         self.planner, self.now = Planner(NotifySettings(webhook_url="http://127.0.0.1/hook")), START
 
     def take(self, *batches, pause=10):
@@ -54,7 +55,7 @@ class Pipeline:
             events, found = [replace(event, project=self.project) for event in batch], []
             for event in events:
                 if self.screen.admits(self.states[event.execution_id], event):
-                    found += self.engine.apply(self.states[event.execution_id], event)
+                    found += apply_event(self.engine, self.states[event.execution_id], event)
             found += [each for state in self.states.values() for each in self.engine.flush(state)]
             writer_for(self.database).write_events(events)
             writer_for(self.database).write_detections(found)
@@ -64,7 +65,7 @@ class Pipeline:
         return self
 
     def restart_worker(self):
-        self.screen = Screen()
+        self.screen = CopyFilter()
         self.states = defaultdict(State, {name: restore(save(state)) for name, state in self.states.items()})
         return self
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from tests.faults.comparing import compare, distinct
 from tests.faults.traffic import home_partition
+from tests.support.engine import apply_event
 from tests.support.topics import read_topic
 from wastewatch.analysis.totals import read_detections, read_executions
 from wastewatch.schemas.codec import Origin, decode_detection, decode_event, encode_detection
@@ -118,7 +119,7 @@ def _every_revision(records, settings):
             del states[name]
             forgotten.add(name)
         last_at[name] = record_time
-        for found in engine.apply(states[name], event) + engine.flush(states[name]):
+        for found in apply_event(engine, states[name], event) + engine.flush(states[name]):
             yield found, name in forgotten
 
 

@@ -14,6 +14,7 @@ import zstandard
 
 from tests.releases.frozen_streams import HERE, RECORD_TIME_MS, RELEASES, event_in, lines, rule_settings, sample, values
 from tests.streams.stories import call_at
+from tests.support.engine import apply_event
 from tests.support.topics import read_topic
 from wastewatch.runtime.kafka.offsets import Position
 from wastewatch.schemas.codec import Origin, decode_detection, encode_detection
@@ -63,7 +64,7 @@ def frozen_states(release):
 
 def published(release, states, *parts):
     events = map(event_in, traffic(release, *parts))
-    return [found for event in events for found in ENGINES[release].apply(states[event.execution_id], event)]
+    return [found for event in events for found in apply_event(ENGINES[release], states[event.execution_id], event)]
 
 
 @cache
@@ -124,7 +125,7 @@ def test_a_long_loop_that_had_dropped_ids_goes_on_and_passes_over_all_its_events
         event.usage = Usage(input_tokens=2000, output_tokens=100)
 
     def last_detections(state):
-        found = [found for event in events for found in engine.apply(state, event)] + engine.flush(state)
+        found = [found for event in events for found in apply_event(engine, state, event)] + engine.flush(state)
         return {each.id: each.as_result() for each in found}
 
     wanted = last_detections(State())
@@ -154,7 +155,7 @@ def test_the_changelog_replays_and_its_rows_are_replaced(kafka, release):
         await processor.assign({0: Position(0, 0, len(messages))}, [0])
         assert {name: store.get((0, f"default/{name}")).state for name in states} == states
         for offset, value in enumerate(messages):
-            processor.handle(None, value, Origin("calls", 0, offset, RECORD_TIME_MS + 3_600_000))
+            processor.handle([(None, value, Origin("calls", 0, offset, RECORD_TIME_MS + 3_600_000))])
         await processor.checkpoint()
 
     asyncio.run(go_on())

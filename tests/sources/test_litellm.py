@@ -13,6 +13,7 @@ from tests.sources.litellm_samples import (
     without_usage,
 )
 from tests.sources.span_samples import START, export, span
+from tests.support.engine import apply_event
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.codec import encode_event
 from wastewatch.schemas.event import Usage
@@ -40,7 +41,7 @@ def cost(event):
 
 def paged(payloads):
     engine, state = Engine(EngineSettings()), State()
-    found = [each for fields in payloads for each in engine.apply(state, read(fields))]
+    found = [each for fields in payloads for each in apply_event(engine, state, read(fields))]
     return {each.rule for each in found if each.severity != "info"}
 
 

@@ -10,6 +10,7 @@ from tests.sources import agent_record_samples as records
 from tests.sources import litellm_samples, span_samples
 from tests.sources.wire_samples import call, chat, read, user
 from tests.support import agent_logs
+from tests.support.engine import apply_event
 from tests.support.secrets import EMAIL, KEY, PASSWORD, noise, pieces_in
 from wastewatch.schemas.codec import Origin, decode_event, encode_event
 from wastewatch.schemas.errors import InvalidEventError
@@ -118,7 +119,7 @@ def test_what_another_producer_or_an_older_emitter_sent_is_masked_when_it_is_rea
     for number in range(4):
         sent = msgspec.convert(READY | {"id": str(number), "error": ""}, Event)
         assert_masked(event := decode_event(encode(sent), ORIGIN))
-        engine.apply(state, event)
+        apply_event(engine, state, event)
     assert_masked(state)
 
 

@@ -3,6 +3,7 @@
 import json
 from decimal import Decimal
 
+from tests.support.engine import apply_event
 from wastewatch.schemas.event import Event, Prompt, ToolCall, ToolResult, Usage
 from wastewatch.schemas.hashes import digest
 from wastewatch.streams.engine.engine import Engine
@@ -36,7 +37,7 @@ class Story:
 
     def apply(self, event):
         self.events.append(event)
-        self.published += self.engine.apply(self.state, event)
+        self.published += apply_event(self.engine, self.state, event)
         assert not self.engine.rule_errors
         return self
 

@@ -3,6 +3,7 @@ from decimal import Decimal
 import pytest
 
 from tests.streams.stories import CALL_USD, Story, prose
+from tests.support.engine import apply_event
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.schemas.event import Event
 from wastewatch.streams.engine.registry import RULES
@@ -65,7 +66,7 @@ def test_subjects_past_the_eighth_share_one_detection():
 def test_a_rule_that_raises_is_counted_and_logged_without_its_text_and_the_others_go_on(monkeypatch, caplog):
     monkeypatch.setattr(RULES["retry_storm"], "check", lambda *_: int("a secret prompt"))
     events, engine, state = Story(disabled=["retry_storm"]).stuck(6).events, Story().engine, State()
-    assert {found.rule for event in events for found in engine.apply(state, event)} == {"tool_loop", "loops"}
+    assert {found.rule for event in events for found in apply_event(engine, state, event)} == {"tool_loop", "loops"}
     assert engine.rule_errors == {"retry_storm": 6}
     assert "retry_storm" in caplog.text
     assert "secret" not in caplog.text

@@ -12,13 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.streams.stories import START, prompt
+from tests.support.engine import apply_event
 from wastewatch.schemas import event as records
 from wastewatch.schemas.detection import SEVERITY_RANK
 from wastewatch.schemas.event import Event, Usage
 from wastewatch.streams.engine.engine import Engine
 from wastewatch.streams.engine.registry import RULES
 from wastewatch.streams.engine.settings import EngineSettings
-from wastewatch.streams.engine.state import MAX_STATE_BYTES, State, restore, save
+from wastewatch.streams.engine.state import State, restore, save
 
 ENGINE = Engine(EngineSettings(rules={"cost_limit": {"max_usd": 3}, "warning_usd": "0.01", "critical_usd": 1}))
 MODELS = {
@@ -96,7 +97,7 @@ def execution(seed):
 def published(events, between=lambda state, number: state):
     state, found = State(), []
     for number, event in enumerate(events):
-        found += ENGINE.apply(state, event)
+        found += apply_event(ENGINE, state, event)
         state = between(state, number)
     assert not ENGINE.rule_errors
     return found + ENGINE.flush(state)
@@ -126,7 +127,8 @@ def test_executions_that_are_applied_together_get_what_each_gets_alone():
     runs = [[msgspec.structs.replace(e, execution_id=str(seed)) for e in execution(seed)] for seed in range(12)]
     states, together = defaultdict(State), []
     for events in zip_longest(*runs):
-        together += ENGINE.apply_each([(states[event.execution_id], event) for event in events if event])
+        new = [event for event in events if event and states[event.execution_id].is_new(event)]
+        together += ENGINE.apply([(states[event.execution_id], event, ENGINE.pricer.price(event)) for event in new])
     together += [found for state in states.values() for found in ENGINE.flush(state)]
 
     together.sort(key=lambda found: int(found.execution_id))
@@ -170,10 +172,10 @@ def test_state_stays_within_its_bound_over_100_000_calls():
             event.inputs = [records.Input(hash=f"{number}-{n}") for n in range(8)]
         price = ENGINE.pricer.price(event)
         cost += price.total if price else 0
-        wasted |= {found.id: found.wasted_usd for found in ENGINE.apply_priced(state, event, price)}
+        wasted |= {found.id: found.wasted_usd for found in apply_event(ENGINE, state, event)}
         if number % 250 == 0:
             largest = max(largest, len(save(state)))
-    assert 200_000 < largest < MAX_STATE_BYTES
+    assert 200_000 < largest < 512_000
     assert 0 < sum(wasted.values()) <= cost
 
 

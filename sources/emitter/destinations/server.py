@@ -120,7 +120,7 @@ class ServerFeed(_Server):
     def fetch(self, execution_ids: list[str]) -> Iterator[Detection]:
         query, now = "&budgets=true", time.monotonic()
         if not execution_ids and now - self._asked_at >= _IDLE_SECONDS:
-            yield from self._detections(query, may_refuse=True)
+            yield from self._detections(query)
             self._asked_at = now
         for number, execution_id in enumerate(execution_ids, 1):
             query += "&" + urlencode({"execution_id": execution_id})
@@ -131,11 +131,8 @@ class ServerFeed(_Server):
     def pause(self, seconds_taken: float) -> float:
         return max(1, 4 * seconds_taken)
 
-    def _detections(self, query: str, *, may_refuse: bool = False) -> list[Detection]:
-        """A server of the first release refuses a query that names no execution."""
+    def _detections(self, query: str) -> list[Detection]:
         answer = self._ask(self._path + query, _ASK_SECONDS)
-        if may_refuse and answer.status == 400:
-            return []
         if answer.status != 200:
             raise WastewatchError(f"{self.name} answered {answer.problem()}")
         return msgspec.json.decode(answer.body, type=_Found).detections

@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 import pytest
 
 from tests.app.web.serving import TOKENS, Server, call_line, serving
+from tests.support.engine import apply_event
 from tests.support.stored import writer_for
 from wastewatch.settings import Settings
 from wastewatch.sources.files.call_log import read_record
@@ -29,7 +30,7 @@ class Site(NamedTuple):
         """One execution's lines, with what the real rules find in them. Returns the detections' messages."""
         events = [read_record(line, self.open.settings, project) for line in lines]
         engine, state, writer = Engine(self.open.settings), State(), writer_for(self.database)
-        detections = [found for event in events for found in engine.apply(state, event)] + engine.flush(state)
+        detections = [found for event in events for found in apply_event(engine, state, event)] + engine.flush(state)
         writer.write_events(events)
         writer.write_detections(detections)
         return detections

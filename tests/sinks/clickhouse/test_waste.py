@@ -6,6 +6,7 @@ from decimal import Decimal
 import msgspec
 import pytest
 
+from tests.support.engine import apply_event
 from tests.support.spend import account, shared_storage  # noqa: F401
 from tests.support.stored import CALL_USD, NOON, call, detection, writer_for
 from tests.support.waste import amounts_above_cost
@@ -38,7 +39,7 @@ def loop(account, calls=30, start=NOON):
 def judged(events, **settings):
     """What a worker that remembers nothing publishes."""
     engine, state = Engine(Settings(**settings)), State()
-    return [found for event in events for found in engine.apply(state, event)] + engine.flush(state)
+    return [found for event in events for found in apply_event(engine, state, event)] + engine.flush(state)
 
 
 def deliver(account, events, **settings):

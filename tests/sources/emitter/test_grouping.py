@@ -2,6 +2,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.sources.emitter.calls import TOOLS, asker, with_result
+from tests.support.engine import apply_event
 from wastewatch.schemas.event import Event, Prompt
 from wastewatch.settings import load_settings
 from wastewatch.sources.emitter.implicit_executions import IDLE_SECONDS, Grouping
@@ -15,7 +16,7 @@ def executions(events):
 
 def pages(events):
     engine, states = Engine(load_settings()), {}
-    found = [d for event in events for d in engine.apply(states.setdefault(event.execution_id, State()), event)]
+    found = [d for event in events for d in apply_event(engine, states.setdefault(event.execution_id, State()), event)]
     return {detection.rule for detection in found if detection.severity != "info"}
 
 

@@ -19,6 +19,7 @@ from tests.sources.agent_record_samples import (
     logs_as_protobuf,
 )
 from tests.sources.span_samples import START, export, pairs, span
+from tests.support.engine import apply_event
 from wastewatch.schemas.codec import encode_event
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Usage
@@ -49,7 +50,7 @@ def in_exports(records, size, times=1):
 
 def paged(events):
     engine, state = Engine(EngineSettings()), State()
-    found = [each for event in events for each in engine.apply(state, event)] + engine.flush(state)
+    found = [each for event in events for each in apply_event(engine, state, event)] + engine.flush(state)
     assert not engine.rule_errors
     return {each.rule for each in found if each.severity != "info"}
 

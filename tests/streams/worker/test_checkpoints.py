@@ -51,7 +51,7 @@ class Worker:
 
     def read(self, offsets, hour=0):
         for offset in offsets:
-            self.processor.handle(None, encode_event(EVENTS[offset]), Origin("calls", HOME, offset, hour * HOUR_MS))
+            self.processor.handle([(None, encode_event(EVENTS[offset]), Origin("calls", HOME, offset, hour * HOUR_MS))])
 
 
 def positions(start=0, committed=0, end=100):
@@ -93,7 +93,7 @@ async def test_two_workers_keep_the_same_of_two_equal_rows(kafka, _):
 async def test_nothing_is_written_or_committed_after_an_event_was_applied_by_half(kafka, monkeypatch):
     worker = await Worker(kafka).recover()
     worker.read(range(2))
-    monkeypatch.setattr(worker.engine, "apply_each", lambda *_: 1 / 0)
+    monkeypatch.setattr(worker.engine, "apply", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         worker.read([2])
     await worker.processor.checkpoint()
@@ -111,11 +111,11 @@ async def test_a_batch_keeps_each_executions_order_around_records_that_are_passe
     values = [*map(encode_event, [*EVENTS[:3], *beside, elsewhere[0], *EVENTS[3:]]), b"broken"]
     records = [(None, value, Origin("calls", HOME, offset, 0)) for offset, value in enumerate(values)]
     before = await Worker(kafka).recover()
-    before.processor.handle_all(records[:5])
+    before.processor.handle(records[:5])
     await before.processor.checkpoint()
 
     worker = await Worker(kafka).recover()
-    worker.processor.handle_all(records + records[-4:])
+    worker.processor.handle(records + records[-4:])
     await worker.processor.checkpoint(last=True)
 
     assert (retry_counts(kafka), retry_counts(kafka, beside[0].execution_id)) == ([5, 8], [5, 7])
