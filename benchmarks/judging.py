@@ -20,9 +20,9 @@ _WARM_UP_CALLS = 20
 def new_judge() -> Callable[[dict[str, Any]], object]:
     import msgspec
 
+    from tests.support.call_log import read_line
     from tests.support.engine import apply_event
     from wastewatch.settings import Settings
-    from wastewatch.sources.files.call_log import read_line
     from wastewatch.streams.engine.engine import Engine
     from wastewatch.streams.engine.state import State
 

@@ -3,8 +3,8 @@
 Nobody promised its shape, so a value of the wrong type reads as missing.
 """
 
-import gc
 import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -18,6 +18,7 @@ TOO_DEEP = f"JSON is nested too deeply; the limit is {MAX_DEPTH} levels"
 
 _ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
 _NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity', re.DOTALL)
+_CONTAINERS = (dict, list)
 _MAX_MATCHES = 1_000_000
 """`sub` holds every piece until it joins them, at a hundred times the size of the shortest."""
 _decode = msgspec.json.Decoder().decode
@@ -30,16 +31,17 @@ _MAX_COUNT = 10**11
 _MAX_AMOUNT = 10**8
 
 
-def parse_json(text: bytes | str, depth: int = 0) -> Any:
+def parse_json(text: bytes | str, depth: int = 0, decode: Callable[[bytes], Any] = _decode) -> Any:
     """`depth` is how many levels enclose the text. Raises InvalidEventError, whose message never quotes the text."""
     data = text.encode(errors="replace") if isinstance(text, str) else text
     if len(data) > MAX_CONTAINERS and data.count(b"{") + data.count(b"[") > MAX_CONTAINERS:
         raise InvalidEventError(f"JSON has too many objects and arrays; the limit is {MAX_CONTAINERS:,}")
     try:
         try:
-            value = _decode(data)
+            value = decode(data)
         except msgspec.DecodeError:
-            value = _decode(_mended(data))
+            # Few texts need mending, and looking for them first takes over twice as long as parsing.
+            value = decode(_mended(data))
     except RecursionError:
         raise InvalidEventError(TOO_DEEP) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -47,7 +49,7 @@ def parse_json(text: bytes | str, depth: int = 0) -> Any:
             raise InvalidEventError("not UTF-8 text; save the file as UTF-8") from None
         raise InvalidEventError(f"not valid JSON: {str(error).removeprefix('JSON is malformed: ')}") from None
     if len(data) > MAX_DEPTH - depth:
-        check_depth(value, depth)
+        _check_depth(value, depth)
     return value
 
 
@@ -66,15 +68,13 @@ def parse_if_json(value: Any) -> Any:
         return value
 
 
-def check_depth(value: Any, depth: int = 0) -> None:
-    """For parsed JSON only. Raises InvalidEventError."""
-    # get_referents lists a whole level's children in C, ten times faster than a walk in Python.
-    level = [value]
+def _check_depth(value: Any, depth: int) -> None:
+    level = [value] if type(value) in _CONTAINERS else []
     for _ in range(MAX_DEPTH - depth):
-        if not (level := gc.get_referents(*level)):
+        children = (child for each in level for child in (each.values() if type(each) is dict else each))
+        if not (level := [child for child in children if type(child) in _CONTAINERS]):
             return
-    if any(isinstance(item, dict | list) for item in level):
-        raise InvalidEventError(TOO_DEEP)
+    raise InvalidEventError(TOO_DEEP)
 
 
 def obj(value: Any) -> Json:

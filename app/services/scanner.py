@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
+from cachetools import LRUCache
 
 from wastewatch.pricing.cache_terms import is_upper_bound
 from wastewatch.pricing.rates import Price
@@ -161,10 +162,23 @@ def _add_call(row: dict[str, Any], event: Event, price: Price | None) -> None:
         row["cost_usd"] += price.total
 
 
+class _StatesInMemory(LRUCache[Key, State]):
+    """Writes the state that it drops to the file."""
+
+    def __init__(self, file: sqlite3.Connection) -> None:
+        super().__init__(_STATES_IN_MEMORY)
+        self._file = file
+
+    def popitem(self) -> tuple[Key, State]:
+        key, state = super().popitem()
+        self._file.execute("REPLACE INTO states VALUES (?, ?, ?)", (*key, save(state)))
+        return key, state
+
+
 class _Scratch:
     def __init__(self) -> None:
-        self._recent: dict[Key, State] = {}
         self._file = sqlite3.connect("")
+        self._recent = _StatesInMemory(self._file)
         self._file.execute("CREATE TABLE ids (execution BLOB, id TEXT, PRIMARY KEY (execution, id)) WITHOUT ROWID")
         self._file.execute("CREATE TABLE states (project TEXT, id TEXT, state BLOB, PRIMARY KEY (project, id))")
 
@@ -172,15 +186,10 @@ class _Scratch:
         return self._file.execute("INSERT OR IGNORE INTO ids VALUES (?, ?)", (packed(*key), event_id)).rowcount == 1
 
     def state(self, key: Key) -> State:
-        state = self._recent.pop(key, None)
-        if state is None:
+        if key not in self._recent:
             stored = self._file.execute("SELECT state FROM states WHERE project = ? AND id = ?", key).fetchone()
-            state = restore(stored[0]) if stored else State()
-        self._recent[key] = state
-        if len(self._recent) > _STATES_IN_MEMORY:
-            oldest = next(iter(self._recent))
-            self._file.execute("REPLACE INTO states VALUES (?, ?, ?)", (*oldest, save(self._recent.pop(oldest))))
-        return state
+            self._recent[key] = restore(stored[0]) if stored else State()
+        return self._recent[key]
 
     def all_states(self) -> Iterator[State]:
         yield from self._recent.values()

@@ -5,6 +5,8 @@ import threading
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+from cachetools import LRUCache
+
 from wastewatch.analysis.dashboard import sql
 from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
 from wastewatch.sinks.clickhouse.database import Database
@@ -24,7 +26,7 @@ class Records:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._in_memory: dict[tuple[str, str], tuple[str, datetime]] = {}
+        self._in_memory = LRUCache[tuple[str, str], tuple[str, datetime]](_MOST_IN_MEMORY)
         self._lock = threading.Lock()
         self._has_warned = False
 
@@ -38,7 +40,9 @@ class Records:
             self._keep((project, hashed(secret)), value, expires_at)
 
     def get(self, secret: str, project: str = "") -> str | None:
-        if kept := self._in_memory.get((project, hashed(secret))):
+        with self._lock:
+            kept = self._in_memory.get((project, hashed(secret)))
+        if kept:
             return kept[0] if kept[1] > datetime.now(UTC) else None
         rows = self._database.query(sql("web_record"), {"project": project, "key": hashed(secret)})
         return str(rows[0]["text"]) if rows else None
@@ -55,5 +59,3 @@ class Records:
                 log.warning("The ClickHouse user may not write, so sessions hold only in this process, until it stops.")
             self._has_warned = True
             self._in_memory[key] = (value, expires_at)
-            if len(self._in_memory) > _MOST_IN_MEMORY:
-                del self._in_memory[next(iter(self._in_memory))]

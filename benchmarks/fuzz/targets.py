@@ -7,11 +7,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from benchmarks.fuzz import mutations, seeds
+from tests.support.call_log import read_line
 from wastewatch.schemas.codec import Origin, decode_event, encode_event
 from wastewatch.schemas.errors import InvalidEventError, WastewatchError
 from wastewatch.schemas.event import Event
 from wastewatch.sources.exports.reader import Export
-from wastewatch.sources.files.call_log import read_line, read_record
+from wastewatch.sources.files.call_log import read_record
 from wastewatch.sources.files.formats import all_formats
 from wastewatch.sources.files.reader import read_file
 from wastewatch.sources.json_values import parse_json

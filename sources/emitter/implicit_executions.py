@@ -8,10 +8,10 @@ import asyncio
 import itertools
 import threading
 import uuid
-from collections import OrderedDict
 from collections.abc import Hashable
 from weakref import WeakKeyDictionary
 
+from cachetools import LRUCache
 from msgspec import Struct
 
 from wastewatch.schemas.event import Event
@@ -46,7 +46,7 @@ class Grouping:
     """Remembers a bounded number of recent calls. For one thread's use."""
 
     def __init__(self) -> None:
-        self._links: OrderedDict[Hashable, _Run] = OrderedDict()
+        self._links = LRUCache[Hashable, _Run](MAX_LINKS)
 
     def execution_of(self, event: Event, lane: int) -> str:
         subjects = frozenset([event.prompt.hash if event.prompt else "", *(i.hash for i in event.images)]) - {""}
@@ -65,9 +65,6 @@ class Grouping:
             links.append(("response", response_id))
         for link in links:
             self._links[link] = run
-            self._links.move_to_end(link)
-        while len(self._links) > MAX_LINKS:
-            self._links.popitem(last=False)
         return run.id
 
     def _continued(self, event: Event) -> _Run | None:

@@ -18,7 +18,6 @@ from wastewatch.sources.json_values import TOO_DEEP, Json, amount, canonical, co
 from wastewatch.sources.notices import Rejected
 from wastewatch.sources.providers import Exchange, read_exchange
 from wastewatch.sources.providers.chat_fields import remove_text
-from wastewatch.sources.providers.history import parse_line
 from wastewatch.sources.settings import CaptureSettings
 
 MAX_LINE_BYTES = 32 * 2**20
@@ -70,15 +69,8 @@ def _why_too_long(start: bytes) -> str:
     return _TOO_LONG
 
 
-def read_line(line: bytes, settings: CaptureSettings, project: str | None = None) -> Event:
-    """A given project overrides the line's. Raises InvalidEventError."""
-    if len(line) > MAX_LINE_BYTES + 1:
-        raise InvalidEventError(_TOO_LONG)
-    return read_record(parse_line(line), settings, project)
-
-
 def read_record(fields: dict[str, Any], settings: CaptureSettings, project: str | None = None) -> Event:
-    """Like `read_line`, for a line that is parsed already."""
+    """The event of a parsed line. A given project overrides the line's. Raises InvalidEventError."""
     if isinstance(fields, list):
         raise InvalidEventError("not a JSON object but a JSON array; a call log has one object on each line")
     if not isinstance(fields, dict):

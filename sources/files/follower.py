@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, cast
 
+from cachetools import LRUCache
+
 from wastewatch.schemas.event import Event
 from wastewatch.schemas.hashes import digest
 from wastewatch.sources.files.call_log import numbered_lines
@@ -40,7 +42,7 @@ class Follower:
         self._settings = settings
         self._collation = collation
         self._notify = notify
-        self._transcripts: dict[str, tuple[FileReader, Position]] = {}
+        self._transcripts = LRUCache[str, tuple[FileReader, Position]](_OPEN_TRANSCRIPTS)
         self._unreadable: set[Path] = set()
 
     def round(self) -> Iterator[Event | Rejected]:
@@ -102,8 +104,6 @@ class Follower:
         if is_quiet:
             reader.flush()
         self._transcripts[key] = reader, position
-        if len(self._transcripts) > _OPEN_TRANSCRIPTS:
-            del self._transcripts[next(iter(self._transcripts))]
 
 
 class _EndedLines:

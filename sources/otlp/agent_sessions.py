@@ -6,11 +6,14 @@ No call waits here, so forgetting a session loses no spend: only the tool steps 
 import re
 import threading
 from bisect import bisect_right
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple
+
+from cachetools import FIFOCache, LRUCache
 
 from wastewatch.schemas.drift import remove_drift
 from wastewatch.schemas.event import MAX_TOOL_CALLS, Event, ToolCall, ToolResult
@@ -119,7 +122,7 @@ class Session:
         self._prompted_at = self._news_at = self._forgotten_until = 0.0
         self._steps: dict[tuple[str, float], Step] = {}
         self._outcomes: set[str] = set()
-        self._calls: dict[str, _Seen] = {}
+        self._calls = FIFOCache[str, _Seen](_REMEMBERED)
 
     def prompted(self, at: float) -> None:
         self._prompted_at = max(self._prompted_at, at)
@@ -139,8 +142,6 @@ class Session:
             )
             own = next(twins, "") or digest(canonical([request_id, counts, round(ended, 3)]), 32)
         self._calls.setdefault(own, _Seen(counts, ended, in_span))
-        if len(self._calls) > _REMEMBERED:
-            del self._calls[next(iter(self._calls))]
         return own
 
     def add_step(self, step: Step) -> None:
@@ -197,9 +198,7 @@ class Sessions:
     """The most recently heard of, within a bound. Thread-safe."""
 
     def __init__(self, max_bytes: int = 64 * 2**20) -> None:
-        self._max_bytes = max_bytes
-        self._bytes = 0
-        self._sessions: OrderedDict[str, tuple[Session, int]] = OrderedDict()
+        self._sessions = LRUCache[str, tuple[Session, int]](max_bytes, itemgetter(1))
         self._lock = threading.Lock()
 
     @contextmanager
@@ -211,10 +210,9 @@ class Sessions:
             yield session
             size = session.size()
         with self._lock:
-            self._bytes += size - self._sessions.pop(key, (session, 0))[1]
-            self._sessions[key] = session, size
-            while self._bytes > self._max_bytes:
-                self._bytes -= self._sessions.popitem(last=False)[1][1]
+            self._sessions.pop(key, None)
+            if size <= self._sessions.maxsize:
+                self._sessions[key] = session, size
 
 
 received = Sessions()

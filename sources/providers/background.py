@@ -5,8 +5,8 @@ The requests before it are checkpoints.
 """
 
 import threading
-from collections import OrderedDict
 
+from cachetools import LRUCache
 from msgspec.structs import replace
 
 from wastewatch.schemas.codec import checked
@@ -19,18 +19,14 @@ _FROM_THE_REQUEST = (
     *("keywords", "tool_results", "tools", "images"),
 )
 
-_requests: OrderedDict[tuple[str, str], Event] = OrderedDict()
+_requests = LRUCache[tuple[str, str], Event](_REMEMBERED)
 _lock = threading.Lock()
 
 
 def remember(response_id: str, event: Event) -> None:
     """Keeps what a request said, and whose it is, for when its response is fetched. Thread-safe."""
-    key = (event.project, response_id)
     with _lock:
-        _requests[key] = replace(event)
-        _requests.move_to_end(key)
-        if len(_requests) > _REMEMBERED:
-            _requests.popitem(last=False)
+        _requests[event.project, response_id] = replace(event)
 
 
 def was_started(response_id: str, event: Event) -> bool:

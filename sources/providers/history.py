@@ -7,14 +7,13 @@ import hashlib
 import os
 import re
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, TypedDict, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import msgspec
+from cachetools import LRUCache
 
-from wastewatch.schemas.errors import InvalidEventError
-from wastewatch.sources.json_values import MAX_CONTAINERS, Json, canonical, check_depth, objects, parse_json
+from wastewatch.sources.json_values import MAX_CONTAINERS, Json, canonical, objects, parse_json
 
 T = TypeVar("T")
 HISTORY_KEYS = ("messages", "contents", "input")
@@ -25,11 +24,15 @@ _MESSAGE_BYTES = 200
 """What a message counts for beside its text."""
 _REMEMBERED_BYTES = 8 * 2**20
 _REMEMBERED_EXECUTIONS = 512
-_OPENING_BYTES = 64
 _EXECUTION = re.compile(rb'"execution_id"[ :]{1,8}"?[^",]{0,512}')
-_ELISION = b'["%s"' % os.urandom(16).hex().encode()
-"""Takes the place of a known history while the JSON around that is parsed. It is random, so that no input has it."""
-_ARRAY_OF_MESSAGES = re.compile(rb"\[\s*\{|" + re.escape(_ELISION))
+_ARRAY_OF_MESSAGES = re.compile(rb"\[\s*\{")
+
+# These parse the outer levels of a text, and leave what is inside as raw JSON.
+_outline_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_outline_request = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_outline_line = msgspec.json.Decoder(
+    dict[str, dict[str, msgspec.Raw] | list[Any] | str | int | float | bool | None]
+).decode
 
 
 class Growing(list[Any]):
@@ -72,27 +75,28 @@ class History(Growing):
 
     __slots__ = ("_messages", "sha256", "stem")
 
-    def __init__(self, text: bytes, earlier: "History | None") -> None:
+    def __init__(self, text: bytes, added: list[_Message], earlier: "History | None") -> None:
+        """`text` is the whole array, which holds the messages of `earlier` and then those that were added."""
+        super().__init__(earlier, [each.value for each in added])
         # Without its closing bracket, the text is what a longer history starts with.
         self.stem: bytes = text[:-1].rstrip()
-        if len(items := _outline_array(text)) > _MOST_MESSAGES:
-            raise InvalidEventError(f"a history may have {_MOST_MESSAGES:,} messages")
-        if earlier and text.startswith(_ELISION):
-            added = [_message(bytes(item)) for item in items[1:]]
-            self.stem = earlier.stem + self.stem[len(_ELISION) :]
-            self._messages: list[_Message] = earlier._messages + added
-            self.sha256: Any = earlier.sha256.copy()
-            self.sha256.update(b"," if added else b"")
-        else:
-            # Agents also drop or shorten old messages, and move cache marks.
-            known = {each.text: each for each in earlier._messages} if earlier else {}
-            self._messages = added = [known.get(item) or _message(item) for item in map(bytes, items)]
-            earlier, self.sha256 = None, hashlib.sha256(b"[")
+        self._messages: list[_Message] = earlier._messages + added if earlier else added
+        self.sha256: Any = earlier.sha256.copy() if earlier else hashlib.sha256(b"[")
+        if earlier and added:
+            self.sha256.update(b",")
         self.sha256.update(b",".join([each.canonical for each in added]))
-        super().__init__(earlier, [each.value for each in added])
 
-    def _size(self) -> int:
-        return len(self.stem) + _MESSAGE_BYTES * len(self)
+
+def _parse_messages(text: bytes, earlier: History | None) -> list[Any]:
+    """A History, unless there are too many messages to remember."""
+    rest = text[len(earlier.stem) :].lstrip() if earlier and text.startswith(earlier.stem) else b""
+    extended = earlier if rest.startswith((b",", b"]")) else None
+    items = _outline_array(b"[" + rest.removeprefix(b",") if extended else text)
+    if len(extended or ()) + len(items) > _MOST_MESSAGES:
+        return cast("list[Any]", parse_json(text, depth=2))
+    # Agents also drop or shorten old messages, and move cache marks.
+    known = {each.text: each for each in earlier._messages} if earlier and not extended else {}
+    return History(text, [known.get(item) or _message(item) for item in map(bytes, items)], extended)
 
 
 def _message(text: bytes) -> _Message:
@@ -122,111 +126,61 @@ def read_each(messages: Any, read: Callable[[Json], T]) -> list[T]:
     return found
 
 
-class _Call(TypedDict, total=False):
-    """Every key that a call's line may have, and those that would make it something else."""
-
-    request: dict[str, msgspec.Raw]
-    response: Any
-    response_headers: Any
-    url: Any
-    status: Any
-    error: Any
-    duration_seconds: Any
-    execution_id: Any
-    project: Any
-    id: Any
-    timestamp: Any
-    tags: Any
-    checkpoint: Any
-    long_running: Any
-    end: Any
-    event: Any
-    usage: Any
-
-
-_Outliner = Callable[[bytes], tuple[Json, Json]]
-"""Gives a document and the request in it, with the request's values as raw JSON."""
-
-_outline_call = msgspec.json.Decoder(_Call).decode
-_outline_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_outline_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+def _size(history: History) -> int:
+    size = len(history.stem) + _MESSAGE_BYTES * len(history)
+    return min(max(size, _REMEMBERED_BYTES // _REMEMBERED_EXECUTIONS), _REMEMBERED_BYTES)
 
 
 class _Recent:
     """The latest history of each recent execution, within a bound. Thread-safe."""
 
     def __init__(self) -> None:
-        self.clear()
-        os.register_at_fork(after_in_child=self.clear)
+        self._clear()
+        os.register_at_fork(after_in_child=self._clear)
 
-    def clear(self) -> None:
-        self._latest: OrderedDict[Hashable, History] = OrderedDict()
-        self._bytes = 0
+    def _clear(self) -> None:
+        self._latest = LRUCache[Hashable, History](_REMEMBERED_BYTES, _size)
         self._lock = threading.Lock()
 
-    def parse(self, text: bytes, execution: Hashable, outline: _Outliner) -> Any:
-        if not _SHORTEST_TEXT <= len(text) <= MAX_CONTAINERS:
-            return parse_json(text)
-        earlier = self._latest.get(execution)
-        try:
-            document, history = _parse_after(earlier, text, outline)
-        except (msgspec.DecodeError, InvalidEventError, UnicodeDecodeError, RecursionError):
-            # The plain parser names the fault, or mends it.
-            document, history = parse_json(text), None
-        self._remember(execution, history)
-        return document
-
-    def _remember(self, execution: Hashable, history: History | None) -> None:
+    def parse_values(self, request: dict[str, msgspec.Raw], execution: Hashable) -> Json:
+        """The request, of whose history only the messages that are new to the execution are parsed."""
         with self._lock:
-            if (replaced := self._latest.pop(execution, None)) is not None:
-                self._bytes -= replaced._size()
-            if history:
+            earlier = self._latest.pop(execution, None)
+        texts = {key: bytes(raw) for key, raw in request.items()}
+        key = next((key for key in texts if key in HISTORY_KEYS and _ARRAY_OF_MESSAGES.match(texts[key])), None)
+        values = {
+            name: _parse_messages(text, earlier) if name == key else parse_json(text, depth=2)
+            for name, text in texts.items()
+        }
+        if key and isinstance(history := values[key], History):
+            with self._lock:
                 self._latest[execution] = history
-                self._bytes += history._size()
-            while self._bytes > _REMEMBERED_BYTES or len(self._latest) > _REMEMBERED_EXECUTIONS:
-                self._bytes -= self._latest.popitem(last=False)[1]._size()
-
-
-def _parse_after(earlier: History | None, text: bytes, outline: _Outliner) -> tuple[Json, History | None]:
-    """The document and its history. Where the text repeats the earlier history, the parser is spared that part."""
-    is_elided, history = False, None
-    if earlier and (start := text.find(earlier.stem[:_OPENING_BYTES])) >= 0 and text.startswith(earlier.stem, start):
-        is_elided, text = True, text[:start] + _ELISION + text[start + len(earlier.stem) :]
-    document, request = outline(text)
-    for key, raw in request.items():
-        value = bytes(raw)
-        if history is None and key in HISTORY_KEYS and _ARRAY_OF_MESSAGES.match(value):
-            request[key] = history = History(value, earlier)
-            is_elided &= not value.startswith(_ELISION)
-        else:
-            request[key] = parse_json(value, depth=2)
-    if is_elided:
-        raise InvalidEventError("the earlier history stands elsewhere, as in a field that quotes it")
-    return document, history
-
-
-def _request(body: bytes) -> tuple[Json, Json]:
-    request = _outline_object(body if body.isascii() else body.decode())
-    return request, request
-
-
-def _call(line: bytes) -> tuple[Json, Json]:
-    fields: Json = dict(_outline_call(line if line.isascii() else line.decode()))
-    if not (fields.get("url") and (request := fields.pop("request", None))):
-        raise InvalidEventError("not a call")
-    check_depth(fields)
-    return fields | {"request": request}, request
+        return values
 
 
 _recent = _Recent()
 
 
+def _may_repeat_a_history(text: bytes) -> bool:
+    return _SHORTEST_TEXT <= len(text) <= MAX_CONTAINERS and text.startswith(b"{")
+
+
 def parse_line(line: bytes) -> Any:
     """Like `parse_json`, but fast on a call that repeats the history of its execution's previous call."""
     execution = _EXECUTION.match(line, start) if (start := line.find(b'"execution_id"')) >= 0 else None
-    return _recent.parse(line, execution[0], _call) if execution else parse_json(line)
+    if not (execution and _may_repeat_a_history(line)):
+        return parse_json(line)
+    fields = parse_json(line, decode=_outline_line)
+    for name, value in fields.items():
+        if name == "request" and isinstance(value, dict):
+            fields[name] = _recent.parse_values(value, execution[0])
+        elif isinstance(value, dict):
+            fields[name] = {key: parse_json(bytes(raw), depth=2) for key, raw in value.items()}
+    return fields
 
 
 def parse_request(body: bytes, execution: Hashable) -> Any:
     """The same for a request's body. `execution` only says where to look for an earlier history."""
-    return _recent.parse(body, execution, _request)
+    if not _may_repeat_a_history(body):
+        return parse_json(body)
+    return _recent.parse_values(parse_json(body, decode=_outline_request), execution)

@@ -2,14 +2,18 @@
 
 import base64
 import io
+import os
 import re
 import struct
+import threading
 from functools import cache
 from importlib.util import find_spec
 from math import ceil, cos, pi, sqrt
 from operator import attrgetter, mul
 from statistics import median
 from typing import Any
+
+from cachetools import LRUCache, cached
 
 from wastewatch.schemas.event import MAX_IMAGES, Image
 from wastewatch.schemas.hashes import digest
@@ -43,7 +47,9 @@ MAX_PIXELS = 25_000_000
 _SIDE = 32
 _COSINES = [[cos(pi * k * (2 * n + 1) / (2 * _SIDE)) for n in range(_SIDE)] for k in range(8)]
 _REMEMBERED = 4096
-_known: dict[str, str] = {}
+
+_lock = threading.Lock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 _pictures = attrgetter("pictures")
 
 
@@ -124,12 +130,12 @@ def perceptual_hash(data: bytes, exact_hash: str, size: Size) -> str:
     """Empty without Pillow, for a broken image, for one of a single colour, and past MAX_PIXELS."""
     if size[0] * size[1] > MAX_PIXELS or not _has_pillow():
         return ""
-    found = _known.get(exact_hash)
-    if found is None:
-        if len(_known) >= _REMEMBERED:
-            _known.clear()
-        found = _known[exact_hash] = _hash(_thumbnail(data))
-    return found
+    return _hash_once(exact_hash, data)
+
+
+@cached(LRUCache(_REMEMBERED), key=lambda exact_hash, data: exact_hash, lock=_lock)
+def _hash_once(exact_hash: str, data: bytes) -> str:
+    return _hash(_thumbnail(data))
 
 
 @cache

@@ -8,8 +8,8 @@ import pytest
 
 from tests.frameworks.model import answer
 from tests.sources.emitter.provider import Provider
+from tests.support.call_log import read_line
 from tests.support.processes import Service
-from wastewatch.sources.files.call_log import read_line
 from wastewatch.sources.settings import CaptureSettings
 
 ROOT = Path(__file__).parents[2]

@@ -7,12 +7,12 @@ import pytest
 import wastewatch
 from tests.sources.wire_samples import call, user
 from tests.support.agent_logs import read
+from tests.support.call_log import read_line
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.codec import Origin, decode_event, encode_event
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event, Usage
 from wastewatch.settings import load_settings
-from wastewatch.sources.files.call_log import read_line
 from wastewatch.sources.settings import CaptureSettings
 
 HEAD = {"execution_id": "run", "timestamp": 1_793_613_600}

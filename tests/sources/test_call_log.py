@@ -6,11 +6,12 @@ import msgspec
 import pytest
 
 from tests.sources.wire_samples import CHATS, QUESTION, chat, read, user
+from tests.support.call_log import read_line
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
 from wastewatch.schemas.hashes import digest, state_hash
 from wastewatch.sources import json_values
-from wastewatch.sources.files.call_log import MAX_LINE_BYTES, read_line
+from wastewatch.sources.files.call_log import MAX_LINE_BYTES
 from wastewatch.sources.files.reader import read_file
 from wastewatch.sources.notices import Rejected
 from wastewatch.sources.settings import CaptureSettings

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.sources.wire_samples import CHATS, DATA_URL, chat, read, user
+from tests.support.call_log import read_line
 from wastewatch.schemas.errors import InvalidEventError
-from wastewatch.sources.files.call_log import read_line
 from wastewatch.sources.providers.history import parse_line, parse_request
 from wastewatch.sources.settings import CaptureSettings
 

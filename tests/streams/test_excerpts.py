@@ -8,10 +8,10 @@ from tests.sinks.notify.test_formats import ROUTES, bodies
 from tests.sources.wire_samples import OPENAI, call, read
 from tests.streams.conversations import APIS, Talk
 from tests.streams.stories import Story, prose
+from tests.support.call_log import read_line
 from wastewatch.schemas.codec import Origin, decode_event, encode_detection, encode_event
 from wastewatch.schemas.event import ToolCall, ToolResult
 from wastewatch.sources.emitter.destinations.contract import as_line
-from wastewatch.sources.files.call_log import read_line
 from wastewatch.sources.settings import CaptureSettings
 from wastewatch.streams.engine.excerpts import readable_arguments
 from wastewatch.streams.engine.state import restore, save

@@ -3,7 +3,9 @@
 import time
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
+
+from cachetools import FIFOCache
 
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
@@ -18,8 +20,6 @@ from wastewatch.sources.notices import Notice
 from wastewatch.sources.providers.apis import anthropic
 from wastewatch.sources.providers.events import error_code
 from wastewatch.sources.providers.openai_content import text_in
-
-T = TypeVar("T")
 
 _OPEN_THREADS = 256
 _REMEMBERED_IDS = 20_000
@@ -61,13 +61,13 @@ class _ClaudeCode(LogReader):
         super().__init__(source)
         self._threads: dict[str, Thread] = {}
         self._open: dict[str, _Reply] = {}
-        self._thread_of_line: dict[str, str] = {}
-        self._closed: dict[tuple[str, str], str] = {}
+        self._thread_of_line = FIFOCache[str, str](_REMEMBERED_IDS)
+        self._closed = FIFOCache[tuple[str, str], str](_REMEMBERED_IDS)
         """The event id of each recent reply."""
         self._relayed: deque[Copy] = deque()
         """Held back until the sub-agent's own file, which may have a higher count, has been read as far."""
-        self._requests: dict[str, bool] = {}
-        self._shapes: dict[str, Json] = {}
+        self._requests = FIFOCache[str, bool](_REMEMBERED_IDS)
+        self._shapes = FIFOCache[str, Json](8)
         self._session = self._folder = ""
         self._opened = 0.0
         self._latest = MAIN
@@ -91,7 +91,7 @@ class _ClaudeCode(LogReader):
             return
         thread = self._thread(fields, repeated=repeated)
         if uuid:
-            _remember(self._thread_of_line, uuid, thread.name)
+            self._thread_of_line[uuid] = thread.name
         if not relayed:
             self._latest = thread.name
         if kind == "assistant":
@@ -159,7 +159,7 @@ class _ClaudeCode(LogReader):
         thread.ready(at)
         name = label(fields.get("shapeHash"))
         if shape := obj(fields.get("shape")):
-            _remember(self._shapes, name, shape, limit=8)
+            self._shapes[name] = shape
         shape = self._shapes.get(name, {})
         thread.start_with(text_in(shape.get("system")), objects(shape.get("tools")))
 
@@ -209,7 +209,7 @@ class _ClaudeCode(LogReader):
         """The request's id, which the program's OpenTelemetry logs have too, unless another reply has it."""
         if not request or request in self._requests:
             return message
-        _remember(self._requests, request, True)
+        self._requests[request] = True
         return request
 
     def _event(self, fields: Json, event_id: str) -> Event:
@@ -223,7 +223,7 @@ class _ClaudeCode(LogReader):
 
     def _close(self, name: str) -> None:
         if reply := self._open.pop(name, None):
-            _remember(self._closed, reply.key, reply.copy.event.id)
+            self._closed[reply.key] = reply.copy.event.id
             self._hand_over(self._threads[name], reply)
 
     def _hand_over(self, thread: Thread, reply: _Reply) -> None:
@@ -251,13 +251,6 @@ class _ClaudeCode(LogReader):
 def _tokens(message: Json) -> int:
     usage = obj(message.get("usage"))
     return sum(part(usage, key) for key in _COUNTS)
-
-
-def _remember(recent: dict[Any, T], key: Any, value: T, limit: int = _REMEMBERED_IDS) -> None:
-    recent[key] = value
-    if len(recent) > limit:
-        for old in list(recent)[: limit // 2]:
-            del recent[old]
 
 
 FORMAT = Format(_claims, _ClaudeCode, is_transcript=True)

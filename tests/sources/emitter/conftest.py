@@ -6,7 +6,7 @@ import pytest
 
 import wastewatch
 from tests.sources.emitter.provider import Provider
-from wastewatch.sources.files.call_log import read_line
+from tests.support.call_log import read_line
 from wastewatch.sources.settings import CaptureSettings
 
 
