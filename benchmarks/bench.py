@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from benchmarks.calls import read_calls
 from benchmarks.processes import run
 from tests.support import first_release
 from tests.support.apache_kafka import ApacheKafka, can_run
@@ -19,6 +18,7 @@ from wastewatch.runtime.kafka.admin import delete_topics, ensure_topics
 from wastewatch.schemas.codec import Origin, decode_event
 from wastewatch.schemas.event import Event
 from wastewatch.settings import Settings
+from wastewatch.sources.files.reader import read_file
 
 
 class Figure(NamedTuple):
@@ -41,10 +41,12 @@ class Bench:
 
     @cached_property
     def events(self) -> list[Event]:
-        return read_calls(self.log)
+        with self.log.open("rb") as file:
+            return [item for item in read_file(file, "", Settings()) if isinstance(item, Event) and item.is_call]
 
     @cached_property
     def first_release_events(self) -> list[Event]:
+        """As that release's reader makes them. The script comes with the release's code."""
         values = msgspec.msgpack.decode(run("benchmarks.calls", self.log, release=self.first_release).output)
         return [decode_event(value, Origin("", 0, 0, 0)) for value in values]
 

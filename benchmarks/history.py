@@ -34,7 +34,7 @@ from wastewatch.sinks.clickhouse.migrate import migrate
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.sinks.clickhouse.statements import split_statements
 from wastewatch.web.dashboard.overview import overview
-from wastewatch.web.dashboard.page_context import Visit
+from wastewatch.web.dashboard.page_context import PageContext
 
 MAX_RATIO = 1.5
 PROJECT = "default"
@@ -68,7 +68,7 @@ def _fill(database: Database, days: int, calls_a_day: int) -> None:
 
 def ask_overview(database: Database) -> Report:
     """All that the page asks."""
-    visit = Visit(Settings(), database, PROJECT, {"since": str(LAST_DAY), "until": str(LAST_DAY)})
+    visit = PageContext(Settings(), database, PROJECT, {"since": str(LAST_DAY), "until": str(LAST_DAY)})
     report: Report = overview(visit)[1]["report"]
     return report
 

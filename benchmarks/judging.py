@@ -2,7 +2,7 @@
 
     python -m benchmarks.judging SIDE FILE START STOP
 
-SIDE is `peer`, or `wastewatch` for whichever release is on the path.
+SIDE is `peer`, or `wastewatch`.
 """
 
 import json

@@ -23,7 +23,7 @@ from wastewatch.sinks.clickhouse.ingest.waste import settle_waste
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.sinks.clickhouse.statements import split_statements
 from wastewatch.web.dashboard.overview import overview
-from wastewatch.web.dashboard.page_context import Visit
+from wastewatch.web.dashboard.page_context import PageContext
 
 MAX_RATIOS = {"overview": 1, "report": 5}
 CALLS_PER_INSERT = 100_000
@@ -85,7 +85,7 @@ def compare(database: Database, settings: Settings, repeats: int) -> dict[str, T
         timed.query(BARE)
 
     others = {
-        "overview": lambda: check(overview(Visit(settings, timed, PROJECT, {"days": "30"}))[1]["report"]),
+        "overview": lambda: check(overview(PageContext(settings, timed, PROJECT, {"days": "30"}))[1]["report"]),
         "report": lambda: check(build_report(timed, settings, PROJECT, Period.last(30, LAST_DAY))),
     }
     timings: dict[str, list[Timing]] = {name: [] for name in ("bare", *others)}

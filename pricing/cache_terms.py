@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from wastewatch.pricing.pricer import Price, Pricer
+from wastewatch.pricing.pricer import Pricer
+from wastewatch.pricing.rates import Price
 from wastewatch.schemas.event import Event
 from wastewatch.schemas.model_names import base_model
 

@@ -17,8 +17,6 @@ from wastewatch.pricing.settings import PricingSettings
 from wastewatch.schemas.event import Event, ModelPass, Usage
 from wastewatch.schemas.times import to_datetime
 
-__all__ = ["Price", "Pricer"]
-
 log = logging.getLogger(__name__)
 
 _NOTHING = Price()

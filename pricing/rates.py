@@ -114,8 +114,10 @@ def _input_cost(rates: Rates, usage: Usage, tokens: int) -> Decimal:
     read, written = usage.cache_read_tokens, usage.cache_write_tokens
     if not (written or usage.input_audio_tokens or usage.input_image_tokens):
         return (tokens - read) * rates["input"] + read * rates.get("cache_read", rates["input"])
-    cached_audio = min(usage.cache_audio_read_tokens, read, usage.input_audio_tokens) * ("cache_audio_read" in rates)
-    hour = min(usage.cache_write_1h_tokens, written) * ("cache_write_1h" in rates)
+    cached_audio = 0
+    if "cache_audio_read" in rates:
+        cached_audio = min(usage.cache_audio_read_tokens, read, usage.input_audio_tokens)
+    hour = min(usage.cache_write_1h_tokens, written) if "cache_write_1h" in rates else 0
     parts = (
         ("cache_audio_read", cached_audio),
         ("cache_read", read - cached_audio),

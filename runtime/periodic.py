@@ -10,7 +10,7 @@ from wastewatch.schemas.errors import WastewatchError
 log = logging.getLogger(__name__)
 
 
-def run_rounds(job: str, one_round: Callable[[datetime], object], pause: float, stop: threading.Event) -> None:
+def run_periodically(job: str, one_round: Callable[[datetime], object], pause: float, stop: threading.Event) -> None:
     """A round now and after each pause, until `stop` is set. Of failures in a row, the first is logged."""
     is_failing = False
     while not stop.is_set():

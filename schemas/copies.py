@@ -15,6 +15,7 @@ from operator import attrgetter
 from msgspec import Struct
 
 from wastewatch.schemas.event import MAX_TAGS, Event
+from wastewatch.schemas.model_names import comparable_model
 
 GAP_SECONDS = 60
 """In one execution, the most by which a copy may start after the other has ended."""
@@ -35,7 +36,6 @@ _OUR_ID = re.compile(r"[0-9a-f]{32}(-[0-9a-f]{16})?")
 _GENERATED_ID = re.compile(r"[0-9a-f]{32}|auto-[0-9a-f]{16}")
 """A trace id, or what the emitter gives to an execution without a name."""
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_MODEL = re.compile(r"(?:.*/)?(.*?)(?:-20\d\d-?\d\d-?\d\d|-latest)?\Z", re.S)
 _start = attrgetter("start")
 
 Key = tuple[str, str, str]
@@ -118,12 +118,6 @@ def way_of(api: str, recorder: str = "") -> str:
     return next((way for way in AGENT_WAYS if api.endswith(way.removeprefix("agent"))), direct)
 
 
-@lru_cache(256)
-def plain_model(model: str) -> str:
-    """Without what one way may have and another not: a vendor's prefix, and a date."""
-    return _MODEL.sub(r"\1", model.lower(), count=1)
-
-
 def _detail(way: str) -> int:
     """Higher for a way that sees more of a call."""
     return {EMITTER: 5, "direct": 4, "agent.log": 3, "litellm": 2, "agent.otel": 1}.get(way, 0)
@@ -156,7 +150,7 @@ def kept_of(copies: Sequence[Sighting]) -> Sighting:
 def fullest_first(copies: Sequence[Sighting]) -> list[Sighting]:
     """The call takes its usage from the first of these, and each tag from the first that has it."""
     # A client of LiteLLM's proxy sees the alias that it asked for, and only the proxy the model that answered.
-    has_alias = len({plain_model(copy.model) for copy in copies if copy.model}) > 1
+    has_alias = len({comparable_model(copy.model) for copy in copies if copy.model}) > 1
 
     def fullness(copy: Sighting) -> tuple[int, ...]:
         recency = (1, copy.order) if copy.supersedes else (0, -copy.order)
@@ -177,7 +171,7 @@ def merged_tags(fullest_first: Iterable[dict[str, str]]) -> dict[str, str]:
 def _agree(one: Sighting, other: Sighting) -> bool:
     gap = max(one.start - other.end, other.start - one.end)
     has_same_counts = one.counts is not None and one.counts == other.counts
-    has_same_model = plain_model(one.model) == plain_model(other.model)
+    has_same_model = comparable_model(one.model) == comparable_model(other.model)
     if one.response == other.response and len(one.response) >= UNIQUE_ID_CHARS:
         # A proxy may name the model otherwise, and a stream may lack usage.
         if has_same_counts:

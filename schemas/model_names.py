@@ -45,6 +45,11 @@ def base_model(model: str) -> str:
     return "-".join(sorted(parts, key=str.isdigit))
 
 
+def comparable_model(model: str) -> str:
+    """The `base_model`, also of an alias for the newest version, which only some records of a call have."""
+    return base_model(model.lower().removesuffix("-latest"))
+
+
 def matches(pattern: str, model: str) -> bool:
     """Whether a user's pattern names this model, as it was reported, cleaned, or cleaned and without its date."""
     name = clean_name(model)

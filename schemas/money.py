@@ -2,6 +2,8 @@
 
 from decimal import Decimal
 
+from wastewatch.schemas.phrases import counted
+
 PLACES = 12
 """Decimal places of every stored amount. A cached token can cost a few billionths of a dollar."""
 TOKENS_PER_USD = 200_000
@@ -25,7 +27,7 @@ def known_dollars(amount: Decimal | float, is_partial: bool) -> str:
 
 def upper_bound_note(calls: int) -> str:
     return (
-        f"The cost is an upper bound for {calls:,} call{'s' * (calls != 1)} whose cached tokens are unknown, apart "
+        f"The cost is an upper bound for {counted(calls, 'call')} whose cached tokens are unknown, apart "
         "from any surcharge for cache writes. To get the count, set gen_ai.usage.cache_read.input_tokens on spans, "
         "or send the provider's whole usage object."
     )

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Wording(NamedTuple):
+class SignalMessage(NamedTuple):
     finding: str
     """A template over `value`, `threshold` and, for the spike, `change`."""
     unknown: str
@@ -16,34 +16,34 @@ _REROUTE = (
     "Go through the workflows, and send labelling, extraction, formatting and summaries to {lighter}. "
     "Check the answers on a sample first."
 )
-WORDING = {
-    "low_cache_utilization": Wording(
+SIGNAL_MESSAGES = {
+    "low_cache_utilization": SignalMessage(
         "{value:.1%} of input is read from the cache (fires below {threshold:.0%}).",
         "No usage says how much of its input was read from the cache.",
         "improve_prompt_caching",
         "Put the context that requests share first, keep it identical, and turn on the provider's prompt caching. "
         "Aim above a 25% hit rate.",
     ),
-    "high_output_ratio": Wording(
+    "high_output_ratio": SignalMessage(
         "Output is {value:,.2f} times input, as a mean over days and models (fires above {threshold:g}).",
         "There is no input.",
         "limit_output",
         "Cap max_tokens, ask for short and structured answers, and keep reasoning out of the product's output.",
     ),
-    "premium_concentration": Wording(
+    "premium_concentration": SignalMessage(
         "The costliest quality-tier model has {value:.1%} of spend (fires above {threshold:.0%}).",
         "There is no priced spend.",
         "route_to_lighter_model",
         _REROUTE,
     ),
-    "spend_spike": Wording(
+    "spend_spike": SignalMessage(
         "The last 7 days cost {change} than the 7 before (fires from {threshold:.0%} more).",
         "There is no spend 8 to 14 days before the newest day, or much more of one week is unpriced.",
         "investigate_spike",
         "Look at what was deployed on those days. Give workflows budgets and retries a circuit breaker, "
         "and alert at 80% of a normal week.",
     ),
-    "short_interaction_cost": Wording(
+    "short_interaction_cost": SignalMessage(
         "Short requests to quality-tier models are {value:.1%} of spend (fires above {threshold:.0%}).",
         "There is no priced spend.",
         "route_to_lighter_model",
@@ -58,11 +58,11 @@ def is_judged(signal: str, value: float | None, threshold: float, fired: bool | 
 
 def describe(signal: str, value: float | None, threshold: float, fired: bool | None, severity: str) -> str:
     if value is None:
-        return WORDING[signal].unknown
+        return SIGNAL_MESSAGES[signal].unknown
     if not is_judged(signal, value, threshold, fired):
         return "Little or no prompt caching is in use, so its hit rate is not judged."
     change = f"{abs(value):,.1%} {'less' if value < 0 else 'more'}"
-    note = WORDING[signal].finding.format(value=value, threshold=threshold, change=change)
+    note = SIGNAL_MESSAGES[signal].finding.format(value=value, threshold=threshold, change=change)
     return (
         f"{note} The data starts inside the earlier week, whose days are scaled up to 7."
         if severity == "info"
@@ -71,4 +71,4 @@ def describe(signal: str, value: float | None, threshold: float, fired: bool | N
 
 
 def advise(signal: str, lighter_model: str | None) -> str:
-    return WORDING[signal].advice.format(lighter=lighter_model or "a lighter model")
+    return SIGNAL_MESSAGES[signal].advice.format(lighter=lighter_model or "a lighter model")

@@ -1,11 +1,9 @@
-"""Event time, which is Unix seconds inside and RFC 3339 or Unix seconds outside, and lengths of time in words."""
+"""Event time: Unix seconds inside, RFC 3339 or Unix seconds outside."""
 
 from datetime import UTC, datetime
 
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import MAX_TIMESTAMP
-
-_UNITS = ((86_400, "day"), (3600, "hour"), (60, "minute"))
 
 
 def parse_timestamp(value: object) -> float:
@@ -32,13 +30,3 @@ def _from_text(text: str) -> float:
 
 def to_datetime(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
-
-
-def duration(seconds: float) -> str:
-    """Roughly, in the largest unit that does not distort it: "40 seconds", "90 minutes", "1 hour", "3 days"."""
-    size, unit = next(
-        ((size, unit) for size, unit in _UNITS if seconds >= 2 * size or abs(seconds - size) <= size / 20),
-        (1, "second"),
-    )
-    count = round(seconds / size)
-    return f"{count:,} {unit}{'s' * (count != 1)}"

@@ -16,7 +16,7 @@ from wastewatch.analysis.budgets.use import WARNING_SHARE, BudgetMeter, Use
 from wastewatch.analysis.signals.publisher import send_detections
 from wastewatch.analysis.totals import to_detection
 from wastewatch.runtime.kafka.admin import ensure_topics
-from wastewatch.runtime.periodic import run_rounds
+from wastewatch.runtime.periodic import run_periodically
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
 from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.money import dollars, known_dollars
@@ -31,7 +31,7 @@ _REREADING = timedelta(seconds=10)
 def run_budgets(settings: BudgetSettings, stop: threading.Event, database: Database) -> None:
     """Blocks until `stop` is set. An outage is logged and tried again."""
     ensure_topics(settings)
-    run_rounds("check the budgets", BudgetAlerts(settings, database).round, ROUND_SECONDS, stop)
+    run_periodically("check the budgets", BudgetAlerts(settings, database).round, ROUND_SECONDS, stop)
 
 
 def recent_blocks(database: Database, project: str) -> list[Detection]:
@@ -44,7 +44,7 @@ class BudgetAlerts:
     def __init__(self, settings: BudgetSettings, database: Database) -> None:
         self._settings, self._database = settings, database
         self._meter = BudgetMeter(settings, database)
-        self._told: dict[str, Detection] = {}
+        self._standing: dict[str, Detection] = {}
         self._ended: dict[str, Detection] = {}
         """By this process, and perhaps not stored yet."""
         self._read_at: datetime | None = None
@@ -56,31 +56,31 @@ class BudgetAlerts:
         if self._read_at is None or now - self._read_at >= _REREADING:
             self._read_told()
             self._read_at = now
-        told, revision = self._told, int(now.timestamp() * 1000)
+        standing, revision = self._standing, int(now.timestamp() * 1000)
         uses = (use for use in self._meter.measure(now) if use.share >= WARNING_SHARE)
         current = {found.id: found for found in (_detection(use, revision) for use in uses)}
-        news = [changed for found in current.values() if (changed := self._news(found, told.get(found.id)))]
+        news = [changed for found in current.values() if (changed := self._news(found, standing.get(found.id)))]
         ended = [
             replace(found, revision=revision, updated_at=now, blocks=False, change="updated")
-            for found in told.values()
+            for found in standing.values()
             if found.id not in current
         ]
         for found in ended:
             found.evidence = found.evidence | {"has_ended": True}
         send_detections(self._settings, news + ended)
-        self._told = {name: found for name, found in told.items() if name in current} | {f.id: f for f in news}
+        self._standing = {name: found for name, found in standing.items() if name in current} | {f.id: f for f in news}
         self._published = (self._published | {found.id for found in news}) & current.keys()
         self._ended |= {found.id: found for found in ended}
         return news + ended
 
     def _read_told(self) -> None:
         """Not only at the start: what another sink published just before it died is stored some time later."""
-        stored = {row["id"]: to_detection(row) for row in self._database.query(sql("told"))}
+        stored = {row["id"]: to_detection(row) for row in self._database.query(sql("standing_alerts"))}
         self._ended = {name: found for name, found in self._ended.items() if name in stored}
         for name, found in stored.items():
-            known = self._told.get(name) or self._ended.get(name)
+            known = self._standing.get(name) or self._ended.get(name)
             if known is None or _precedence(found) > _precedence(known):
-                self._told[name] = found
+                self._standing[name] = found
 
     def _news(self, found: Detection, before: Detection | None) -> Detection | None:
         if before is None:

@@ -46,7 +46,8 @@ class Budget(Section):
     @property
     def scope(self) -> str:
         """What it covers, in words."""
-        parts = [f"each {self.per}"] * bool(self.per) + [f"{tag}={value}" for tag, value in sorted(self.tags.items())]
+        parts = [f"each {self.per}"] if self.per else []
+        parts += [f"{tag}={value}" for tag, value in sorted(self.tags.items())]
         return ", ".join(parts) or "all spend"
 
     def days(self, today: date) -> tuple[date, date]:

@@ -18,9 +18,9 @@ from wastewatch.analysis.problems.store import Activity, following, read_activit
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.runtime.kafka.side_topics import Appender
-from wastewatch.runtime.periodic import run_rounds
+from wastewatch.runtime.periodic import run_periodically
+from wastewatch.schemas.phrases import duration
 from wastewatch.schemas.problem import RATE_DOUBLED, ProblemChange, ProblemKey
-from wastewatch.schemas.times import duration
 from wastewatch.sinks.clickhouse.database import Database
 
 _LOOKS_BACK = timedelta(days=7)
@@ -68,7 +68,7 @@ def run_lifecycle(settings: ProblemSettings, stop: threading.Event, database: Da
     """Blocks until `stop` is set. An outage is logged and tried again."""
     ensure_topics(settings)
     with closing(Lifecycle(settings, database)) as lifecycle:
-        run_rounds("keep the problems' states", lifecycle.round, ROUND_SECONDS, stop)
+        run_periodically("keep the problems' states", lifecycle.round, ROUND_SECONDS, stop)
 
 
 class Lifecycle:

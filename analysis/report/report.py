@@ -20,6 +20,7 @@ from wastewatch.analysis.signals.signal import Signal
 from wastewatch.analysis.signals.spend_signals import UsageRow, evaluate
 from wastewatch.analysis.tags.filter import Tag, ask, tag_parameters
 from wastewatch.schemas.money import known_dollars
+from wastewatch.schemas.phrases import counted
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
 
@@ -92,7 +93,7 @@ class Coverage(msgspec.Struct):
     def __str__(self) -> str:
         live = known_dollars(self.live_cost_usd, self.live_has_unpriced)
         export, added = (known_dollars(usd, self.export_has_unpriced) for usd in (self.export_cost_usd, self.added_usd))
-        days = f"{self.days:,} day{'s' * (self.days != 1)}"
+        days = counted(self.days, "day")
         return f"{self.provider} has both on {days}: live calls {live}, export {export}, of it beyond the calls {added}"
 
 

@@ -16,7 +16,7 @@ from wastewatch.analysis.signals.spend_signals import MAX_DRIVERS, evaluate
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import WastewatchError
-from wastewatch.schemas.signal_messages import WORDING
+from wastewatch.schemas.signal_messages import SIGNAL_MESSAGES
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
 
@@ -54,7 +54,7 @@ def publish_signals(settings: SpendSettings, database: Database, project: str, n
         add_tags()
         fields = msgspec.to_builtins(signals[name])
         evidence = {key: fields[key] for key in _EVIDENCE} | {"since": str(period.since), "until": str(period.until)}
-        return Alert(signals[name].note, WORDING[name].action, signals[name].wasted_usd, evidence)
+        return Alert(signals[name].note, SIGNAL_MESSAGES[name].action, signals[name].wasted_usd, evidence)
 
     not_waste = not_waste_in(database, project)
     firing = {

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from wastewatch.analysis.savings.input import EXPIRED, HourCache, MissRow, ServiceInput
-from wastewatch.analysis.signals.signal import counted
 from wastewatch.schemas.money import dollars
+from wastewatch.schemas.phrases import counted
 
 _ADVICE = {
     "cache_miss:tools": "The tools changed in mid-session: a server or plugin was added, or the agent's tool "

@@ -38,8 +38,9 @@ class FixSaving(msgspec.Struct):
 
     @property
     def _of(self) -> str:
-        named = [service for service in self.services if service]
-        return f" of {', '.join(named[:3])}{' and others' * (len(self.services) > len(named[:3]))}" * bool(named)
+        named = [service for service in self.services if service][:3]
+        others = " and others" if len(self.services) > len(named) else ""
+        return f" of {', '.join(named)}{others}" if named else ""
 
 
 def fix_saving(database: Database, settings: SpendSettings, status: ProblemChange) -> FixSaving | None:

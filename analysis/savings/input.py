@@ -98,7 +98,8 @@ def input_parts(services: Sequence[ServiceInput]) -> list[InputPart]:
     parts = [InputPart("start", "", sum(service.start_usd for service in services))]
     parts = [part for part in (*parts, *(InputPart("tool", *item) for item in dearest)) if part.usd > 0]
     rest = total - sum(part.usd for part in parts)
-    parts += [InputPart("rest", "", max(rest, 0))] * bool(parts)
+    if parts:
+        parts.append(InputPart("rest", "", max(rest, 0)))
     return [msgspec.structs.replace(part, usd=round(part.usd, 8)) for part in parts]
 
 

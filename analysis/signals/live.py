@@ -18,7 +18,7 @@ from wastewatch.analysis.signals.queries import find, severity_of
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.signals.signal import Row, SignalFinding, SignalKind
 from wastewatch.runtime.kafka.admin import ensure_topics
-from wastewatch.runtime.periodic import run_rounds
+from wastewatch.runtime.periodic import run_periodically
 from wastewatch.schemas.detection import Detection
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
@@ -42,7 +42,7 @@ def run_live_signals(settings: SpendSettings, stop: threading.Event, database: D
         return
     ensure_topics(settings)
     signals = LiveSignals(settings, database, stop)
-    run_rounds("raise the signals across executions", signals.round, settings.signals.live_seconds, stop)
+    run_periodically("raise the signals across executions", signals.round, settings.signals.live_seconds, stop)
 
 
 class LiveSignals:

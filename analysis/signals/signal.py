@@ -76,15 +76,6 @@ class SignalKind:
         return True
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def listed(names: list[str], most: int = 3) -> str:
-    shown = [name or "(none)" for name in names[:most]] + [f"{len(names) - most:,} more"] * (len(names) > most)
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
-
-
 class Driver(msgspec.Struct):
     name: str
     usd: float

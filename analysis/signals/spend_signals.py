@@ -11,7 +11,7 @@ from wastewatch.analysis.signals import sql
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.signals.signal import Driver, Signal
 from wastewatch.schemas.detection import Severity
-from wastewatch.schemas.signal_messages import WORDING, advise, describe, is_judged
+from wastewatch.schemas.signal_messages import SIGNAL_MESSAGES, advise, describe, is_judged
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
 
@@ -20,14 +20,12 @@ MAX_DRIVERS = 5
 
 
 class UsageRow(msgspec.Struct, kw_only=True):
-    """One day, provider, model and source (`live` or `export`)."""
+    """One day, provider, model and source (`live` or `export`). An export's row holds what is beyond the live calls."""
 
     day: date
     provider: str
     model: str
     source: str
-    counted: bool
-    """Always true: an export's row holds only what is beyond the live calls."""
     calls: int | None
     input_tokens: int
     cache_read_tokens: int
@@ -66,13 +64,15 @@ class _Verdict(msgspec.Struct):
 
 def evaluate(database: Database, settings: SpendSettings, project: str, period: Period) -> Evaluation:
     """One pass over the project's calls. The signals come without their tags."""
-    thresholds = {f"{signal}_{name}": value for signal in WORDING for name, value in getattr(settings.signals, signal)}
+    thresholds = {
+        f"{signal}_{name}": value for signal in SIGNAL_MESSAGES for name, value in getattr(settings.signals, signal)
+    }
     found = database.query(sql("spend_signals"), {"project": project, **period.parameters(), **thresholds})
     rows = [_decoded(each["fields"], UsageRow) for each in found if each["name"] == "row"]
     rows.sort(key=lambda row: (row.day, row.provider, row.model, row.source))
     lighter = {row.model: row.lighter_model for row in rows if row.lighter_model}
     verdicts = {each["name"]: _decoded(each["fields"], _Verdict) for each in found if each["name"] != "row"}
-    signals = [_signal(name, verdicts[name], lighter) for name in WORDING]
+    signals = [_signal(name, verdicts[name], lighter) for name in SIGNAL_MESSAGES]
     for signal in signals:
         if signal.severity == "warning":
             signal.severity = settings.signals.severity_of(signal.wasted_usd, verdicts[signal.signal].unpriced_tokens)
@@ -100,7 +100,7 @@ def _signal(name: str, verdict: _Verdict, lighter: Mapping[str, str]) -> Signal:
         # With no saving to rank by, the models are still what the signal is about.
         signal.models = _largest(verdict.models) or [Driver(model, 0) for model in sorted(verdict.models)[:MAX_DRIVERS]]
         signal.days = _largest(verdict.days)
-        if WORDING[name].action == "route_to_lighter_model" and signal.wasted_usd:
+        if SIGNAL_MESSAGES[name].action == "route_to_lighter_model" and signal.wasted_usd:
             signal.lighter_model = lighter.get(signal.models[0].name)
         signal.advice = advise(name, signal.lighter_model)
     return signal

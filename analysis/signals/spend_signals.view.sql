@@ -7,7 +7,7 @@
 -- ClickHouse 25.8 would otherwise take subqueries that differ only in them for equal.
 CREATE OR REPLACE VIEW signal_rows AS
 SELECT
-    r.1 AS day, r.2 AS provider, r.3 AS model, r.4 AS source, r.5 AS counted, r.6 AS calls, r.7 AS input_tokens,
+    r.1 AS day, r.2 AS provider, r.3 AS model, r.4 AS source, r.5 AS model_key, r.6 AS calls, r.7 AS input_tokens,
     r.8 AS cache_read_tokens, r.9 AS cache_write_tokens, r.10 AS output_tokens, r.11 AS cost_usd,
     r.12 AS reported_cost_usd, r.13 AS has_unpriced, r.14 AS unpriced_calls, r.15 AS unpriced_tokens,
     r.16 AS output_cost_usd, r.17 AS full_cache_saving_usd, r.18 AS lighter_model, r.19 AS lighter_saving_usd,
@@ -65,9 +65,7 @@ WHERE input_tokens > 0;
 -- One quality-tier model, under any route or date, has most of the spend.
 -- Waste: what moving its share above the threshold to its lighter model would save.
 CREATE OR REPLACE VIEW premium_concentration AS
-WITH
-    replaceRegexpAll(lower(model), '^.*/|-20[0-9]{2}-?[0-9]{2}-?[0-9]{2}$', '') AS base_model,
-    (1 - threshold / nullIf(value, 0)) AS moved
+WITH (1 - threshold / nullIf(value, 0)) AS moved
 SELECT
     round(toFloat64(max(quality_cost)) / nullIf(toFloat64(sum(cost)), 0), 12) AS value,
     {share:Float64} AS threshold,
@@ -85,7 +83,7 @@ FROM
         sumMap(map(model, lighter_saving_usd)) AS by_model,
         sumMap(map(day, lighter_saving_usd)) AS by_day
     FROM signal_rows(project = {project:String}, since = {since:Date}, until = {until:Date}, short_tokens = 500)
-    GROUP BY base_model
+    GROUP BY model_key
 );
 
 -- Counting back from the period's newest day with data, days 1 to 7 cost much more than days 8 to 14, whenever the

@@ -33,7 +33,7 @@ class ByTag(NamedTuple):
     """How many values are not listed."""
 
 
-class Spending(NamedTuple):
+class SpendQuery(NamedTuple):
     """Whose spend is asked about. Its methods block."""
 
     database: Database

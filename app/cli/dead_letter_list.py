@@ -50,6 +50,7 @@ def print_dead_letters(letters: Iterable[DeadLetter]) -> None:
         table.add_row(*row)
     out.print(table)
     summary = ", ".join(f"{count:,} {state}" for state, count in sorted(states.items()))
-    out.print(f"\n{summary}." + f" The newest {_SHOWN} are shown; --json gives all." * (states.total() > _SHOWN))
+    more = f" The newest {_SHOWN} are shown; --json gives all." if states.total() > _SHOWN else ""
+    out.print(f"\n{summary}.{more}")
     if states["readable"]:
         out.print("`wastewatch dead --resend` sends the readable ones again.")

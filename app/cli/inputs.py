@@ -14,7 +14,7 @@ from wastewatch.schemas.errors import SettingsError
 
 if TYPE_CHECKING:
     from wastewatch.schemas.event import Event
-    from wastewatch.sources.files.checkpoints import Journal
+    from wastewatch.sources.files.checkpoints import Checkpoints
     from wastewatch.sources.files.collation import Collation
     from wastewatch.sources.notices import Notice, Notify, Rejected
     from wastewatch.sources.settings import CaptureSettings
@@ -54,19 +54,19 @@ def read_inputs(
     settings: "CaptureSettings",
     notices: "list[Notice] | None" = None,
     *,
-    journal: "Journal | None" = None,
+    checkpoints: "Checkpoints | None" = None,
 ) -> "Iterator[Event | Rejected]":
     """The rejections, which it prints as they come, and then each event once, in the order in which they happened.
 
-    At the end it prints the notices, and adds them to `notices`. With a `journal` the events are being sent on, so it
-    does not wait for the end of a slow pipe, and gives what it has every few seconds.
+    At the end it prints the notices, and adds them to `notices`. With `checkpoints` the events are being sent on, so
+    it does not wait for the end of a slow pipe, and gives what it has every few seconds.
     """
     from wastewatch.sources.files.collation import Collation, Unfetched
     from wastewatch.sources.notices import Rejected
 
     notices = [] if notices is None else notices
     rejections, unfetched = 0, Unfetched()
-    with closing(Collation(journal)) as collation:
+    with closing(Collation(checkpoints)) as collation:
         for path, item in _read(paths, settings, notices.append, collation):
             if item is None:
                 for event in collation.drain(notices.append):
@@ -109,7 +109,7 @@ def _read(
     from wastewatch.sources.files.reader import read_file
 
     def read(stream: IO[bytes], name: str) -> "Iterator[Event | Rejected | None]":
-        if collation.journal.lasts and is_pipe(stream):
+        if collation.checkpoints.lasts and is_pipe(stream):
             return read_pipe(stream, Source(name, settings, collation, is_read_again=True), notify)
         return read_file(stream, name, settings, notify, collation)
 

@@ -10,6 +10,7 @@ from rich.cells import cell_len
 from wastewatch.analysis.report.csv_tables import defused
 from wastewatch.cli.terminal import err, new_table, out, plain
 from wastewatch.schemas.codec import json_encoder
+from wastewatch.schemas.phrases import counted
 from wastewatch.sinks.clickhouse.database import Database
 
 TABLE_ROWS = 1000
@@ -82,7 +83,7 @@ def print_result(result: QueryResult) -> None:
     if count > TABLE_ROWS:
         err.print(f"The first {TABLE_ROWS:,} rows are shown; --json or FORMAT CSV gives all", style="dim")
     else:
-        err.print(f"{count:,} row{'s' * (count != 1)}", style="dim")
+        err.print(counted(count, "row"), style="dim")
 
 
 def _without_formulas(output: bytes, format_name: str) -> bytes:

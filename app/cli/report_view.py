@@ -115,7 +115,7 @@ def _summary(report: Report, is_stored: bool) -> RenderableType:
         facts.add_row(
             "Wasted",
             f"{dollars(report.wasted_usd)}, claimed by detections"
-            + ", and part of the avoidable" * bool(report.avoidable_usd),
+            + (", and part of the avoidable" if report.avoidable_usd else ""),
         )
     if report.unpriced_fees:
         fees = ", ".join(map(plain, report.unpriced_fees[:_TOP_MODELS]))
@@ -188,7 +188,7 @@ def _details(signal: Signal) -> Iterator[tuple[str, str]]:
         for advice, alike in groupby(signal.findings[:_TOP_FINDINGS], key=lambda finding: finding.advice):
             for finding in alike:
                 service = finding.evidence.get("service") or ""
-                yield "Found", plain(f"{service}: " * (service not in finding.note) + finding.note)
+                yield "Found", plain(finding.note if service in finding.note else f"{service}: {finding.note}")
             yield "Do", plain(advice)
         if signal.finding_count > _TOP_FINDINGS:
             yield "", f"And {signal.finding_count - _TOP_FINDINGS:,} more."
@@ -208,7 +208,9 @@ def _live_and_billed(days: Sequence[DaySpend]) -> Table:
     """Empty where an export is all that there is, at the cost that the chart shows."""
     exported = [day for day in days if day.export_cost_usd is not None]
     billed = any(visibly_differ(day.export_billed_usd or 0, day.export_cost_usd or 0) for day in exported)
-    table = new_table("Day", "Live calls>", "Export>", *["Billed>"] * billed, "Counted>", title="Live against billed")
+    table = new_table(
+        "Day", "Live calls>", "Export>", *(["Billed>"] if billed else []), "Counted>", title="Live against billed"
+    )
     if not billed and all(day.live_cost_usd is None for day in days):
         return table
     if earlier := exported[:-_TOP_DAYS]:
@@ -218,7 +220,7 @@ def _live_and_billed(days: Sequence[DaySpend]) -> Table:
             str(day.day),
             "none" if day.live_cost_usd is None else known_dollars(day.live_cost_usd, day.live_has_unpriced),
             known_dollars(day.export_cost_usd or 0, day.export_has_unpriced),
-            *[known_dollars(day.export_billed_usd or 0, day.export_has_unpriced)] * billed,
+            *([known_dollars(day.export_billed_usd or 0, day.export_has_unpriced)] if billed else []),
             known_dollars(day.cost_usd, day.has_unpriced),
         )
     return table

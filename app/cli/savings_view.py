@@ -8,17 +8,18 @@ from rich.text import Text
 
 from wastewatch.analysis.report.report import Report
 from wastewatch.analysis.savings.savings import Saving
-from wastewatch.analysis.signals.signal import counted
 from wastewatch.cli.terminal import new_table, plain
 from wastewatch.schemas.money import dollars
+from wastewatch.schemas.phrases import counted
 from wastewatch.streams.rules.common.cache_advice import why_no_saving
 
 
 def savings_list(report: Report, *, most: int = 10, names_project: bool = False) -> RenderableType:
     """For a report that has live calls."""
-    title = Text("What to fix first" + f" in project {plain(report.project)}" * names_project, "bold")
+    where = f" in project {plain(report.project)}" if names_project else ""
+    title = Text(f"What to fix first{where}", "bold")
     if not report.savings:
-        unpriced = " Calls with no price cannot be in this list." * bool(report.unpriced_models)
+        unpriced = " Calls with no price cannot be in this list." if report.unpriced_models else ""
         return Group(title, Text(f" No saving was found that can be counted call by call.{unpriced}"))
     rows = Table.grid(padding=(0, 1))
     rows.add_column(justify="right", no_wrap=True)
@@ -62,7 +63,7 @@ def _details(saving: Saving) -> Table:
     details.add_row("So far", f"{so_far}, last on {saving.last_seen:%Y-%m-%d}")
     tags = "".join(f"{name}={value}, " for name, value in sorted(saving.tags.items()))
     details.add_row(
-        "Where", plain(f"{tags}{'for example ' * (saving.executions > 1)}execution {saving.example_execution}")
+        "Where", plain(f"{tags}{'for example ' if saving.executions > 1 else ''}execution {saving.example_execution}")
     )
     details.add_row("Found", plain(saving.finding))
     details.add_row("Do", plain(saving.advice))

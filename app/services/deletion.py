@@ -44,5 +44,5 @@ def erase_project(settings: Settings, project: str) -> None:
 
 def _projects_in(entry: bytes) -> set[str]:
     changes = msgspec.json.decode(entry, type=Changes)
-    tables = changes.cases, changes.incidents, changes.alerts, changes.outbox
+    tables = changes.groups, changes.quiet_periods, changes.alerts, changes.outbox
     return {record.project for table in tables for record in table.values() if record}

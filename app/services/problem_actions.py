@@ -8,22 +8,22 @@ from wastewatch.analysis.savings.fix import FixSaving, fix_saving
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import find
 from wastewatch.schemas.problem import ProblemChange
-from wastewatch.schemas.signal_messages import WORDING
+from wastewatch.schemas.signal_messages import SIGNAL_MESSAGES
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
 
 
-class Life(msgspec.Struct):
+class ProblemHistory(msgspec.Struct):
     changes: list[ProblemChange]
     """The latest first."""
     fix: FixSaving | None
 
 
-def life_of(database: Database, settings: Settings, project: str, problem: str) -> Life:
+def history_of(database: Database, settings: Settings, project: str, problem: str) -> ProblemHistory:
     """Blocks."""
     changes = read_history(database, project, problem)
-    return Life(changes, fix_saving(database, settings, changes[0]) if changes else None)
+    return ProblemHistory(changes, fix_saving(database, settings, changes[0]) if changes else None)
 
 
 def change_problem(
@@ -31,7 +31,7 @@ def change_problem(
 ) -> ProblemChange:
     """Blocks. Raises SettingsError, with words for the user."""
     try:
-        return decide(database, project, problem, state, note=note, until=until, is_signal=problem in WORDING)
+        return decide(database, project, problem, state, note=note, until=until, is_signal=problem in SIGNAL_MESSAGES)
     except UnknownProblemError:
         kind = KINDS.get(problem.partition(":")[0])
         if not (

@@ -17,7 +17,7 @@ from wastewatch.schemas.errors import WastewatchError
 from wastewatch.schemas.event import Event
 from wastewatch.schemas.topics import execution_key
 from wastewatch.settings import Settings
-from wastewatch.sources.files.checkpoints import Journal, journal_path
+from wastewatch.sources.files.checkpoints import Checkpoints, checkpoints_path
 from wastewatch.sources.files.collation import Collation
 from wastewatch.sources.files.follower import Follower
 from wastewatch.sources.notices import Notice, Rejected
@@ -76,7 +76,7 @@ class _Stopped(Exception):
 
 
 def follow(
-    paths: Sequence[Path], settings: Settings, stop: threading.Event, tell: Callable[[Notice | Rejected], object]
+    paths: Sequence[Path], settings: Settings, stop: threading.Event, report: Callable[[Notice | Rejected], object]
 ) -> int:
     """Returns how many events it sent. Raises WastewatchError in its first round; later it waits and tries again."""
     ensure_topics(settings)
@@ -88,19 +88,19 @@ def follow(
             if stop.is_set():
                 raise _Stopped
             if isinstance(item, Rejected):
-                tell(item)
+                report(item)
             else:
                 yield item
 
     while not stop.is_set():
         try:
-            with closing(Collation(Journal(journal_path(settings.data_dir), topic))) as collation:
-                follower = Follower(paths, settings, collation, tell)
+            with closing(Collation(Checkpoints(checkpoints_path(settings.data_dir), topic))) as collation:
+                follower = Follower(paths, settings, collation, report)
                 while not stop.is_set():
                     new = accepted(follower.round())
                     if first := next(new, None):
                         events += send(chain([first], new), settings).events
-                    collation.journal.commit()
+                    collation.checkpoints.commit()
                     if fault or not has_worked:
                         log.info("following the logs; events sent to %s so far: %d", settings.topics.calls, events)
                     has_worked, fault = True, ""

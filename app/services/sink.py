@@ -18,7 +18,7 @@ from wastewatch.sinks.clickhouse.ingest.service import run_sink
 from wastewatch.sinks.notify.service import run_notifier
 
 
-def run_storing(settings: Settings, stop: threading.Event, database: Database, *, binds: bool = True) -> None:
+def run_sink_services(settings: Settings, stop: threading.Event, database: Database, *, binds: bool = True) -> None:
     """Blocks until `stop` is set and every part has finished. If one fails, sets `stop` and raises its error.
 
     Without `binds`, it does not record that the topics belong to this database: both are about to be thrown away.

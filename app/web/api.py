@@ -67,7 +67,7 @@ async def take_lines(
     if request.content_type not in _LINE_TYPES:
         raise RefusalError(415, "Content-Type must be application/x-ndjson")
     accepted = 0
-    async with parts.intake.body(request) as body:
+    async with parts.limiter.body(request) as body:
 
         def read() -> Iterable[Event | Rejected]:
             nonlocal accepted

@@ -28,7 +28,7 @@ def too_large(what: str = "the body") -> RefusalError:
     return RefusalError(413, f"{what} is over the limit of {MAX_BODY_BYTES // 2**20} MB; send it in smaller parts")
 
 
-class Intake:
+class BodyLimiter:
     """The bodies that are being read or worked on. For use on the event loop only."""
 
     def __init__(self) -> None:

@@ -53,7 +53,7 @@ async def _take(
         raise RefusalError(415, f"Content-Type must be {_PROTOBUF} or application/json")
     protobuf = request.content_type == _PROTOBUF
     notices: list[Notice] = []
-    async with parts.intake.body(request) as body:
+    async with parts.limiter.body(request) as body:
         _, rejected = await parts.ingestion.take(
             lambda: read(body, protobuf=protobuf, settings=parts.settings, project=project, notify=notices.append)
         )

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.web.bodies import Intake
+from wastewatch.web.bodies import BodyLimiter
 from wastewatch.web.budget_figures import BudgetFigures
 from wastewatch.web.ingestion import Ingestion
 from wastewatch.web.monitor import Monitor
@@ -21,7 +21,7 @@ from wastewatch.web.records import Records
 class ServerParts:
     settings: Settings
     database: Database
-    intake: Intake
+    limiter: BodyLimiter
     ingestion: Ingestion
     monitor: Monitor
     page_threads: Executor

@@ -10,7 +10,7 @@ from wastewatch.analysis.problems.store import list_problems
 from wastewatch.analysis.problems.transitions import UnknownProblemError
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.schemas.event import Project
-from wastewatch.services.problem_actions import change_problem, life_of
+from wastewatch.services.problem_actions import change_problem, history_of
 from wastewatch.web.access import authorize
 from wastewatch.web.api import json_reply
 from wastewatch.web.parts import PARTS
@@ -40,7 +40,7 @@ async def get_problems(request: web.Request) -> web.Response:
         if name is not None:
             if not listed:
                 raise RefusalError(404, "no problem of that name has warned in this project, or been decided on")
-            found |= msgspec.structs.asdict(life_of(parts.database, parts.settings, project, name))
+            found |= msgspec.structs.asdict(history_of(parts.database, parts.settings, project, name))
         return json_reply(found)
 
     return await parts.off_loop(answer)
@@ -56,7 +56,7 @@ async def post_problem(request: web.Request) -> web.Response:
     too_large = RefusalError(413, f"the body is over the limit of {_BODY_BYTES // 1024} KB")
     if (request.content_length or 0) > _BODY_BYTES:
         raise too_large
-    async with parts.intake.body(request) as body:
+    async with parts.limiter.body(request) as body:
         if len(body) > _BODY_BYTES:
             raise too_large
         try:

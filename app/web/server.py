@@ -16,7 +16,7 @@ from wastewatch.schemas.errors import WastewatchError
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.web import api, litellm, operations, otlp, problems_api
-from wastewatch.web.bodies import Intake
+from wastewatch.web.bodies import BodyLimiter
 from wastewatch.web.connections import Connections
 from wastewatch.web.dashboard import budgets, pages, problem_pages, sign_in, upload
 from wastewatch.web.ingestion import Ingestion
@@ -50,7 +50,7 @@ def run_server(
         ):
             connections = Connections()
             app = web.Application(middlewares=[connections.watch, guard])
-            app[PARTS] = ServerParts(settings, database, Intake(), ingestion, monitor, page_threads)
+            app[PARTS] = ServerParts(settings, database, BodyLimiter(), ingestion, monitor, page_threads)
             for_programs = (api, problems_api, otlp, litellm, operations)
             for module in (*for_programs, pages, sign_in, upload, problem_pages, budgets):
                 app.add_routes(module.routes)

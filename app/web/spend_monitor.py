@@ -6,7 +6,7 @@ import time
 from datetime import UTC, date, datetime
 
 from wastewatch.analysis.report.report import list_projects
-from wastewatch.analysis.tags.spend import Share, Spending, added_up
+from wastewatch.analysis.tags.spend import Share, SpendQuery, added_up
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
@@ -27,7 +27,7 @@ def read_spend(database: Database, today: date) -> SpendSample:
     """Both periods name the month's costliest projects, so that a series does not come and go within a month."""
     projects = list_projects(database)
     month, day = (
-        {share.name: share for share in Spending(database, projects, Period(since, today)).by_project()}
+        {share.name: share for share in SpendQuery(database, projects, Period(since, today)).by_project()}
         for since in (today.replace(day=1), today)
     )
     named = list(dict.fromkeys([*month, *projects]))[:MAX_PROJECTS]

@@ -29,7 +29,7 @@ def origin_of(message: Message) -> Origin:
     return Origin(*place_of(message), offset_of(message), message.timestamp()[1])
 
 
-class Complaints:
+class RateLimitedLogger:
     """Logs a lasting problem now and then, not each time that it is met."""
 
     def __init__(self) -> None:
@@ -46,7 +46,7 @@ class GroupReader:
 
     def __init__(self, settings: KafkaSettings, service: str) -> None:
         self._service = service
-        self._complaints = Complaints()
+        self._limited_log = RateLimitedLogger()
         self._uncommitted: dict[Place, int] = {}
         self._offered: dict[Place, int] = {}
         config = settings.consumer_config(settings.topics.group(service))
@@ -81,7 +81,7 @@ class GroupReader:
         try:
             results = self.consumer.commit(offsets=offsets, asynchronous=False)
         except KafkaException as error:
-            self._complaints.warn(f"The {self._service} could not commit, and will try again", error.args[0].str())
+            self._limited_log.warn(f"The {self._service} could not commit, and will try again", error.args[0].str())
             return
         self._uncommitted = {(result.topic, result.partition): result.offset for result in results if result.error}
 
@@ -95,7 +95,7 @@ class GroupReader:
     def _on_error(self, error: KafkaError) -> None:
         if error.fatal():
             raise WastewatchError(f"the {self._service} cannot go on reading Kafka: {error.str()}")
-        self._complaints.warn(f"The {self._service} has trouble with Kafka, and keeps trying", error.str())
+        self._limited_log.warn(f"The {self._service} has trouble with Kafka, and keeps trying", error.str())
 
 
 def next_offsets(messages: Iterable[Message]) -> dict[Place, int]:

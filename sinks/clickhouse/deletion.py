@@ -1,4 +1,4 @@
-"""Deleting a project's rows, and rows past their retention, from every table that has a `project` column."""
+"""Deleting a project's rows, and rows past their retention, from our own tables. Users may keep others beside them."""
 
 import logging
 import threading
@@ -17,15 +17,33 @@ from wastewatch.sinks.clickhouse.statements import sql
 log = logging.getLogger(__name__)
 _CHECK_SECONDS = 3600
 _EPOCH = date(1970, 1, 1)
+TIME_COLUMNS = {
+    "stored_burns": "timestamp",
+    "stored_claims": "updated_at",
+    "stored_copies": "timestamp",
+    "stored_detection_days": "updated_at",
+    "stored_detections": "updated_at",
+    "stored_event_days": "day",
+    "stored_events": "timestamp",
+    "stored_pending_claims": "updated_at",
+    "stored_problem_activity": "last_at",
+    "stored_signal_states": "timestamp",
+    "stored_waste": "timestamp",
+    "stored_web_records": "expires_at",
+}
+"""The tables that retention deletes from, each with the column that says how old a row is."""
 _IMPORT_TABLES = ("staged_usage", "stored_import_rows", "stored_usage")
-"""Their rows are deleted only in their project's turn."""
+"""Their rows expire through their project's manifest."""
+_LASTING_TABLES = ("stored_budgets", "stored_problem_changes", "stored_manifests")
+PROJECT_TABLES = (*TIME_COLUMNS, *_IMPORT_TABLES, *_LASTING_TABLES)
+"""Every table with projects' rows, in the order of deletion. The manifests come after the imported rows."""
 
 
 def count_project(database: Database, project: str) -> dict[str, int]:
     """Stored rows by table, copies included. Tables with none are left out."""
     counts = {
         table: database.query(sql("count_project"), {"table": table, "project": project})[0]["rows"]
-        for table in _tables(database)
+        for table in sorted(PROJECT_TABLES)
     }
     return {table: rows for table, rows in counts.items() if rows}
 
@@ -36,19 +54,16 @@ def delete_project(database: Database, project: str) -> None:
         # The imports go first, and at once, so that a deletion that is cut short leaves no part of one.
         commit(database, manifest, [])
         # Also where none are counted: retention may have hidden rows that are still in the files.
-        for table in sorted(_tables(database), key=lambda table: table == "stored_manifests"):
+        for table in PROJECT_TABLES:
             database.command(sql("delete_project"), {"table": table, "project": project})
 
 
 def delete_before(database: Database, day: date) -> int:
-    """Deletes the rows of earlier UTC days, and returns how many.
-
-    A row's time is its `timestamp` or `updated_at`, else its table's first date or time column.
-    """
+    """Deletes the rows of earlier UTC days, and returns how many."""
     deleted = sum(_delete_imported_before(database, project, day) for project in importing_projects(database))
-    for table, column in _tables(database).items():
+    for table, column in TIME_COLUMNS.items():
         parameters = {"table": table, "column": column, "day": day}
-        if column and table not in _IMPORT_TABLES and (rows := database.query(sql("count_old"), parameters)[0]["rows"]):
+        if rows := database.query(sql("count_old"), parameters)[0]["rows"]:
             database.command(sql("delete_old"), parameters)
             deleted += rows
     return deleted
@@ -84,7 +99,3 @@ def _delete_imported_before(database: Database, project: str, day: date) -> int:
         commit(database, manifest, imports, since=day)
         database.command(sql("import_delete_old"), scope)
     return sum(row["rows"] for row in old.values())
-
-
-def _tables(database: Database) -> dict[str, str]:
-    return {row["table"]: row["time_column"] for row in database.query(sql("project_tables"))}

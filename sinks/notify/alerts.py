@@ -26,7 +26,7 @@ def raised(known: Alert | None, message: Notification, regressions: int, status:
         destination=message.destination,
         project=message.project,
         problem=message.problem,
-        told=message.severity,
+        notified=message.severity,
         leading=message.findings[0],
         last_at=message.last_at,
         changed_at=message.created_at,
@@ -34,7 +34,7 @@ def raised(known: Alert | None, message: Notification, regressions: int, status:
         number=status.number if status else 0,
         raised_by=message.id,
     )
-    alert.told = max(alert.told, message.severity, key=SEVERITY_RANK.__getitem__)
+    alert.notified = max(alert.notified, message.severity, key=SEVERITY_RANK.__getitem__)
     alert.last_at = max(alert.last_at, message.last_at)
     return alert
 
@@ -56,7 +56,7 @@ def adopted(destination: str, status: ProblemChange, now: float) -> Alert:
         destination=destination,
         project=status.project,
         problem=status.problem,
-        told="warning",
+        notified="warning",
         leading=leading,
         last_at=0,
         changed_at=now,
@@ -97,14 +97,14 @@ def message_about(
         destination=alert.destination,
         created_at=now,
         kind=kind,
-        severity=alert.told,
+        severity=alert.notified,
         project=alert.project,
         wasted_usd=Decimal(0),
         findings=[alert.leading],
         executions=0,
         problem=alert.problem,
         alert=alert_key(alert.project, alert.problem),
-        remark=" ".join(filter(None, ["It is not waste." * (status.state == "not_waste"), status.note])),
+        remark=" ".join(filter(None, ["It is not waste." if status.state == "not_waste" else "", status.note])),
     )
 
 

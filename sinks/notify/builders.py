@@ -5,7 +5,7 @@ from decimal import Decimal
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.problem import BUDGET
-from wastewatch.sinks.notify.records import Case, Notification, QuietPeriod, ReportedDetection
+from wastewatch.sinks.notify.records import Notification, NotificationGroup, QuietPeriod, ReportedDetection
 
 _MAX_SIGNATURES = 50
 _MAX_EXAMPLES = 3
@@ -48,44 +48,44 @@ def count_signature(period: QuietPeriod, signature: str, executions: int) -> Non
         period.signatures[signature] = period.signatures.get(signature, 0) + executions
 
 
-def hold(period: QuietPeriod, case: Case) -> None:
-    """Counts the case for the period's summary."""
-    findings = case.worst_first()
+def hold(period: QuietPeriod, group: NotificationGroup) -> None:
+    """Counts the group for the period's summary."""
+    findings = group.worst_first()
     period.executions += 1
-    period.critical += case.severity == "critical"
-    period.wasted_usd += case.wasted_usd
-    period.last_at = max(period.last_at, case.last_at)
-    period.holds_signals |= case.execution_id is None
-    example = f"{case.project}/" * (not period.project) + (case.execution_id or case.problem)
+    period.critical += group.severity == "critical"
+    period.wasted_usd += group.wasted_usd
+    period.last_at = max(period.last_at, group.last_at)
+    period.holds_signals |= group.execution_id is None
+    example = ("" if period.project else f"{group.project}/") + (group.execution_id or group.problem)
     period.examples = [*period.examples, example][:_MAX_EXAMPLES]
     if not period.project:
-        period.projects = list(dict.fromkeys([*period.projects, case.project]))[:_MAX_PROJECTS]
+        period.projects = list(dict.fromkeys([*period.projects, group.project]))[:_MAX_PROJECTS]
     if not period.leading or findings[0].wasted_usd > period.leading.wasted_usd:
         period.leading = findings[0]
     for signature in dict.fromkeys(finding.signature for finding in findings):
         count_signature(period, signature, 1)
 
 
-def about(case: Case, key: str, now: float) -> Notification:
-    findings, is_execution = case.worst_first(), case.execution_id is not None
-    regressions = f"/{case.regressions}" * bool(case.regressions)
+def about(group: NotificationGroup, key: str, now: float) -> Notification:
+    findings, is_execution = group.worst_first(), group.execution_id is not None
+    regressions = f"/{group.regressions}" if group.regressions else ""
     notification = Notification(
-        id=digest(f"{key}/{next(iter(case.findings))}/{case.severity}{regressions}", 32),
-        destination=case.destination,
+        id=digest(f"{key}/{next(iter(group.findings))}/{group.severity}{regressions}", 32),
+        destination=group.destination,
         created_at=now,
-        kind="escalation" if case.told else "execution",
-        severity=case.severity,
-        project=case.project,
-        execution_id=case.execution_id,
-        tags=case.tags,
-        wasted_usd=case.wasted_usd if is_execution else findings[0].estimated_burn,
+        kind="escalation" if group.notified else "execution",
+        severity=group.severity,
+        project=group.project,
+        execution_id=group.execution_id,
+        tags=group.tags,
+        wasted_usd=group.wasted_usd if is_execution else findings[0].estimated_burn,
         findings=findings,
         executions=int(is_execution),
-        critical_executions=int(is_execution and case.severity == "critical"),
+        critical_executions=int(is_execution and group.severity == "critical"),
         signatures={finding.signature: int(is_execution) for finding in findings},
-        problem=case.problem,
-        alert=alert_key(case.project, case.problem),
-        last_at=case.last_at,
+        problem=group.problem,
+        alert=alert_key(group.project, group.problem),
+        last_at=group.last_at,
     )
     if not is_execution:
         notification.kind = "budget" if findings[0].rule == BUDGET else "signal"

@@ -8,7 +8,7 @@ from typing import Any
 
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.times import to_datetime
-from wastewatch.sinks.notify.messages import NotificationText, inert, put_in_words
+from wastewatch.sinks.notify.messages import NotificationText, inert, notification_text
 from wastewatch.sinks.notify.records import Notification
 from wastewatch.sinks.notify.settings import Route
 
@@ -17,7 +17,7 @@ _PAGERDUTY_SUMMARY_CHARS = 1024
 
 
 def request_body(notification: Notification, route: Route, dashboard_url: str | None) -> bytes:
-    words = put_in_words(notification, dashboard_url)
+    words = notification_text(notification, dashboard_url)
     if route.body_format == "slack":
         return json_encoder.encode(_slack(words))
     if route.body_format == "pagerduty":

@@ -12,34 +12,34 @@ from wastewatch.schemas.detection import SEVERITY_RANK, Detection
 from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.problem import Statuses
 from wastewatch.sinks.notify.builders import reported
-from wastewatch.sinks.notify.records import Case, Changes, ReportedDetection
+from wastewatch.sinks.notify.records import Changes, NotificationGroup, ReportedDetection
 
 NEW_RUN_SECONDS = 600
-"""A job may use its execution id again. A detection that opens this long after a case's last call starts another."""
+"""A job may use its execution id again. A detection that opens this long after a group's last call starts another."""
 _REST_SECONDS = 60
 
 
-def case_for(
-    cases: Mapping[str, Case],
+def group_for(
+    groups: Mapping[str, NotificationGroup],
     statuses: Statuses,
     destination: str,
     detection: Detection,
     found: ReportedDetection,
     now: float,
-) -> tuple[str, Case | None]:
-    """Its key, and the case unless it has to be made."""
+) -> tuple[str, NotificationGroup | None]:
+    """Its key, and the group unless it has to be made."""
     key = digest(f"{destination}/{detection.project}/{detection.execution_id or '/' + detection.id}", 32)
     own_key = digest(f"{key}/{found.problem}", 32)
-    if own_key in cases or (key in cases and not _may_join(cases[key], statuses, detection, found, now)):
+    if own_key in groups or (key in groups and not _may_join(groups[key], statuses, detection, found, now)):
         key = own_key
-    case = cases.get(key)
-    if case and detection.execution_id and found.problem == case.problem:
-        has_regressed = regressions_at(statuses, detection) > case.regressions and _is_since_resolve(
+    group = groups.get(key)
+    if group and detection.execution_id and found.problem == group.problem:
+        has_regressed = regressions_at(statuses, detection) > group.regressions and _is_since_resolve(
             statuses, detection
         )
-        if has_regressed or _is_new_run(case, detection, found, now):
+        if has_regressed or _is_new_run(group, detection, found, now):
             return key, None
-    return key, case
+    return key, group
 
 
 def regressions_at(statuses: Statuses, detection: Detection) -> int:
@@ -49,9 +49,9 @@ def regressions_at(statuses: Statuses, detection: Detection) -> int:
     return status.regressions + status.regresses(at) if status else 0
 
 
-def has_rested(case: Case, now: float) -> bool:
-    """Until it has, a warning with a time far from the case's is from the same run, on a host with another clock."""
-    return now - case.changed_at >= _REST_SECONDS
+def has_rested(group: NotificationGroup, now: float) -> bool:
+    """Until it has, a warning with a time far from the group's is from the same run, on a host with another clock."""
+    return now - group.changed_at >= _REST_SECONDS
 
 
 def _is_since_resolve(statuses: Statuses, detection: Detection) -> bool:
@@ -60,50 +60,54 @@ def _is_since_resolve(statuses: Statuses, detection: Detection) -> bool:
     return not (status and status.resolved_until) or detection.updated_at > status.resolved_until
 
 
-def _is_new_run(case: Case, detection: Detection, found: ReportedDetection, now: float) -> bool:
-    is_later = detection.opened_at.timestamp() - case.last_at >= NEW_RUN_SECONDS
-    return bool(case.last_at) and is_later and found.id not in case.findings and has_rested(case, now)
+def _is_new_run(group: NotificationGroup, detection: Detection, found: ReportedDetection, now: float) -> bool:
+    is_later = detection.opened_at.timestamp() - group.last_at >= NEW_RUN_SECONDS
+    return bool(group.last_at) and is_later and found.id not in group.findings and has_rested(group, now)
 
 
-def _may_join(case: Case, statuses: Statuses, detection: Detection, found: ReportedDetection, now: float) -> bool:
-    if found.problem == case.problem or found.id in case.findings:
+def _may_join(
+    group: NotificationGroup, statuses: Statuses, detection: Detection, found: ReportedDetection, now: float
+) -> bool:
+    if found.problem == group.problem or found.id in group.findings:
         return True
-    if found.problem != found.signature or _is_new_run(case, detection, found, now):
+    if found.problem != found.signature or _is_new_run(group, detection, found, now):
         return False
     # A warning with no cause in common with others rides along, unless a person has set either problem aside.
-    states = [status.state for name in (case.problem, found.problem) if (status := statuses.get((case.project, name)))]
+    states = [
+        status.state for name in (group.problem, found.problem) if (status := statuses.get((group.project, name)))
+    ]
     return not {"acknowledged", "snoozed"}.intersection(states)
 
 
 def take_over(
-    cases: Mapping[str, Case], statuses: Statuses, destination: str, detection: Detection, now: float
+    groups: Mapping[str, NotificationGroup], statuses: Statuses, destination: str, detection: Detection, now: float
 ) -> Iterator[Changes]:
-    """The detection's case goes on from that of a former execution, which falls silent. Apply each before the next."""
+    """The detection's group goes on from that of a former execution, which falls silent. Apply each before the next."""
     for former in detection.former_executions:
         found = reported(detection)
-        former_key, old = case_for(cases, statuses, destination, replace(detection, execution_id=former), found, now)
+        former_key, old = group_for(groups, statuses, destination, replace(detection, execution_id=former), found, now)
         if old and old.is_superseded:
             continue
         # It is needed even if nothing has been heard of the former execution, whose warning may be on its way.
-        silent = Case(
+        silent = NotificationGroup(
             destination=destination,
             project=detection.project[:100],
             execution_id=former[:512],
             changed_at=now,
-            told_as=found.problem,
+            notified_as=found.problem,
             last_at=detection.updated_at.timestamp(),
             is_superseded=True,
         )
-        changes = Changes(cases={former_key: silent})
-        key, own = case_for(cases, statuses, destination, detection, found, now)
+        changes = Changes(groups={former_key: silent})
+        key, own = group_for(groups, statuses, destination, detection, found, now)
         if old and not own and detection.execution_id:
             findings = {inherited_key(each): each for each in old.findings.values()}
-            changes.cases[key] = replace(old, execution_id=detection.execution_id[:512], findings=findings)
+            changes.groups[key] = replace(old, execution_id=detection.execution_id[:512], findings=findings)
         yield changes
 
 
 def inherited_key(found: ReportedDetection) -> str:
-    """Where a case keeps a former execution's finding, until its own with that signature has caught up."""
+    """Where a group keeps a former execution's finding, until its own with that signature has caught up."""
     return f"former/{found.signature}"
 
 

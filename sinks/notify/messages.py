@@ -5,9 +5,9 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from wastewatch.schemas.money import dollars
+from wastewatch.schemas.phrases import counted, duration
 from wastewatch.schemas.problem import BUDGET
-from wastewatch.schemas.signal_messages import WORDING, advise
-from wastewatch.schemas.times import duration
+from wastewatch.schemas.signal_messages import SIGNAL_MESSAGES, advise
 from wastewatch.sinks.notify.records import Notification, ReportedDetection
 
 _SHOWN = 4
@@ -39,7 +39,7 @@ def inert(text: str, most: int = 600) -> str:
     return line if len(line) <= most else line[: most - 1] + "…"
 
 
-def put_in_words(notification: Notification, dashboard_url: str | None) -> NotificationText:
+def notification_text(notification: Notification, dashboard_url: str | None) -> NotificationText:
     findings = notification.findings
     happening = [f"{inert(finding.rule, 40)}: {inert(finding.note)}" for finding in findings[:_SHOWN]]
     if len(findings) > _SHOWN:
@@ -91,8 +91,12 @@ def _signal(notification: Notification, happening: list[str]) -> _Body:
             "",
         )
     dollars_are = inert(finding.dollars_are, 40)
-    title = f"{_lead(notification)}: {'spend signal ' * (finding.rule in WORDING)}{_problem(notification)}"
-    title += f" in {_project(notification)}" + f", about {usd} {dollars_are}" * bool(notification.wasted_usd)
+    title = (
+        f"{_lead(notification)}: {'spend signal ' if finding.rule in SIGNAL_MESSAGES else ''}{_problem(notification)}"
+    )
+    title += f" in {_project(notification)}"
+    if notification.wasted_usd:
+        title += f", about {usd} {dollars_are}"
     if dollars_are == "avoidable":
         cost = f"Estimated waste: {usd if notification.wasted_usd else 'unknown'}."
     else:
@@ -114,7 +118,7 @@ def _summary(notification: Notification, happening: list[str]) -> _Body:
         lines.append(f"The projects include {inert(', '.join(notification.projects))}.")
     is_mixed = not notification.problem and max(notification.signatures.values(), default=0) < notification.executions
     title = f"{notification.severity.capitalize()}: {_count(notification, 'more ')} in {_project(notification)}"
-    title += f" with {_problem(notification)}{' or others' * is_mixed}{_wasted(notification)}"
+    title += f" with {_problem(notification)}{' or others' if is_mixed else ''}{_wasted(notification)}"
     cost = "" if notification.holds_signals else f"Wasted so far by these: {_so_far(notification)}."
     return title, lines + [f"For example, {line}" for line in happening], cost
 
@@ -139,7 +143,7 @@ def _lead(notification: Notification) -> str:
 
 def _problem(notification: Notification) -> str:
     if budget := re.fullmatch(rf"{BUDGET}:(\w+):?(.*)", notification.problem):
-        return inert(f"the budget for the {budget[1]}" + f" of {budget[2]}" * bool(budget[2]), 80)
+        return inert(f"the budget for the {budget[1]}" + (f" of {budget[2]}" if budget[2] else ""), 80)
     return inert(notification.problem or next(iter(notification.signatures), notification.findings[0].signature), 60)
 
 
@@ -160,13 +164,13 @@ def _so_far(notification: Notification) -> str:
 
 def _count(notification: Notification, word: str = "") -> str:
     noun = "alert" if notification.holds_signals else "execution"
-    return f"{notification.executions:,} {word}{noun}{'s' * (notification.executions != 1)}"
+    return counted(notification.executions, f"{word}{noun}")
 
 
 def _advice(findings: list[ReportedDetection]) -> str:
     if findings[0].advice:
         return f"What to do: {inert(findings[0].advice)}"
-    if findings[0].rule in WORDING:
+    if findings[0].rule in SIGNAL_MESSAGES:
         return f"What to do: {advise(findings[0].rule, None)}"
     actions = dict.fromkeys(inert(finding.suggested_action.replace("_", " ")).rstrip(".") for finding in findings)
     return f"What to do: {'; '.join(list(actions)[:_SHOWN])}."

@@ -1,10 +1,10 @@
 """Deciding who hears what, and when. No clock and no I/O: the time is passed in, and changes are handed back.
 
 1. An execution's first warning waits a few seconds for other rules.
-2. It is then told, and starts a quiet period for its problem, or it is held for the summary of one.
-3. When it turns critical it is told again, unless its quiet period has had a critical message already.
+2. It is then sent, and starts a quiet period for its problem, or it is held for the summary of one.
+3. When it turns critical it is sent again, unless its quiet period has had a critical message already.
 4. Retry storms in several executions at once wait for `provider_errors`, and join its message.
-5. Of an acknowledged problem only the first critical execution is told. A snoozed one's are held until it wakes.
+5. Of an acknowledged problem only the first critical execution is sent. A snoozed one's are held until it wakes.
 """
 
 from collections import Counter, defaultdict
@@ -21,14 +21,14 @@ from wastewatch.sinks.notify import alerts
 from wastewatch.sinks.notify.builders import about, count_signature, hold, reported, summary
 from wastewatch.sinks.notify.groups import (
     NEW_RUN_SECONDS,
-    case_for,
+    group_for,
     has_rested,
     inherited_key,
     is_news,
     regressions_at,
     take_over,
 )
-from wastewatch.sinks.notify.records import Alert, Case, Changes, Notification, QuietPeriod
+from wastewatch.sinks.notify.records import Alert, Changes, Notification, NotificationGroup, QuietPeriod
 from wastewatch.sinks.notify.settings import NotifySettings
 
 REMEMBER_SECONDS = 3 * 86_400
@@ -48,8 +48,8 @@ class Planner:
     def __init__(self, settings: NotifySettings) -> None:
         self._settings = settings
         self._routes = [(route.destination, route) for route in settings.all_routes()]
-        self._cases: dict[str, Case] = {}
-        self._waiting: dict[str, Case] = {}
+        self._groups: dict[str, NotificationGroup] = {}
+        self._waiting: dict[str, NotificationGroup] = {}
         self._periods: defaultdict[tuple[str, str], dict[str, QuietPeriod]] = defaultdict(dict)
         self._alerts: dict[str, Alert] = {}
         self._statuses: Statuses = {}
@@ -57,10 +57,10 @@ class Planner:
         self.outbox: dict[str, Notification] = {}
 
     def restore(self, changes: Changes) -> None:
-        for key, case in changes.cases.items():
-            _put(self._cases, key, case)
-            _put(self._waiting, key, case if case and case.due_at is not None else None)
-        for key, period in changes.incidents.items():
+        for key, group in changes.groups.items():
+            _put(self._groups, key, group)
+            _put(self._waiting, key, group if group and group.due_at is not None else None)
+        for key, period in changes.quiet_periods.items():
             if period:
                 self._periods[period.destination, period.project][key] = period
             else:
@@ -98,7 +98,7 @@ class Planner:
         if detection.severity == "info" or is_old or is_renewal:
             return
         for destination, rank in self._least_severities(detection.project).items():
-            for changes in take_over(self._cases, self._statuses, destination, detection, now):
+            for changes in take_over(self._groups, self._statuses, destination, detection, now):
                 yield self._applied(changes)
             yield from self._update(destination, rank, detection, now)
 
@@ -108,15 +108,15 @@ class Planner:
             self._follow_at = now + _FOLLOW_SECONDS
             yield from self._follow_alerts(now)
         # An outage goes first, because executions may join it.
-        for key, case in sorted(self._waiting.items(), key=lambda item: not item[1].has_only(_OUTAGE)):
-            if case.due_at is None or case.due_at > now:
+        for key, group in sorted(self._waiting.items(), key=lambda item: not item[1].has_only(_OUTAGE)):
+            if group.due_at is None or group.due_at > now:
                 continue
-            if self._should_await_outage(case):
-                case.due_at, case.has_awaited_outage = now + OUTAGE_SECONDS, True
-                yield self._applied(Changes(cases={key: case}))
+            if self._should_await_outage(group):
+                group.due_at, group.has_awaited_outage = now + OUTAGE_SECONDS, True
+                yield self._applied(Changes(groups={key: group}))
             else:
-                yield self._applied(self._settle(key, case, now))
-        for group, periods in list(self._periods.items()):
+                yield self._applied(self._settle(key, group, now))
+        for scope, periods in list(self._periods.items()):
             for key, period in list(periods.items()):
                 if period.ends_at > now:
                     continue
@@ -124,12 +124,12 @@ class Planner:
                     yield self._applied(self._close(key, period, now))
                 elif now - period.ends_at >= alerts.REWRITTEN_AFTER_SECONDS:
                     period.ends_at = now
-                    yield self._applied(Changes(incidents={key: period}))
+                    yield self._applied(Changes(quiet_periods={key: period}))
             if not periods:
-                del self._periods[group]
-        # Cases are kept in the order of their last change.
-        while self._cases and next(iter(self._cases.values())).changed_at < now - REMEMBER_SECONDS:
-            del self._cases[next(iter(self._cases))]
+                del self._periods[scope]
+        # Groups are kept in the order of their last change.
+        while self._groups and next(iter(self._groups.values())).changed_at < now - REMEMBER_SECONDS:
+            del self._groups[next(iter(self._groups))]
 
     def done(self, notification: Notification) -> Changes:
         return self._applied(Changes(outbox={notification.id: None}))
@@ -146,7 +146,7 @@ class Planner:
                 least[destination] = min(SEVERITY_RANK[route.min_severity], least.get(destination, len(SEVERITY_RANK)))
         return least
 
-    def _state(self, of: Case | QuietPeriod) -> str:
+    def _state(self, of: NotificationGroup | QuietPeriod) -> str:
         status = self._statuses.get((of.project, of.problem))
         return status.state if status else "open"
 
@@ -164,7 +164,7 @@ class Planner:
             has_doubled = status and status.number > number and not status.by_hand and status.note == RATE_DOUBLED
             if changes.alerts[name] is None:
                 # What was held is over too, and if it comes back it must not wait.
-                changes.incidents |= dict.fromkeys(own)
+                changes.quiet_periods |= dict.fromkeys(own)
             elif status and has_doubled and not any(period.executions for period in own.values()):
                 message = alerts.message_about(alert, "escalation", status, now)
                 changes.outbox[message.id] = message
@@ -173,15 +173,15 @@ class Planner:
     def _has_more_to_say(self, alert: Alert) -> bool:
         """Whether a message waits that belongs before the alert's end. One about a regression belongs after it."""
         return any(
-            (case.destination, case.project, case.problem) == (alert.destination, alert.project, alert.problem)
-            and case.regressions <= alert.regressions
-            for case in self._waiting.values()
+            (group.destination, group.project, group.problem) == (alert.destination, alert.project, alert.problem)
+            and group.regressions <= alert.regressions
+            for group in self._waiting.values()
         )
 
     def _update(self, destination: str, least: int, detection: Detection, now: float) -> Iterator[Changes]:
         found, at = reported(detection), detection.updated_at.timestamp()
-        key, case = case_for(self._cases, self._statuses, destination, detection, found, now)
-        case = case or Case(
+        key, group = group_for(self._groups, self._statuses, destination, detection, found, now)
+        group = group or NotificationGroup(
             destination=destination,
             project=detection.project[:100],
             execution_id=detection.execution_id[:512] if detection.execution_id else None,
@@ -189,98 +189,100 @@ class Planner:
             first_at=at,
             regressions=regressions_at(self._statuses, detection),
         )
-        known = case.findings.get(found.id) or case.findings.get(inherited_key(found))
-        is_of_earlier_run = at <= case.first_at - NEW_RUN_SECONDS and has_rested(case, now)
-        if case.is_superseded or (not is_news(found, known) if known else is_of_earlier_run):
+        known = group.findings.get(found.id) or group.findings.get(inherited_key(found))
+        is_of_earlier_run = at <= group.first_at - NEW_RUN_SECONDS and has_rested(group, now)
+        if group.is_superseded or (not is_news(found, known) if known else is_of_earlier_run):
             return
-        raises_severity = not case.findings or SEVERITY_RANK[found.severity] > SEVERITY_RANK[case.severity]
-        if not known and len(case.findings) >= _MAX_DETECTIONS and not raises_severity:
+        raises_severity = not group.findings or SEVERITY_RANK[found.severity] > SEVERITY_RANK[group.severity]
+        if not known and len(group.findings) >= _MAX_DETECTIONS and not raises_severity:
             return
-        changes = Changes(cases={key: case})
-        if held := self._counting(case):
+        changes = Changes(groups={key: group})
+        if held := self._counting(group):
             held.wasted_usd += found.wasted_usd - (known.wasted_usd if known else 0)
             held.critical += raises_severity
-            if all(other.signature != found.signature for other in case.findings.values()):
+            if all(other.signature != found.signature for other in group.findings.values()):
                 count_signature(held, found.signature, 1)
-            changes.incidents[case.counted_in] = held
-        elif case.told and (matching := self._matching(case)):
+            changes.quiet_periods[group.counted_in] = held
+        elif group.notified and (matching := self._matching(group)):
             # Other executions may trip the rules of the same loop in another order.
             count_signature(matching[1], found.signature, 0)
-            changes.incidents[matching[0]] = matching[1]
-        case.findings.pop(inherited_key(found), None)
-        case.findings[found.id] = found
-        case.tags = {name[:64]: text[:MAX_NAME_CHARS] for name, text in list(detection.tags.items())[:MAX_TAGS]}
-        case.changed_at = now
-        case.last_at = max(case.last_at, at) if detection.execution_id else detection.opened_at.timestamp()
-        if case.due_at is None and SEVERITY_RANK[case.severity] >= max(least, SEVERITY_RANK[case.settled] + 1):
-            case.due_at = now + self._settings.notify_gather_seconds
+            changes.quiet_periods[matching[0]] = matching[1]
+        group.findings.pop(inherited_key(found), None)
+        group.findings[found.id] = found
+        group.tags = {name[:64]: text[:MAX_NAME_CHARS] for name, text in list(detection.tags.items())[:MAX_TAGS]}
+        group.changed_at = now
+        group.last_at = max(group.last_at, at) if detection.execution_id else detection.opened_at.timestamp()
+        if group.due_at is None and SEVERITY_RANK[group.severity] >= max(least, SEVERITY_RANK[group.settled] + 1):
+            group.due_at = now + self._settings.notify_gather_seconds
         yield self._applied(changes)
 
-    def _counting(self, case: Case) -> QuietPeriod | None:
-        """The period whose summary includes the case."""
-        groups = (self._periods[case.destination, project] for project in (case.project, ""))
-        return next((periods[case.counted_in] for periods in groups if case.counted_in in periods), None)
+    def _counting(self, group: NotificationGroup) -> QuietPeriod | None:
+        """The period whose summary includes the group."""
+        scopes = (self._periods[group.destination, project] for project in (group.project, ""))
+        return next((periods[group.counted_in] for periods in scopes if group.counted_in in periods), None)
 
-    def _matching(self, case: Case) -> tuple[str, QuietPeriod] | None:
-        """Of the project's quiet periods that have the case's problem, the one that has said the most."""
-        causes, state = case.causes, self._state(case)
+    def _matching(self, group: NotificationGroup) -> tuple[str, QuietPeriod] | None:
+        """Of the project's quiet periods that have the group's problem, the one that has said the most."""
+        causes, state = group.causes, self._state(group)
 
         def takes(period: QuietPeriod) -> bool:
-            if period.problem == case.problem:
+            if period.problem == group.problem:
                 return True
-            is_related = not period.signatures.keys().isdisjoint(causes) or (period.is_outage and case.has_only(_STORM))
+            is_related = not period.signatures.keys().isdisjoint(causes) or (
+                period.is_outage and group.has_only(_STORM)
+            )
             return is_related and "snoozed" not in (state, self._state(period))
 
-        matches = [item for item in self._periods[case.destination, case.project].items() if takes(item[1])]
-        return min(matches, key=lambda item: (-SEVERITY_RANK[item[1].told], item[1].ends_at, item[0]), default=None)
+        matches = [item for item in self._periods[group.destination, group.project].items() if takes(item[1])]
+        return min(matches, key=lambda item: (-SEVERITY_RANK[item[1].notified], item[1].ends_at, item[0]), default=None)
 
-    def _period_for(self, case: Case, name: str, now: float) -> tuple[str, QuietPeriod]:
-        """A new one has this name. One for a crowd of projects or of problems counts as told from the start."""
-        if matching := self._matching(case):
+    def _period_for(self, group: NotificationGroup, name: str, now: float) -> tuple[str, QuietPeriod]:
+        """A new one has this name. One for a crowd of projects or of problems counts as notified from the start."""
+        if matching := self._matching(group):
             return matching
-        period = self._new_period(case.destination, case.project, case.problem, now)
-        if self._state(case) == "snoozed":
+        period = self._new_period(group.destination, group.project, group.problem, now)
+        if self._state(group) == "snoozed":
             return name, period
-        own = self._periods[case.destination, case.project]
+        own = self._periods[group.destination, group.project]
         alike = {
             key: other
             for (destination, _), periods in self._periods.items()
-            if destination == case.destination
+            if destination == group.destination
             for key, other in periods.items()
-            if other.problem == case.problem
+            if other.problem == group.problem
         }
         if shared := next((item for item in alike.items() if not item[1].project), None):
             return shared
         if len(alike) >= self._settings.notify_projects:
-            period.project, period.told = "", "warning"
+            period.project, period.notified = "", "warning"
         elif len(own) >= self._settings.notify_burst:
-            period.problem, period.overflow, period.told = "", True, "warning"
+            period.problem, period.overflow, period.notified = "", True, "warning"
             return next((item for item in own.items() if item[1].overflow), (name, period))
         return name, period
 
-    def _settle(self, key: str, case: Case, now: float) -> Changes:
-        changes = Changes(cases={key: case})
-        case.due_at, case.settled, case.told_as = None, case.severity, case.problem
-        status, state = self._statuses.get((case.project, case.problem)), self._state(case)
-        alert = self._alerts.get(alerts.name_of(case.destination, case.project, case.problem))
-        was_dealt_with = status and status.is_closed and status.by_hand and case.regressions <= status.regressions
-        is_escalation = case.severity == "critical" and not (alert and alert.told == "critical")
+    def _settle(self, key: str, group: NotificationGroup, now: float) -> Changes:
+        changes = Changes(groups={key: group})
+        group.due_at, group.settled, group.notified_as = None, group.severity, group.problem
+        status, state = self._statuses.get((group.project, group.problem)), self._state(group)
+        alert = self._alerts.get(alerts.name_of(group.destination, group.project, group.problem))
+        was_dealt_with = status and status.is_closed and status.by_hand and group.regressions <= status.regressions
+        is_escalation = group.severity == "critical" and not (alert and alert.notified == "critical")
         if was_dealt_with or (state == "acknowledged" and not is_escalation):
             return changes
-        message = about(case, key, now)
-        name, period = self._period_for(case, message.id, now)
-        changes.incidents[name] = period
-        if state != "snoozed" and SEVERITY_RANK[case.severity] > SEVERITY_RANK[period.told]:
-            period.told, case.told = case.severity, True
-            for signature in case.problem, *message.signatures:
+        message = about(group, key, now)
+        name, period = self._period_for(group, message.id, now)
+        changes.quiet_periods[name] = period
+        if state != "snoozed" and SEVERITY_RANK[group.severity] > SEVERITY_RANK[period.notified]:
+            period.notified, group.notified = group.severity, True
+            for signature in group.problem, *message.signatures:
                 count_signature(period, signature, 0)
-            if case.has_only(_OUTAGE):
-                self._join_storms(case, period, message, changes)
-            message.has_regressed = not alert and state in ("resolved", "regressed") and case.regressions > 0
-            self._tell(message, case.regressions, changes)
-        elif not self._counting(case):
-            case.counted_in = name
-            hold(period, case)
+            if group.has_only(_OUTAGE):
+                self._join_storms(group, period, message, changes)
+            message.has_regressed = not alert and state in ("resolved", "regressed") and group.regressions > 0
+            self._tell(message, group.regressions, changes)
+        elif not self._counting(group):
+            group.counted_in = name
+            hold(period, group)
             if state == "snoozed":
                 period.ends_at, period.was_snoozed = now, True
         return changes
@@ -291,38 +293,40 @@ class Planner:
         changes.outbox[message.id] = message
         changes.alerts[name] = alerts.raised(self._alerts.get(name), message, regressions, status)
 
-    def _storms(self, beside: Case) -> Iterator[tuple[str, Case]]:
+    def _storms(self, beside: NotificationGroup) -> Iterator[tuple[str, NotificationGroup]]:
         """The other executions of its project and destination that wait with retry storms alone."""
-        for key, case in self._waiting.items():
-            is_beside = (case.destination, case.project) == (beside.destination, beside.project)
-            if is_beside and case is not beside and case.settled == "info" and case.has_only(_STORM):
-                yield key, case
+        for key, group in self._waiting.items():
+            is_beside = (group.destination, group.project) == (beside.destination, beside.project)
+            if is_beside and group is not beside and group.settled == "info" and group.has_only(_STORM):
+                yield key, group
 
-    def _should_await_outage(self, case: Case) -> bool:
-        is_new_storm = case.has_only(_STORM) and case.settled == "info" and not case.has_awaited_outage
-        return is_new_storm and not self._matching(case) and any(self._storms(case))
+    def _should_await_outage(self, group: NotificationGroup) -> bool:
+        is_new_storm = group.has_only(_STORM) and group.settled == "info" and not group.has_awaited_outage
+        return is_new_storm and not self._matching(group) and any(self._storms(group))
 
-    def _join_storms(self, outage: Case, period: QuietPeriod, message: Notification, changes: Changes) -> None:
+    def _join_storms(
+        self, outage: NotificationGroup, period: QuietPeriod, message: Notification, changes: Changes
+    ) -> None:
         """Those that wait join the message, and the period takes those that come later."""
         joined = self._new_period(outage.destination, outage.project, outage.problem, 0)
         for key, storm in self._storms(outage):
             storm.due_at, storm.settled = None, storm.severity
-            changes.cases[key] = storm
+            changes.groups[key] = storm
             hold(joined, storm)
         message.executions, message.critical_executions = joined.executions, joined.critical
         message.signatures |= joined.signatures
         message.examples = joined.examples
-        period.told = message.severity = "critical" if joined.critical else message.severity
+        period.notified = message.severity = "critical" if joined.critical else message.severity
         period.is_outage = True
 
     def _new_period(self, destination: str, project: str, problem: str, now: float) -> QuietPeriod:
         ends_at = now + self._settings.notify_quiet_seconds
         return QuietPeriod(
-            destination=destination, project=project, problem=problem, ends_at=ends_at, told="info", signatures={}
+            destination=destination, project=project, problem=problem, ends_at=ends_at, notified="info", signatures={}
         )
 
     def _close(self, key: str, period: QuietPeriod, now: float) -> Changes:
-        changes = Changes(incidents={key: None})
+        changes = Changes(quiet_periods={key: None})
         status = self._statuses.get((period.project, period.problem))
         has_regressed = status and status.regresses(to_datetime(period.last_at))
         is_set_aside = status and status.by_hand and (status.is_closed or status.state == "acknowledged")
@@ -336,13 +340,13 @@ class Planner:
             self._tell(message, status.regressions if status else 0, changes)
             # The problem goes on, and so does the quiet.
             following = self._new_period(period.destination, period.project, period.problem, now)
-            following.told, following.overflow, following.is_outage = (
+            following.notified, following.overflow, following.is_outage = (
                 message.severity,
                 period.overflow,
                 period.is_outage,
             )
             following.signatures = dict.fromkeys(message.signatures, 0)
-            changes.incidents[message.id] = following
+            changes.quiet_periods[message.id] = following
         return changes
 
 

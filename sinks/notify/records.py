@@ -1,4 +1,4 @@
-"""What the notifier remembers. These are stored in Kafka: a field keeps its name, and a new one needs a default."""
+"""What the notifier remembers. It is stored in Kafka: a field keeps its name there, and a new one needs a default."""
 
 from decimal import Decimal
 from typing import Literal
@@ -6,6 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from wastewatch.schemas.detection import SEVERITY_RANK, Severity
+
+_STORED_NAMES = {"notified": "told", "notified_as": "told_as", "groups": "cases", "quiet_periods": "incidents"}
 
 
 class ReportedDetection(Struct, kw_only=True):
@@ -31,7 +33,7 @@ class ReportedDetection(Struct, kw_only=True):
         self.problem = self.problem or self.signature
 
 
-class Case(Struct, kw_only=True):
+class NotificationGroup(Struct, kw_only=True, rename=_STORED_NAMES):
     """One problem of an execution, or one signal, as one destination knows it."""
 
     destination: str
@@ -43,12 +45,12 @@ class Case(Struct, kw_only=True):
     due_at: float | None = None
     """When to decide what to say about it."""
     settled: Severity = "info"
-    """The severity at which it was last told, or left to a summary."""
-    told: bool = False
+    """The severity at which it was last sent, or left to a summary."""
+    notified: bool = False
     counted_in: str = ""
     """The quiet period whose summary includes it."""
     has_awaited_outage: bool = False
-    told_as: str = ""
+    notified_as: str = ""
     """The problem that it was settled under."""
     first_at: float = 0
     last_at: float = 0
@@ -56,7 +58,7 @@ class Case(Struct, kw_only=True):
     regressions: int = 0
     """Its problem's, when it began."""
     is_superseded: bool = False
-    """Whether its calls count in another execution, whose case speaks for them."""
+    """Whether its calls count in another execution, whose group speaks for them."""
 
     @property
     def severity(self) -> Severity:
@@ -74,7 +76,7 @@ class Case(Struct, kw_only=True):
 
     @property
     def problem(self) -> str:
-        return self.told_as or self.causes[0]
+        return self.notified_as or self.causes[0]
 
     def has_only(self, rule: str) -> bool:
         """Whether all its findings are symptoms of a problem that is named after that rule."""
@@ -87,18 +89,18 @@ class Case(Struct, kw_only=True):
         )
 
 
-class QuietPeriod(Struct, kw_only=True):
+class QuietPeriod(Struct, kw_only=True, rename=_STORED_NAMES):
     """One quiet period of a problem, and the executions held back during it."""
 
     destination: str
     project: str
-    """Empty for a problem that too many projects have been told of."""
+    """Empty for a problem that too many projects have been notified of."""
     ends_at: float
-    told: Severity
+    notified: Severity
     signatures: dict[str, int]
     """With the number of held executions that have each. Problems are among them, with none."""
     overflow: bool = False
-    """Takes any execution of the project, because too many have been told."""
+    """Takes any execution of the project, because too many have been sent."""
     is_outage: bool = False
     """Takes any execution that has only retry storms."""
     executions: int = 0
@@ -116,13 +118,13 @@ class QuietPeriod(Struct, kw_only=True):
     """Its summary is due as soon as the problem wakes."""
 
 
-class Alert(Struct, kw_only=True):
-    """A problem that a destination has been told of, and has not seen end. An empty project or problem is any."""
+class Alert(Struct, kw_only=True, rename=_STORED_NAMES):
+    """A problem that a destination has been notified of, and has not seen end. An empty project or problem is any."""
 
     destination: str
     project: str
     problem: str
-    told: Severity
+    notified: Severity
     leading: ReportedDetection
     last_at: float
     changed_at: float
@@ -161,11 +163,11 @@ class Notification(Struct, kw_only=True):
     """What has changed about the problem."""
 
 
-class Changes(Struct, omit_defaults=True):
+class Changes(Struct, omit_defaults=True, rename=_STORED_NAMES):
     """Changes that belong together, written as one message. None deletes."""
 
-    cases: dict[str, Case | None] = {}
-    incidents: dict[str, QuietPeriod | None] = {}
+    groups: dict[str, NotificationGroup | None] = {}
+    quiet_periods: dict[str, QuietPeriod | None] = {}
     outbox: dict[str, Notification | None] = {}
     since: float | None = None
     """Detections published before this time were there before notifications were set up."""

@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing
 from confluent_kafka import KafkaException, Message, TopicPartition
 
 from wastewatch.runtime.kafka.dead_letters import DeadLetterWriter, Unreadable
-from wastewatch.runtime.kafka.group_reader import Complaints, GroupReader, next_offsets, origin_of
+from wastewatch.runtime.kafka.group_reader import GroupReader, RateLimitedLogger, next_offsets, origin_of
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.runtime.kafka.side_topics import partitions_of
 from wastewatch.runtime.status import Count, StatusReporter
@@ -36,7 +36,7 @@ def run_notifier(settings: NotifierSettings, stop: threading.Event) -> None:
         return
     since = time.time() - FIRST_LOOK_BACK_SECONDS
     ensure_journal(settings)
-    complaints = Complaints()
+    limited_log = RateLimitedLogger()
     with closing(StatusReporter(settings, "notify")) as status, closing(GroupReader(settings, "notify")) as member:
         election = LeaderElection(settings, member)
         while not stop.is_set():
@@ -49,7 +49,7 @@ def run_notifier(settings: NotifierSettings, stop: threading.Event) -> None:
                             status.report_if_due()
             except (WastewatchError, KafkaException) as error:
                 # What was not journalled was neither sent nor committed, so the next term does it again.
-                complaints.warn("Notifications wait for Kafka", error)
+                limited_log.warn("Notifications wait for Kafka", error)
                 stop.wait(1)
 
 

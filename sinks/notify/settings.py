@@ -37,7 +37,7 @@ def _http_url(text: str) -> str:
 class Route(Section):
     url: SecretStr | None = Field(None, description="Where to post. PagerDuty's own is the default for its format.")
     format: Format | None = Field(
-        None, description="`json`, `slack` or `pagerduty`. Unset: told from the URL or `routing_key`, else `json`."
+        None, description="`json`, `slack` or `pagerduty`. Unset: taken from the URL or `routing_key`, else `json`."
     )
     projects: list[str] = Field([], description="The projects that it hears about. Empty: all.")
     min_severity: Literal["warning", "critical"] = Field("warning", description="The least that it hears about.")
@@ -121,10 +121,16 @@ class NotifySettings(Section):
         600, ge=0, le=86_400, description="How long further executions with the same problem go into one summary."
     )
     notify_burst: int = Field(
-        50, ge=1, le=10_000, description="Problems of one project told singly in a quiet period. More are summarised."
+        50,
+        ge=1,
+        le=10_000,
+        description="Problems of one project that get their own message in a quiet period. More are summarised.",
     )
     notify_projects: int = Field(
-        3, ge=1, le=10_000, description="Projects told singly of one problem in a quiet period. More are summarised."
+        3,
+        ge=1,
+        le=10_000,
+        description="Projects that get their own message about one problem in a quiet period. More are summarised.",
     )
     notify_max_age_seconds: float = Field(
         86_400, gt=0, le=1e10, description="A warning about calls that are older than this notifies nobody."

@@ -15,7 +15,7 @@ from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.redaction import mask
 from wastewatch.sources.json_values import canonical, label, objects, string
 from wastewatch.sources.providers.events import complete
-from wastewatch.sources.providers.parsed_call import ChatMessage, Conversation, Reading, Reply
+from wastewatch.sources.providers.parsed_call import ChatMessage, Conversation, ParsedCall, Reply
 from wastewatch.sources.settings import CaptureSettings
 
 CHARS_PER_TOKEN = 4
@@ -183,20 +183,20 @@ class Thread:
         event.timestamp, event.thread, event.tool_results = self._start(at), self.name, []
         event.model = self.previous.model if self.previous else ""
         self._identify(event, self._messages)
-        return complete(event, Reading(), self._settings)
+        return complete(event, ParsedCall(), self._settings)
 
-    def finish(self, event: Event, request: Request, reading: Reading, at: float) -> Event:
+    def finish(self, event: Event, request: Request, parsed: ParsedCall, at: float) -> Event:
         """Completes the event of a reply that ended at this time. Raises InvalidEventError."""
         for message in request.messages:
             for result in message.results:
                 result.name = result.name or self._asked_for.get(string(result.call_id), "")
         sent = self._messages - len(self._new.messages)
         self._identify(event, sent)
-        reply = reading.reply or Reply()
-        reading.conversation = self._conversation(request.messages, reply)
+        reply = parsed.reply or Reply()
+        parsed.conversation = self._conversation(request.messages, reply)
         event.timestamp, event.duration_seconds = request.at, round(max(at - request.at, 0), 3)
         event.thread, event.previous, event.compacted = self.name, self.previous, self._compacted
-        event = complete(event, reading, self._settings)
+        event = complete(event, parsed, self._settings)
         event.message_count = max(sent, 0)
         if reply.uses:
             event.turns = []

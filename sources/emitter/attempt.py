@@ -138,10 +138,10 @@ class HttpAttempt:
         return event
 
 
-_sending: ContextVar["Sending | None"] = ContextVar("wastewatch_sending", default=None)
+_sending: ContextVar["RequestScope | None"] = ContextVar("wastewatch_sending", default=None)
 
 
-class Sending:
+class RequestScope:
     """The block in which an attempt's request goes out. An exception in it finishes the attempt.
 
     One request may pass several hooks, as when httpx sends through aiohttp. Those below this block leave it alone.

@@ -18,7 +18,7 @@ from wastewatch.sources.emitter.buffer import EventBuffer, Stats
 from wastewatch.sources.emitter.context import Scope, innermost
 from wastewatch.sources.emitter.destinations import open_destination
 from wastewatch.sources.emitter.guard import Guard, Handler, WasteDetected
-from wastewatch.sources.emitter.implicit_executions import Grouping, current_lane
+from wastewatch.sources.emitter.implicit_executions import ImplicitExecutions, current_lane
 from wastewatch.sources.emitter.raw_events import UNGROUPED, Envelope, RawEvent
 from wastewatch.sources.emitter.settings import WatchSettings
 from wastewatch.sources.emitter.signal_hook import SignalHook
@@ -38,7 +38,7 @@ class _Background:
         self.open_attempts: set[HttpAttempt] = set()
         self._settings = settings
         self._handlers = handlers
-        self._grouping = Grouping()
+        self._implicit_executions = ImplicitExecutions()
         self._usage_advice = UsageAdvice()
         destination, feed = open_destination(settings, project)
         self.guard = Guard(feed, handlers, settings.guard_wait_seconds) if feed else None
@@ -49,7 +49,7 @@ class _Background:
         if isinstance(raw, HttpAttempt) and raw.missing_usage:
             self._usage_advice.give(raw.missing_usage, event.model)
         if event.execution_id == UNGROUPED:
-            event.execution_id = self._grouping.execution_of(event, raw.envelope.lane)
+            event.execution_id = self._implicit_executions.execution_of(event, raw.envelope.lane)
             if self.guard and self._handlers:
                 self.guard.follow(event.execution_id, event.timestamp)
         return event

@@ -42,7 +42,7 @@ class _Run(Struct):
     messages: int | None = None
 
 
-class Grouping:
+class ImplicitExecutions:
     """Remembers a bounded number of recent calls. For one thread's use."""
 
     def __init__(self) -> None:

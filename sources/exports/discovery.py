@@ -15,7 +15,8 @@ def split_exports(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
         if str(path) != "-" and path.is_dir():
             found = list(filter(_has_export_header, tables_in(path)))
             exports += found
-            others += [path] * (not found or any(logs_in(path)))
+            if not found or any(logs_in(path)):
+                others.append(path)
         elif path.is_file() and not is_log(path) and (is_named_like_a_table(path.name) or _has_export_header(path)):
             exports.append(path)
         else:

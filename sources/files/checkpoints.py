@@ -36,11 +36,11 @@ class Position(NamedTuple):
     """A hash of the bytes before the offset, which tells a file that grew from one that was written anew."""
 
 
-def journal_path(data_dir: Path) -> Path:
+def checkpoints_path(data_dir: Path) -> Path:
     return data_dir / "sent.sqlite"
 
 
-class Journal:
+class Checkpoints:
     """Without a path it is a temporary file. Either is made on first use. Methods raise WastewatchError.
 
     With a `topic` it also knows what that topic has been sent.

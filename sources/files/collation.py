@@ -9,8 +9,8 @@ from typing import NamedTuple
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.schemas.event import Event
 from wastewatch.sources.files.call_log import read_record
-from wastewatch.sources.files.checkpoints import Call, Journal
-from wastewatch.sources.files.event_order import Ordering, tokens_of
+from wastewatch.sources.files.checkpoints import Call, Checkpoints
+from wastewatch.sources.files.event_order import EventSorter, tokens_of
 from wastewatch.sources.json_values import Json, string
 from wastewatch.sources.notices import Notice, Notify
 from wastewatch.sources.providers.background import started_by
@@ -61,21 +61,21 @@ class Copy(NamedTuple):
 
 class _Waiting(NamedTuple):
     file: sqlite3.Connection
-    ordering: Ordering
+    sorter: EventSorter
 
 
 class Collation:
     """Events wait in a temporary file, so memory does not grow with them. Methods raise WastewatchError."""
 
-    def __init__(self, journal: Journal | None = None) -> None:
-        self.journal = journal or Journal()
+    def __init__(self, checkpoints: Checkpoints | None = None) -> None:
+        self.checkpoints = checkpoints or Checkpoints()
         self._waiting: _Waiting | None = None
         self._settings: CaptureSettings | None = None
         """Those that the lines about background responses were read with, if there were any."""
 
     def add_event(self, event: Event) -> None:
         try:
-            self._open().ordering.add(event)
+            self._open().sorter.add(event)
         except sqlite3.Error as error:
             raise _no_room(error) from None
 
@@ -83,8 +83,8 @@ class Collation:
         """Takes a call that another file may have under another execution."""
         event = copy.event
         call = (copy.reply, event.id, event.execution_id, copy.main, event.timestamp, copy.relayed, copy.opened)
-        with self._using() as (file, ordering):
-            row = (*call, tokens_of(event), copy.unfinished_in.encode(errors="replace"), ordering.store(event))
+        with self._using() as (file, sorter):
+            row = (*call, tokens_of(event), copy.unfinished_in.encode(errors="replace"), sorter.store(event))
             file.execute("INSERT INTO copies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def read_record(self, fields: Json, settings: CaptureSettings, project: str | None = None) -> Event | None:
@@ -103,42 +103,42 @@ class Collation:
         return None if fetches else event
 
     def drain(self, notify: Notify | None = None) -> Iterator[Event]:
-        """What was added since the last time, as `Ordering.events` gives it."""
+        """What was added since the last time, as `EventSorter.events` gives it."""
         if not self._waiting:
             return
-        with self._using() as (file, ordering):
+        with self._using() as (file, sorter):
             if self._settings:
-                _read_fetches(file, ordering, self._settings)
-            self._choose_copies(file, ordering, notify)
-            yield from ordering.events()
+                _read_fetches(file, sorter, self._settings)
+            self._choose_copies(file, sorter, notify)
+            yield from sorter.events()
         file.close()
         self._waiting = None
 
     def close(self) -> None:
         if self._waiting:
             self._waiting.file.close()
-        self.journal.close()
+        self.checkpoints.close()
 
-    def _choose_copies(self, file: sqlite3.Connection, ordering: Ordering, notify: Notify | None) -> None:
+    def _choose_copies(self, file: sqlite3.Connection, sorter: EventSorter, notify: Notify | None) -> None:
         """Each call once: the original, with its fullest copy's usage."""
         if not file.execute("SELECT 1 FROM copies").fetchone():
             return
         unfinished, first = 0, b""
         file.execute(_CHOOSE)
-        self.journal.assign(file.execute("SELECT reply, id, execution, main FROM chosen"))
+        self.checkpoints.assign(file.execute("SELECT reply, id, execution, main FROM chosen"))
         chosen = file.execute("SELECT * FROM chosen ORDER BY rowid")
         while rows := chosen.fetchmany(_BATCH):
-            executions = self.journal.take(Call(*row[:4]) for row in rows)
+            executions = self.checkpoints.take(Call(*row[:4]) for row in rows)
             for execution, (*_, original, fullest, unfinished_in) in zip(executions, rows, strict=True):
                 if not execution:
                     continue
                 unfinished, first = unfinished + bool(unfinished_in), first or unfinished_in
-                event = ordering.load(original)
+                event = sorter.load(original)
                 event.execution_id = execution
                 if fullest != original:
-                    other = ordering.load(fullest)
+                    other = sorter.load(fullest)
                     event.usage, event.passes = other.usage, other.passes
-                ordering.add(event)
+                sorter.add(event)
         if unfinished and notify:
             notify(Notice(first.decode(), None, _UNFINISHED.format(unfinished)))
 
@@ -146,7 +146,7 @@ class Collation:
         if not self._waiting:
             file = sqlite3.connect("")
             file.executescript(_TABLES)
-            self._waiting = _Waiting(file, Ordering(file))
+            self._waiting = _Waiting(file, EventSorter(file))
         return self._waiting
 
     @contextmanager
@@ -161,12 +161,12 @@ def _no_room(error: sqlite3.Error) -> WastewatchError:
     return WastewatchError(f"cannot use a temporary file (check TMPDIR): {error}")
 
 
-def _read_fetches(file: sqlite3.Connection, ordering: Ordering, settings: CaptureSettings) -> None:
+def _read_fetches(file: sqlite3.Connection, sorter: EventSorter, settings: CaptureSettings) -> None:
     """The starts are read again among them, because a process remembers only the latest."""
     for fetches, project, line in file.execute("SELECT fetches, project, line FROM background ORDER BY at, fetches"):
         event = read_record(json.loads(line), settings, project)
         if fetches:
-            ordering.add(event)
+            sorter.add(event)
 
 
 class Unfetched:

@@ -60,7 +60,7 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Event).decode
 
 
-class Merging:
+class CopyMerger:
     """Works on events that are kept by number, with a table in the given database. Methods raise sqlite3.Error."""
 
     def __init__(self, file: sqlite3.Connection, load: Callable[[int], Event]) -> None:
@@ -118,13 +118,13 @@ class _Entry(NamedTuple):
     phase: int
 
 
-class Ordering:
+class EventSorter:
     """Keeps events in tables of the given database, and sorts them there. Methods raise sqlite3.Error."""
 
     def __init__(self, file: sqlite3.Connection) -> None:
         self._file = file
         file.executescript(_TABLES)
-        self._merging = Merging(file, self.load)
+        self._merger = CopyMerger(file, self.load)
 
     def store(self, event: Event) -> int:
         """Returns a number for `load`. The event is not among those to sort."""
@@ -134,7 +134,7 @@ class Ordering:
         return _decode(self._file.execute("SELECT event FROM events WHERE rowid = ?", (number,)).fetchone()[0])
 
     def add(self, event: Event) -> None:
-        self._merging.add(self._add(event), event)
+        self._merger.add(self._add(event), event)
 
     def _add(self, event: Event) -> int:
         data = _encode(event)
@@ -155,7 +155,7 @@ class Ordering:
 
         docs/reference/call-log.md describes the order.
         """
-        for numbers, event in self._merging.merged():
+        for numbers, event in self._merger.merged():
             self._file.executemany("DELETE FROM facts WHERE event = ?", zip(numbers))
             self._add(event)
         self._file.executescript(_SORT)

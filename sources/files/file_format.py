@@ -50,7 +50,7 @@ class Reader:
 
 
 class Format(NamedTuple):
-    claims: Callable[[Json], bool]
+    matches: Callable[[Json], bool]
     """Whether a JSON object has this format. No two formats claim the same."""
     reader: type[Reader]
     has_calls: bool = True

@@ -31,10 +31,10 @@ _MARK_BYTES = 4096
 
 
 class Follower:
-    """Its place in each file is in the collation's journal, to be committed once a round's events are safe.
+    """Its place in each file is in the collation's checkpoints, to be committed once a round's events are safe.
 
     A transcript's reader stays in memory while the file grows. Without it, the file is read from its start, and the
-    journal tells which calls are new. After an error, or a round that was not committed, make a new follower.
+    checkpoints tell which calls are new. After an error, or a round that was not committed, make a new follower.
     """
 
     def __init__(self, paths: Sequence[Path], settings: CaptureSettings, collation: Collation, notify: Notify) -> None:
@@ -68,18 +68,18 @@ class Follower:
         name = re.compile(rf"{re.escape(path.stem)}({re.escape(path.suffix)})?[._-]\d.*")
         for each in sorted(path.parent.glob(f"{glob.escape(path.stem)}*")):
             with suppress(OSError):
-                if name.fullmatch(each.name) and self._collation.journal.position(_key(each.stat())).stamp:
+                if name.fullmatch(each.name) and self._collation.checkpoints.position(_key(each.stat())).stamp:
                     yield each
 
     def _look_at(self, path: Path, *, is_named: bool) -> Iterator[Event | Rejected]:
-        journal, status = self._collation.journal, path.stat()
-        if journal.position(_key(status)).stamp == _stamp(status, time.time() - status.st_mtime):
+        checkpoints, status = self._collation.checkpoints, path.stat()
+        if checkpoints.position(_key(status)).stamp == _stamp(status, time.time() - status.st_mtime):
             return
         with path.open("rb") as file:
             status = os.fstat(file.fileno())
             key, quiet = _key(status), time.time() - status.st_mtime
             new_reader = FileReader(Source(str(path), self._settings, self._collation))
-            reader, start = self._transcripts.pop(key, (new_reader, journal.position(key)))
+            reader, start = self._transcripts.pop(key, (new_reader, checkpoints.position(key)))
             # What is compressed, or has one document on many lines, cannot be taken up in the middle.
             is_whole = is_packed(first := file.readline(_MARK_BYTES)) or opens_document(first)
             if start.mark != _mark(file, start.offset) or (is_whole and start.offset != status.st_size):
@@ -98,7 +98,7 @@ class Follower:
                 reader.finish(self._notify)
             elif reader.is_transcript:
                 self._keep(key, reader, end, is_quiet=quiet >= QUIET_SECONDS)
-        journal.move(key, (Position() if reader.is_transcript else end)._replace(stamp=_stamp(status, quiet)))
+        checkpoints.move(key, (Position() if reader.is_transcript else end)._replace(stamp=_stamp(status, quiet)))
 
     def _keep(self, key: str, reader: FileReader, position: Position, *, is_quiet: bool) -> None:
         if is_quiet:

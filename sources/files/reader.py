@@ -16,8 +16,6 @@ from wastewatch.sources.notices import Notify, Rejected
 from wastewatch.sources.providers.history import parse_line
 from wastewatch.sources.settings import CaptureSettings
 
-__all__ = ["FileReader", "Numbered", "Parsed", "parsed", "read_file"]
-
 _LOOKED_AHEAD = 8
 
 
@@ -49,7 +47,7 @@ def read_file(
             yield from read_file(stream, name, settings, notify, own)
             yield from own.drain(notify)
         return
-    reader = FileReader(Source(name, settings, collation, is_read_again=collation.journal.lasts))
+    reader = FileReader(Source(name, settings, collation, is_read_again=collation.checkpoints.lasts))
     yield from reader.read(numbered_lines(unpacked(stream), name))
     reader.finish(notify)
 
@@ -60,11 +58,11 @@ class FileReader:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._readers: dict[Format, Reader] = {}
-        self._unclaimed = calls.FORMAT
+        self._fallback = calls.FORMAT
 
     @property
     def is_transcript(self) -> bool:
-        return self._unclaimed.is_transcript
+        return self._fallback.is_transcript
 
     def read(self, lines: Iterable[Numbered]) -> Iterator[Event | Rejected]:
         items = parsed(lines, self._source.name)
@@ -74,9 +72,9 @@ class FileReader:
             if isinstance(item, Rejected):
                 yield item
                 continue
-            found = format_of(item.document, likely=self._unclaimed) or self._unclaimed
+            found = format_of(item.document, likely=self._fallback) or self._fallback
             if found.is_transcript:
-                self._unclaimed = found
+                self._fallback = found
             reader = self._readers.get(found) or self._readers.setdefault(found, found.reader(self._source))
             try:
                 yield from reader.broken(item.line, item.fault) if item.fault else reader.read(item.document, item.line)
@@ -89,7 +87,7 @@ class FileReader:
         for item in islice(items, _LOOKED_AHEAD):
             first.append(item)
             if not isinstance(item, Rejected) and (found := format_of(item.document)):
-                self._unclaimed = found if found.is_transcript else self._unclaimed
+                self._fallback = found if found.is_transcript else self._fallback
                 break
         return chain(first, items)
 

@@ -16,7 +16,7 @@ from wastewatch.sources.providers.apis import (
     openai_transcription,
     rerank,
 )
-from wastewatch.sources.providers.parsed_call import Reading
+from wastewatch.sources.providers.parsed_call import ParsedCall
 from wastewatch.sources.providers.wire import Api, Wire
 
 _APIS: dict[str, tuple[Api, str]] = {
@@ -44,7 +44,7 @@ def is_model_call(payload: Json) -> bool:
     return bool(_api(payload) or passed_through or amount(payload.get("response_cost")))
 
 
-def read_bodies(payload: Json, provider: str, model: str, *, succeeded: bool) -> Reading:
+def read_bodies(payload: Json, provider: str, model: str, *, succeeded: bool) -> ParsedCall:
     api, key = _api(payload) or (None, "")
     parameters, body = obj(payload.get("model_parameters")), obj(payload.get("response"))
     messages = payload.get("messages")
@@ -54,7 +54,7 @@ def read_bodies(payload: Json, provider: str, model: str, *, succeeded: bool) ->
     is_known = bool(api and given) and (api is not rerank.API or "documents" in parameters)
     request = parameters | {"model": model, key: given} if is_known else {}
 
-    def read(reader: Api, reply: Json) -> Reading:
+    def read(reader: Api, reply: Json) -> ParsedCall:
         wire = Wire(provider=provider, path={}, query={}, request=request, body=reply, chunks=[], succeeded=succeeded)
         return reader.read(wire)
 
@@ -63,38 +63,36 @@ def read_bodies(payload: Json, provider: str, model: str, *, succeeded: bool) ->
     replying = _chat_api(body) or (openai_chat.API if api is anthropic.API else api)
     has_own_usage = replying is anthropic.API and "input_tokens" in obj(body.get("usage"))
     if replying is anthropic.API and not has_own_usage:
-        reading = replace(read(replying, body), usage=read(openai_chat.API, {"usage": usage}).usage)
+        parsed = replace(read(replying, body), usage=read(openai_chat.API, {"usage": usage}).usage)
     else:
-        reading = read(replying or openai_chat.API, body if has_own_usage else body | {"usage": usage})
+        parsed = read(replying or openai_chat.API, body if has_own_usage else body | {"usage": usage})
     if replying is None:
-        reading.kind = "other"
+        parsed.kind = "other"
     elif api and api is not replying:
         asked = read(api, {"usage": usage})
-        reading.identity, reading.conversation = asked.identity, asked.conversation
+        parsed.identity, parsed.conversation = asked.identity, asked.conversation
 
-    if api is anthropic.API and reading.identity:
+    if api is anthropic.API and parsed.identity:
         # A system prompt in blocks is left out, so only the size tells two such requests apart.
-        reading.identity["input_tokens"] = reading.usage and reading.usage.input_tokens
-        if not (reading.cache_miss_reason or _has_system_prompt(reading)):
-            reading.cache_miss_reason = "system_not_logged"
-    if reading.reply and (
-        is_hidden or hides_text([reading.reply.text, *(use.arguments for use in reading.reply.uses)])
-    ):
-        reading.reply = None
+        parsed.identity["input_tokens"] = parsed.usage and parsed.usage.input_tokens
+        if not (parsed.cache_miss_reason or _has_system_prompt(parsed)):
+            parsed.cache_miss_reason = "system_not_logged"
+    if parsed.reply and (is_hidden or hides_text([parsed.reply.text, *(use.arguments for use in parsed.reply.uses)])):
+        parsed.reply = None
     if _CUT_FILE in canonical(given):
-        _forget_files(reading)
-    if reading.usage == Usage(input_tokens=0, output_tokens=0):
-        reading.usage = None
+        _forget_files(parsed)
+    if parsed.usage == Usage(input_tokens=0, output_tokens=0):
+        parsed.usage = None
     requested = parameters.get("service_tier")
-    reading.service_tier = reading.service_tier or ("" if requested == "auto" else requested)
+    parsed.service_tier = parsed.service_tier or ("" if requested == "auto" else requested)
     if "batch" in string(payload.get("call_type")):
-        reading.service_tier = "batch"
-    reading.region = reading.region or usage.get("inference_geo")
-    return reading
+        parsed.service_tier = "batch"
+    parsed.region = parsed.region or usage.get("inference_geo")
+    return parsed
 
 
-def _has_system_prompt(reading: Reading) -> bool:
-    found = reading.conversation
+def _has_system_prompt(parsed: ParsedCall) -> bool:
+    found = parsed.conversation
     return bool(found and (found.system or any(message.role == "system" for message in found.messages)))
 
 
@@ -138,8 +136,8 @@ def _usage(payload: Json, body: Json) -> Json:
     return {}
 
 
-def _forget_files(reading: Reading) -> None:
+def _forget_files(parsed: ParsedCall) -> None:
     """LiteLLM logs only the size of an inline file, so two requests that look the same may not be."""
-    reading.identity = None
-    for message in reading.conversation.messages if reading.conversation else ():
+    parsed.identity = None
+    for message in parsed.conversation.messages if parsed.conversation else ():
         message.pictures = [replace(picture, data=None) for picture in message.pictures]

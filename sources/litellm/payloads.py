@@ -49,11 +49,11 @@ def read_payload(payload: Any, settings: CaptureSettings, project: str | None = 
         event.status = min(part(failure, "error_code"), 999)
         event.error = error_code(failure.get("error_class") or "error", event.status)
         event.too_large = says_too_large(failure.get("error_message") or payload.get("error_str"))
-    reading = read_bodies(payload, provider, model, succeeded=event.succeeded)
-    reading.model = metadata.served_model(payload, reading.model)
-    reading.reported_cost_usd = amount(payload.get("response_cost")) or None
-    event = complete(event, from_cache(reading) if metadata.is_cache_hit(payload) else reading, settings)
-    event.empty_reply = reading.reply is not None and is_empty(event, payload.get("response"))
+    parsed = read_bodies(payload, provider, model, succeeded=event.succeeded)
+    parsed.model = metadata.served_model(payload, parsed.model)
+    parsed.reported_cost_usd = amount(payload.get("response_cost")) or None
+    event = complete(event, from_cache(parsed) if metadata.is_cache_hit(payload) else parsed, settings)
+    event.empty_reply = parsed.reply is not None and is_empty(event, payload.get("response"))
     return event
 
 

@@ -19,7 +19,7 @@ from wastewatch.sources.otlp.attribution import EXECUTION, execution_in, named_i
 from wastewatch.sources.otlp.log_records import LogRecord
 from wastewatch.sources.otlp.spans import Span
 from wastewatch.sources.providers.events import complete, says_too_large
-from wastewatch.sources.providers.parsed_call import Reading
+from wastewatch.sources.providers.parsed_call import ParsedCall
 from wastewatch.sources.settings import CaptureSettings
 
 _DEFAULT_SERVICE = re.compile(
@@ -102,7 +102,7 @@ class Entry(NamedTuple):
     def failure(self, context: Context, event: Event, message_key: str) -> Call:
         """Completes the event of a failed call. No record has the request, so only its retries are known to match."""
         identity = {"after": [self.session_id, event.thread, context.session.advanced_at]}
-        event = complete(event, Reading(identity=identity), context.settings)
+        event = complete(event, ParsedCall(identity=identity), context.settings)
         event.too_large, event.failed_bytes = says_too_large(self.fields.get(message_key)), 0
         return Call(event, self.at, None)
 

@@ -169,8 +169,8 @@ class Session:
             if (asking := by_id.get(step.listed_by)) and len(asking.event.tool_calls) < MAX_TOOL_CALLS:
                 asking.event.tool_calls.append(step.call)
                 asking.event.answered = False
-            reading = by_id.get(step.read_by)
-            if reading and (results := reading.event.tool_results) is not None and len(results) < MAX_TOOL_CALLS:
+            reader = by_id.get(step.read_by)
+            if reader and (results := reader.event.tool_results) is not None and len(results) < MAX_TOOL_CALLS:
                 results.append(step.result)
         for key in list(self._steps)[:-_REMEMBERED]:
             self._forgotten_until = max(self._forgotten_until, self._steps.pop(key).at)

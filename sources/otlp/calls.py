@@ -24,14 +24,14 @@ from wastewatch.sources.providers.empty_reply import is_empty
 from wastewatch.sources.providers.events import complete, error_code, from_cache
 from wastewatch.sources.providers.hosts import CACHE_HEADERS, is_cache_hit, provider_at, provider_named, region_at
 from wastewatch.sources.providers.inputs import embedded, embedding_options, reranked
-from wastewatch.sources.providers.parsed_call import Reading
+from wastewatch.sources.providers.parsed_call import ParsedCall
 from wastewatch.sources.providers.wire import Wire, without_metadata
 from wastewatch.sources.settings import CaptureSettings
 
 _FINISH = ("gen_ai.response.finish_reasons", "llm.finish_reason", "gen_ai.completion.0.finish_reason")
 
 
-def read_bodies(span: Span, provider: str) -> Reading | None:
+def read_bodies(span: Span, provider: str) -> ParsedCall | None:
     """None unless the span lost attributes and holds a body of one of the APIs here."""
     if not span.truncated:
         return None
@@ -58,16 +58,16 @@ def read_span(span: Span, kind: Kind, settings: CaptureSettings, project: str | 
     context = span.resource | span.attributes
     parameters = obj(parse_if_json(span.first("llm.invocation_parameters", "embedding.invocation_parameters")))
     provider = _provider(span)
-    reading = _read(span, kind, parameters)
+    parsed = _read(span, kind, parameters)
     if kind == "chat" and (whole := read_bodies(span, provider)):
-        reading = replace(whole, model=reading.model or whole.model)
-    reading = read_billing(span, reading, parameters, provider)
+        parsed = replace(whole, model=parsed.model or whole.model)
+    parsed = read_billing(span, parsed, parameters, provider)
     if is_cache_hit({name: span.attributes.get(f"http.response.header.{name}") for name in CACHE_HEADERS}):
-        reading = from_cache(reading)
+        parsed = from_cache(parsed)
     raised = next((fields.get("exception.type") for name, fields in span.events if name == "exception"), None)
     failure = span.first("error.type") or (span.failed and (raised or "error"))
     status = count(span.attributes, "http.response.status_code", "http.status_code") or (0 if failure else 200)
-    model = label(span.first(*REQUESTED_MODEL) or parameters.get("model") or reading.model)
+    model = label(span.first(*REQUESTED_MODEL) or parameters.get("model") or parsed.model)
     event = Event(
         execution_id=execution_in(context, EXECUTION, *CONVERSATION) or span.trace_id,
         project=project or project_in(context),
@@ -84,8 +84,8 @@ def read_span(span: Span, kind: Kind, settings: CaptureSettings, project: str | 
         duration_seconds=amount(round(span.end - span.start, 6)),
         answered=_answered(span) if kind == "chat" else None,
     )
-    event = complete(event, reading, settings)
-    if reading.conversation and not (event.answer_hash or event.tool_calls or span.truncated):
+    event = complete(event, parsed, settings)
+    if parsed.conversation and not (event.answer_hash or event.tool_calls or span.truncated):
         event.empty_reply = _is_empty(span, event)
     return event
 
@@ -108,18 +108,18 @@ def _is_empty(span: Span, event: Event) -> bool:
     )
 
 
-def _read(span: Span, kind: Kind, parameters: Json) -> Reading:
-    reading = Reading(kind=kind, model=span.first(*SERVED_MODEL))
+def _read(span: Span, kind: Kind, parameters: Json) -> ParsedCall:
+    parsed = ParsedCall(kind=kind, model=span.first(*SERVED_MODEL))
     prefix = "gen_ai.request."
     asked = {key.removeprefix(prefix): value for key, value in span.attributes.items() if key.startswith(prefix)}
     options = without_metadata(parameters | asked)
     content = find_content(span)
     conversation = read_conversation(content)
     if kind == "chat":
-        reading.conversation = conversation
-        reading.reply = read_reply(content, captured=conversation is not None)
+        parsed.conversation = conversation
+        parsed.reply = read_reply(content, captured=conversation is not None)
         if conversation:
-            reading.identity = {
+            parsed.identity = {
                 "options": options,
                 "system": content.system,
                 "messages": content.sent,
@@ -127,11 +127,11 @@ def _read(span: Span, kind: Kind, parameters: Json) -> Reading:
             }
     else:
         texts = [message.text for message in conversation.messages] if conversation else []
-        reading.inputs = _reranked(span) if kind == "rerank" else _embedded(span, texts, options)
-        reading.identity = (
-            {"options": options, "inputs": reading.inputs} if reading.inputs and not span.truncated else None
+        parsed.inputs = _reranked(span) if kind == "rerank" else _embedded(span, texts, options)
+        parsed.identity = (
+            {"options": options, "inputs": parsed.inputs} if parsed.inputs and not span.truncated else None
         )
-    return reading
+    return parsed
 
 
 def _embedded(span: Span, texts: list[str], options: Json) -> list[Input]:

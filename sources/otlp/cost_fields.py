@@ -11,7 +11,7 @@ from wastewatch.sources.otlp.spans import Span
 from wastewatch.sources.otlp.usage import COST, read_usage, settle_total, unknown_counts
 from wastewatch.sources.providers.apis import anthropic, gemini, openai_chat, openai_responses
 from wastewatch.sources.providers.openai_usage import reported_cost
-from wastewatch.sources.providers.parsed_call import Reading
+from wastewatch.sources.providers.parsed_call import ParsedCall
 from wastewatch.sources.providers.wire import Wire
 
 _SERVED_TIER = (
@@ -25,16 +25,16 @@ _REQUESTED_TIER = ("openai.request.service_tier", "gen_ai.openai.request.service
 _SNAKE = re.compile(r"_([a-z])")
 
 
-def read_billing(span: Span, reading: Reading, parameters: Json, provider: str) -> Reading:
-    """The reading, with the span's usage, tier, speed, region, fees and reported cost."""
-    usage, fees = read_usage(span.attributes, generates=reading.kind == "chat"), unknown_counts(span.attributes)
-    if usage and reading.kind == "chat":
+def read_billing(span: Span, parsed: ParsedCall, parameters: Json, provider: str) -> ParsedCall:
+    """The call, with the span's usage, tier, speed, region, fees and reported cost."""
+    usage, fees = read_usage(span.attributes, generates=parsed.kind == "chat"), unknown_counts(span.attributes)
+    if usage and parsed.kind == "chat":
         model = string(span.first(*SERVED_MODEL, *REQUESTED_MODEL) or parameters.get("model"))
         fees["unexplained_tokens"] = settle_total(usage, span.attributes, model)
     metadata = {
         name: obj(value) for name, value in obj(parse_if_json(span.first("ai.response.providerMetadata"))).items()
     }
-    reply = _reply(span, metadata, parameters, provider) if reading.kind == "chat" else Reading()
+    reply = _reply(span, metadata, parameters, provider) if parsed.kind == "chat" else ParsedCall()
     passes = []
     if reply.usage and reply.usage.input_tokens is not None:
         if reply.usage.input_tokens >= ((usage and usage.input_tokens) or 0):
@@ -49,10 +49,10 @@ def read_billing(span: Span, reading: Reading, parameters: Json, provider: str) 
     requested = span.first(*_REQUESTED_TIER) or parameters.get("service_tier")
     served = span.first(*_SERVED_TIER) or reply.service_tier or metadata.get("openai", {}).get("serviceTier")
     return replace(
-        reading,
-        usage=usage or reading.usage,
+        parsed,
+        usage=usage or parsed.usage,
         service_tier=served or ("" if requested == "auto" else requested),
-        speed=reply.speed or (parameters.get("speed") if reading.kind == "chat" else ""),
+        speed=reply.speed or (parameters.get("speed") if parsed.kind == "chat" else ""),
         region=reply.region or parameters.get("inference_geo"),
         reported_cost_usd=_first(reply.reported_cost_usd, _gateway_cost(metadata), amount(span.first(*COST))),
         fees=fees | reply.fees,
@@ -60,7 +60,7 @@ def read_billing(span: Span, reading: Reading, parameters: Json, provider: str) 
     )
 
 
-def _reply(span: Span, metadata: dict[str, Json], request: Json, provider: str) -> Reading:
+def _reply(span: Span, metadata: dict[str, Json], request: Json, provider: str) -> ParsedCall:
     """From OpenInference's `output.value`, or the pieces of the reply that Vercel's SDK passes on."""
     text = string(span.first("output.value"))
     body = obj(parse_if_json(text)) if '"usage' in text else {}
@@ -77,7 +77,7 @@ def _reply(span: Span, metadata: dict[str, Json], request: Json, provider: str) 
         dumped = {"usage_metadata": body.get("usage_metadata"), "model_version": body.get("model_version")}
         api, body = gemini.API, _camel_case(dumped | {"candidates": grounding}) if "usage_metadata" in body else body
     else:
-        return Reading()
+        return ParsedCall()
     asked: Json = {key: request[key] for key in ("model", "plugins", "tools", "web_search_options") if key in request}
     return api.read(Wire(provider=provider, path={}, query={}, request=asked, body=body, chunks=[], succeeded=True))
 

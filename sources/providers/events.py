@@ -13,7 +13,7 @@ from wastewatch.sources.json_values import Json, canonical, count, label, obj
 from wastewatch.sources.providers.chat_fields import describe_conversation, describe_reply, remove_text
 from wastewatch.sources.providers.history import HISTORY_KEYS, history_digest, read_each
 from wastewatch.sources.providers.hosts import was_free
-from wastewatch.sources.providers.parsed_call import Conversation, Reading
+from wastewatch.sources.providers.parsed_call import Conversation, ParsedCall
 from wastewatch.sources.providers.prefix import describe_prefix
 from wastewatch.sources.providers.texts import without_drift
 from wastewatch.sources.settings import CaptureSettings
@@ -46,48 +46,48 @@ def mark_warm_up(event: Event, request: Json) -> None:
             event.kind, event.request_hash, event.stable_hash = "other", "", ""
 
 
-def complete(event: Event, reading: Reading, settings: CaptureSettings) -> Event:
+def complete(event: Event, parsed: ParsedCall, settings: CaptureSettings) -> Event:
     """Fills in an event that has its envelope and the requested model. Raises InvalidEventError."""
     check_owner(event.project, event.execution_id)
     requested = event.model
-    event.kind = reading.kind
-    event.model = label(reading.model) or requested
-    event.usage = _consistent(reading.usage)
-    tier = "free" if was_free(requested, event.model, reading.reported_cost_usd) else _tier(reading)
+    event.kind = parsed.kind
+    event.model = label(parsed.model) or requested
+    event.usage = _consistent(parsed.usage)
+    tier = "free" if was_free(requested, event.model, parsed.reported_cost_usd) else _tier(parsed)
     event.service_tier = "default" if tier in _ORDINARY_TIERS else label(tier)
-    event.speed = label(reading.speed)
-    event.reported_cost_usd = reading.reported_cost_usd
-    region = label(reading.region).lower() or event.region
+    event.speed = label(parsed.speed)
+    event.reported_cost_usd = parsed.reported_cost_usd
+    region = label(parsed.region).lower() or event.region
     event.region = "" if region in _NO_REGION else region
-    event.fees = {label(name): count for name, count in list(reading.fees.items())[:MAX_FEES] if count}
-    event.passes = reading.passes[:MAX_PASSES]
-    event.inputs = reading.inputs[:MAX_INPUTS]
-    event.voice, event.channels, event.multichannel = label(reading.voice), reading.channels, reading.multichannel
+    event.fees = {label(name): count for name, count in list(parsed.fees.items())[:MAX_FEES] if count}
+    event.passes = parsed.passes[:MAX_PASSES]
+    event.inputs = parsed.inputs[:MAX_INPUTS]
+    event.voice, event.channels, event.multichannel = label(parsed.voice), parsed.channels, parsed.multichannel
 
-    if reading.identity is not None:
-        event.request_hash = event.stable_hash = _request_hash(requested, reading.identity)
-        if reading.conversation and not _ends_in_result(reading.conversation):
-            event.stable_hash = _stable_hash(requested, reading.identity)
-    if reading.reply:
-        describe_reply(event, reading.reply)
-    if reading.kind == "chat" and not event.succeeded:
+    if parsed.identity is not None:
+        event.request_hash = event.stable_hash = _request_hash(requested, parsed.identity)
+        if parsed.conversation and not _ends_in_result(parsed.conversation):
+            event.stable_hash = _stable_hash(requested, parsed.identity)
+    if parsed.reply:
+        describe_reply(event, parsed.reply)
+    if parsed.kind == "chat" and not event.succeeded:
         event.answered = False
-        event.failed_bytes = len(canonical(reading.identity)) if reading.identity else 0
-    if reading.conversation:
-        describe_conversation(event, reading.conversation, reading.reply, settings.prompt_chars)
-    if reading.kind == "chat" and event.succeeded:
-        describe_prefix(event, reading)
-        mark_warm_up(event, reading.identity or {})
-    event.cache_miss_reason = label(reading.cache_miss_reason) or event.cache_miss_reason
+        event.failed_bytes = len(canonical(parsed.identity)) if parsed.identity else 0
+    if parsed.conversation:
+        describe_conversation(event, parsed.conversation, parsed.reply, settings.prompt_chars)
+    if parsed.kind == "chat" and event.succeeded:
+        describe_prefix(event, parsed)
+        mark_warm_up(event, parsed.identity or {})
+    event.cache_miss_reason = label(parsed.cache_miss_reason) or event.cache_miss_reason
     if settings.capture == "hashes":
         remove_text(event)
     return checked(event)
 
 
-def from_cache(reading: Reading) -> Reading:
+def from_cache(parsed: ParsedCall) -> ParsedCall:
     """The same exchange where a gateway answered from its cache: nothing was used, and nothing is billed."""
     nothing = Usage(input_tokens=0, output_tokens=0)
-    return replace(reading, usage=nothing, service_tier="free", reported_cost_usd=None, fees={}, passes=[])
+    return replace(parsed, usage=nothing, service_tier="free", reported_cost_usd=None, fees={}, passes=[])
 
 
 def error_code(failure: Any, status: int) -> str:
@@ -108,10 +108,10 @@ def says_too_large(failure: Any) -> bool:
     return bool(failure) and bool(_TOO_LARGE.search(str(failure)[:_ERROR_CHARS]))
 
 
-def _tier(reading: Reading) -> str:
+def _tier(parsed: ParsedCall) -> str:
     """The one that served the call. Where the reply does not say, the one that was asked for."""
-    asked = label((reading.identity or {}).get("service_tier")).lower() if reading.usage else ""
-    return label(reading.service_tier).lower() or ("" if asked in _ANY_TIER else asked)
+    asked = label((parsed.identity or {}).get("service_tier")).lower() if parsed.usage else ""
+    return label(parsed.service_tier).lower() or ("" if asked in _ANY_TIER else asked)
 
 
 def _request_hash(model: str, identity: Json) -> str:

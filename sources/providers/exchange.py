@@ -97,16 +97,16 @@ def _read(exchange: Exchange, route: _Route, settings: CaptureSettings) -> Event
         chunks=chunks,
         succeeded=200 <= status < 300 and not exchange.error,
     )
-    reading = route.api.read(wire)
+    parsed = route.api.read(wire)
     if exchange.response_headers:
-        reading = with_tier_headers(reading, exchange.response_headers)
+        parsed = with_tier_headers(parsed, exchange.response_headers)
     if exchange.response_headers and wire.succeeded and is_cache_hit(exchange.response_headers):
-        reading = from_cache(reading)
-    failure = reading.error or next((found for chunk in [body, *chunks] if (found := chunk.get("error"))), "")
+        parsed = from_cache(parsed)
+    failure = parsed.error or next((found for chunk in [body, *chunks] if (found := chunk.get("error"))), "")
     if not failure and status >= 400:
         failure = body
     # An error's id names a request to the provider's support, and gateways repeat it for retries.
-    reply_id = reading.id if status < 400 and isinstance(reading.id, str) else ""
+    reply_id = parsed.id if status < 400 and isinstance(parsed.id, str) else ""
     model = label(wire.request.get("model")) or label(route.path.get("model"))
     event = Event(
         execution_id=exchange.execution_id,
@@ -124,17 +124,17 @@ def _read(exchange: Exchange, route: _Route, settings: CaptureSettings) -> Event
         too_large=says_too_large(failure or exchange.error),
         duration_seconds=exchange.duration_seconds,
     )
-    if reading.fetches:
+    if parsed.fetches:
         # A call that had an id of the user's own cannot be matched with a later fetch of its response.
-        is_new = not exchange.id or reading.background or background.was_started(reading.fetches, event)
-        if reading.billed and is_new:
-            return complete(background.as_fetched(reading.fetches, event), reading, settings)
-        return background.checkpoint(reading.fetches, complete(event, reading, settings), starts=False)
-    event = complete(event, reading, settings)
-    event.empty_reply = reading.billed and reading.reply is not None and is_empty(event, chunks or body)
-    if reading.background and reply_id:
-        background.remember(reply_id, event if reading.billed else replace(event, id=reply_id))
-        return event if reading.billed else background.checkpoint(reply_id, event, starts=True)
+        is_new = not exchange.id or parsed.background or background.was_started(parsed.fetches, event)
+        if parsed.billed and is_new:
+            return complete(background.as_fetched(parsed.fetches, event), parsed, settings)
+        return background.checkpoint(parsed.fetches, complete(event, parsed, settings), starts=False)
+    event = complete(event, parsed, settings)
+    event.empty_reply = parsed.billed and parsed.reply is not None and is_empty(event, chunks or body)
+    if parsed.background and reply_id:
+        background.remember(reply_id, event if parsed.billed else replace(event, id=reply_id))
+        return event if parsed.billed else background.checkpoint(reply_id, event, starts=True)
     return event
 
 

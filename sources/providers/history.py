@@ -35,12 +35,12 @@ _outline_line = msgspec.json.Decoder(
 ).decode
 
 
-class Growing(list[Any]):
+class AppendOnlyList(list[Any]):
     """The items of an earlier list and some more. Nothing may change it."""
 
     __slots__ = ("done",)
 
-    def __init__(self, earlier: "Growing | None", added: Iterable[Any]) -> None:
+    def __init__(self, earlier: "AppendOnlyList | None", added: Iterable[Any]) -> None:
         self.done: dict[Hashable, tuple[int, Any]] = {}
         """By the work: how many items it covers, and its result."""
         if earlier:
@@ -54,7 +54,7 @@ def fold(items: list[Any], extend: Callable[[T | None, list[Any], int], T]) -> T
 
     It must be a pure, module-level function that gives the same either way. Nothing may change its results.
     """
-    if not isinstance(items, Growing):
+    if not isinstance(items, AppendOnlyList):
         return extend(None, items, 0)
     count, result = items.done.get(extend, (0, None))
     if result is None or count < len(items):
@@ -70,7 +70,7 @@ class _Message(msgspec.Struct, gc=False):
     readings: dict[Hashable, Any]
 
 
-class History(Growing):
+class History(AppendOnlyList):
     """A request's messages, with the work already done on them. Nothing may change it."""
 
     __slots__ = ("_messages", "sha256", "stem")
@@ -121,7 +121,7 @@ def read_each(messages: Any, read: Callable[[Json], T]) -> list[T]:
             if read not in message.readings:
                 message.readings[read] = read(message.value)
             added.append(message.readings[read])
-    found = Growing(found, added)
+    found = AppendOnlyList(found, added)
     messages.done[read] = len(messages), found
     return found
 

@@ -55,7 +55,7 @@ class Conversation(Struct, kw_only=True):
     """The tool definitions as they were sent."""
 
 
-class Reading(Struct, kw_only=True):
+class ParsedCall(Struct, kw_only=True):
     kind: Kind = "chat"
     id: Any = ""
     model: Any = ""

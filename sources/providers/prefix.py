@@ -14,7 +14,7 @@ from wastewatch.schemas.hashes import chain_of, digest
 from wastewatch.sources.json_values import Json, canonical, obj, objects, string
 from wastewatch.sources.providers.history import HISTORY_KEYS, fold, read_each
 from wastewatch.sources.providers.outline import Outline, outline_of
-from wastewatch.sources.providers.parsed_call import ChatMessage, Conversation, Reading, ToolUse
+from wastewatch.sources.providers.parsed_call import ChatMessage, Conversation, ParsedCall, ToolUse
 
 _NUMBER = re.compile(r"[0-9](?:[\w:./+-]{0,80}\w)?")
 _WORD_SO_FAR = re.compile(r"[A-Za-z_-]*")
@@ -94,9 +94,9 @@ class _Totals(NamedTuple):
     marks: list[Json]
 
 
-def describe_prefix(event: Event, reading: Reading) -> None:
+def describe_prefix(event: Event, parsed: ParsedCall) -> None:
     """Needs the event's usage to be set."""
-    conversation, request = reading.conversation, reading.identity
+    conversation, request = parsed.conversation, parsed.identity
     if conversation is None or request is None:
         return
     sent = _messages_as_sent(conversation, request)
@@ -107,13 +107,11 @@ def describe_prefix(event: Event, reading: Reading) -> None:
     prefix.options = _options(request)
     prefix.stored_history = any(map(request.get, _STORED_HISTORY))
     _describe_history(prefix, conversation.messages, outline, totals)
-    if reading.reply:
-        prefix.reply = _reply_hash(reading.reply.text, reading.reply.uses)
+    if parsed.reply:
+        prefix.reply = _reply_hash(parsed.reply.text, parsed.reply.uses)
     # A span keeps a request's options under this key, and its messages without their marks.
     marks = None if "options" in request else _marks(request, [*totals.marks])
-    _describe_caching(
-        prefix, reading.cache_options | (request if marks is not None else obj(request["options"])), marks
-    )
+    _describe_caching(prefix, parsed.cache_options | (request if marks is not None else obj(request["options"])), marks)
     if tokens := event.usage and event.usage.input_tokens:
         _divide_input(event, tokens, prefix, _result_sizes(conversation.messages, outline, sent))
 

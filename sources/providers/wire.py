@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from wastewatch.sources.json_values import Json, obj, objects, parse_if_json
-from wastewatch.sources.providers.parsed_call import Reading
+from wastewatch.sources.providers.parsed_call import ParsedCall
 
 _LINE_END = re.compile(r"\r\n|\n|\r")
 _NOT_OPTION = re.compile(r"(key|token|signature|authorization)$|^(tag|extra|callback|x-)", re.IGNORECASE)
@@ -49,7 +49,7 @@ class Api(Struct):
 
     One named `fetches` marks a URL that fetches an earlier call's result.
     """
-    read: Callable[[Wire], Reading]
+    read: Callable[[Wire], ParsedCall]
     """Takes bodies of any shape without raising."""
 
 

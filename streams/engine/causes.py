@@ -30,7 +30,7 @@ def is_refused(event: Event) -> bool:
     return not 400 <= event.status < 500 and bool(_REFUSING_ERROR.search(event.error))
 
 
-class Problems(msgspec.Struct, omit_defaults=True, gc=False):
+class Causes(msgspec.Struct, omit_defaults=True, gc=False):
     current: str = ""
     """The cause that the latest call shows, if it shows one."""
     by_tool: dict[str, str] = {}

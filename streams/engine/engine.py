@@ -7,7 +7,8 @@ from collections.abc import Container, Iterable
 from decimal import Decimal
 from typing import Any, get_args
 
-from wastewatch.pricing.pricer import Price, Pricer
+from wastewatch.pricing.pricer import Pricer
+from wastewatch.pricing.rates import Price
 from wastewatch.schemas.detection import CallBurn, Claim, Detection
 from wastewatch.schemas.event import MAX_TAGS, Event, Kind
 from wastewatch.schemas.hashes import digest
@@ -97,7 +98,7 @@ class Engine:
         if event.is_call and (
             leaving := run.ledger.add(run.events, event.id, cost, 0 if price else weight(event.usage))
         ):
-            for detection in run.incidents:
+            for detection in run.detections:
                 detection.note_leaving(leaving)
         if event.kind == "chat":
             run.arrival.observe(event, run.progress.awaits(event))
@@ -134,12 +135,12 @@ class Engine:
     def flush(self, state: State) -> list[Detection]:
         """The detections that have changed since they were last published."""
         run = state.run
-        return [_publish(state, run, detection) for detection in run.incidents if detection.unpublished] if run else []
+        return [_publish(state, run, detection) for detection in run.detections if detection.unpublished] if run else []
 
     def lift_muted_blocks(self, state: State) -> list[Detection]:
         """A blocked execution makes no calls, so a new mute cannot wait for its next event."""
         run = state.run
-        lifted = [d for d in run.incidents if d.blocks and self._mute(state, d.signature, d.problem)] if run else []
+        lifted = [d for d in run.detections if d.blocks and self._mute(state, d.signature, d.problem)] if run else []
         if not (run and lifted):
             return []
         run.events += 1
@@ -155,7 +156,7 @@ class Engine:
         return policy.mute(signature, state.run.tags if state.run else {}, problem)
 
     def _finish(self, state: State, run: Run) -> list[Detection]:
-        for detection in run.incidents:
+        for detection in run.detections:
             if detection.blocks:
                 detection.blocks, detection.revision = False, run.events + 1
         last = self.flush(state)
@@ -175,17 +176,17 @@ def _add_tags(run: Run, tags: dict[str, str]) -> None:
     for key, value in tags.items():
         if key not in run.tags and len(run.tags) < MAX_TAGS:
             run.tags[key] = value
-            for detection in run.incidents:
+            for detection in run.detections:
                 detection.revision = run.events
 
 
 def _detection_for(run: Run, rule: str, subject: str, at: float) -> DetectionState:
-    own = {detection.subject: detection for detection in run.incidents if detection.rule == rule}
+    own = {detection.subject: detection for detection in run.detections if detection.rule == rule}
     if subject not in own and len(own) >= MAX_SUBJECTS:
         subject = OTHER_SUBJECTS
     if subject not in own:
-        own[subject] = DetectionState(len(run.incidents), rule, subject, at)
-        run.incidents.append(own[subject])
+        own[subject] = DetectionState(len(run.detections), rule, subject, at)
+        run.detections.append(own[subject])
     return own[subject]
 
 
@@ -242,8 +243,8 @@ def _list_calls(run: Run, detection: DetectionState, finding: Finding, at: float
 
 
 def _publish_due(state: State, run: Run) -> list[Detection]:
-    crowded = sum([found.calls_to_list for found in run.incidents]) >= MAX_UNPUBLISHED_CLAIMS
-    return [_publish(state, run, found) for found in run.incidents if found.due or (crowded and found.calls_to_list)]
+    crowded = sum([found.calls_to_list for found in run.detections]) >= MAX_UNPUBLISHED_CLAIMS
+    return [_publish(state, run, found) for found in run.detections if found.due or (crowded and found.calls_to_list)]
 
 
 def _publish(state: State, run: Run, detection: DetectionState) -> Detection:

@@ -16,12 +16,13 @@ from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import Event
 from wastewatch.schemas.keywords import find_keywords
 from wastewatch.streams.engine.arrival import Arrival
-from wastewatch.streams.engine.causes import Problems
+from wastewatch.streams.engine.causes import Causes
 from wastewatch.streams.engine.ledger import ZERO, Burn, Ledger, OlderBurn, Tokens, input_weight, share
 from wastewatch.streams.engine.progress import Progress
 
 if TYPE_CHECKING:
-    from wastewatch.pricing.pricer import Price, Pricer
+    from wastewatch.pricing.pricer import Pricer
+    from wastewatch.pricing.rates import Price
 
 Words = Annotated[
     tuple[Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)], ...],
@@ -44,7 +45,7 @@ class CallContext:
     progress: Progress
     ledger: Ledger
     pricer: Pricer
-    problems: Problems = field(default_factory=Problems)
+    problems: Causes = field(default_factory=Causes)
     arrival: Arrival = field(default_factory=Arrival)
 
     @property

@@ -10,7 +10,7 @@ import zstandard
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.schemas.event import Event
 from wastewatch.streams.engine.arrival import Arrival
-from wastewatch.streams.engine.causes import Problems
+from wastewatch.streams.engine.causes import Causes
 from wastewatch.streams.engine.detection_state import DetectionState
 from wastewatch.streams.engine.excerpts import Excerpts
 from wastewatch.streams.engine.ledger import Ledger
@@ -34,11 +34,11 @@ class Run(msgspec.Struct, omit_defaults=True, gc=False):
     tags: dict[str, str] = {}
     ledger: Ledger = msgspec.field(default_factory=Ledger)
     progress: Progress = msgspec.field(default_factory=Progress)
-    incidents: list[DetectionState] = []
+    detections: list[DetectionState] = msgspec.field(default_factory=list, name="incidents")
     """The run's detections. The ledger knows them by their places here, so none is ever removed."""
     memories: Any = None
     """A `Memories`."""
-    problems: Problems = msgspec.field(default_factory=Problems)
+    problems: Causes = msgspec.field(default_factory=Causes)
     excerpts: Excerpts = msgspec.field(default_factory=Excerpts)
     arrival: Arrival = msgspec.field(default_factory=Arrival)
 
@@ -99,15 +99,15 @@ class State(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def unpublished(self) -> bool:
-        return self.run is not None and any(found.unpublished for found in self.run.incidents)
+        return self.run is not None and any(found.unpublished for found in self.run.detections)
 
     @property
     def has_unpublished_warning(self) -> bool:
-        return self.run is not None and any(d.unpublished and d.severity != "info" for d in self.run.incidents)
+        return self.run is not None and any(d.unpublished and d.severity != "info" for d in self.run.detections)
 
     @property
     def blocks(self) -> bool:
-        return self.run is not None and any(found.blocks for found in self.run.incidents)
+        return self.run is not None and any(found.blocks for found in self.run.detections)
 
 
 _StoredRun = msgspec.defstruct("Run", [("memories", Memories | None, None)], bases=(Run,))

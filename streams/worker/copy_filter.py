@@ -6,9 +6,10 @@ What is stored does not depend on this: the sink finds copies by itself, and kee
 import struct
 from collections.abc import Iterable
 
-from wastewatch.schemas.copies import AGENT_WAYS, GAP_SECONDS, Copies, Sighting, kept_of, plain_model, sighting_of
+from wastewatch.schemas.copies import AGENT_WAYS, GAP_SECONDS, Copies, Sighting, kept_of, sighting_of
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.event import MAX_TAGS, Event
+from wastewatch.schemas.model_names import comparable_model
 from wastewatch.streams.engine.state import REMEMBERED_EVENTS, State
 from wastewatch.streams.engine.windows import packed
 
@@ -72,7 +73,7 @@ def _pair(unpaired: bytearray, new: Sighting) -> bool:
     """
     if new.counts is None:
         return False
-    marks = {way: packed(way, plain_model(new.model), str(new.counts))[:4] for way in AGENT_WAYS}
+    marks = {way: packed(way, comparable_model(new.model), str(new.counts))[:4] for way in AGENT_WAYS}
     own = marks.pop(new.way)
     (other,) = marks.values()
     place = -1
@@ -96,5 +97,5 @@ def _add_tags(state: State, copy: Event) -> None:
     if (tags := dict(list(tags.items())[:MAX_TAGS])) != run.tags:
         run.tags = tags
         run.events += 1
-        for detection in run.incidents:
+        for detection in run.detections:
             detection.revision = run.events

@@ -44,9 +44,9 @@ class Processor:
     """Any exception from here must end the process, with nothing more committed."""
 
     def __init__(
-        self, engine: Engine, store: Store, outbox: WorkerProducer, commit: Commit, counts: dict[str, float]
+        self, engine: Engine, store: Store, producer: WorkerProducer, commit: Commit, counts: dict[str, float]
     ) -> None:
-        self._engine, self._store, self._outbox, self._commit, self._counts = engine, store, outbox, commit, counts
+        self._engine, self._store, self._producer, self._commit, self._counts = engine, store, producer, commit, counts
         self._lock = asyncio.Lock()
         self._copies = CopyFilter()
         self._partitions = 0
@@ -131,9 +131,9 @@ class Processor:
             key = (origin.partition, f"{event.project}/{event.execution_id}")
             if key in self._store or (home := self._home(key[1])) == origin.partition:
                 return _Arrival(key, self._store.get(key), event, origin)
-            self._outbox.forward(home, key[1].encode(), encode_event(event))
+            self._producer.forward(home, key[1].encode(), encode_event(event))
         except InvalidEventError as error:
-            self._outbox.dead_letter(message_key, value, origin, str(error))
+            self._producer.dead_letter(message_key, value, origin, str(error))
         return None
 
     def _home(self, execution: str) -> int:
@@ -155,7 +155,7 @@ class Processor:
         new = [(state, event) for state, event in events if self._copies.admits(state, event) and state.is_new(event)]
         detections = self._engine.apply([(state, event, self._engine.pricer.price(event)) for state, event in new])
         # 2. Publish their detections at once.
-        self._outbox.publish(with_former_executions(detections, (state for state, _ in events)))
+        self._producer.publish(with_former_executions(detections, (state for state, _ in events)))
         for key, execution, _, _ in arrivals:
             self._unpublished.pop(key, None)
             if execution.state.unpublished:
@@ -164,7 +164,7 @@ class Processor:
                     self._warned[key] = execution.used_at
 
     def _flush(self, state: State) -> None:
-        self._outbox.publish(with_former_executions(self._engine.flush(state), [state]))
+        self._producer.publish(with_former_executions(self._engine.flush(state), [state]))
 
     async def checkpoint(self, *, last: bool = False) -> None:
         """Also publishes the changes of executions that are quiet or have warned, or of all if it is the last."""
@@ -178,7 +178,7 @@ class Processor:
             while self._unchecked_blocks:
                 key = self._unchecked_blocks.pop()
                 if lifted := self._engine.lift_muted_blocks(self._store.get(key).state):
-                    self._outbox.publish(lifted)
+                    self._producer.publish(lifted)
                     self._store.changed(key)
             await self._checkpoint(dict(self._next))
 
@@ -189,7 +189,7 @@ class Processor:
         if self._partly_applied:
             return
         # 3. Wait until Kafka has every detection, forwarded event and dead letter.
-        await self._outbox.acknowledged()
+        await self._producer.acknowledged()
         # 4. Write the state, and wait until the changelog has it.
         await self._store.write(rows)
         # 5. Delete the rows that it replaces.

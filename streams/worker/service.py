@@ -67,7 +67,7 @@ class Worker:
         self._stalled_seconds = STALLED_SECONDS + settings.kafka_session_seconds
         self._status = StatusReporter(settings, "worker")
         self._offsets = GroupOffsets(settings, "worker")
-        self._outbox = WorkerProducer(settings, self._status.counts)
+        self._producer = WorkerProducer(settings, self._status.counts)
         self._engine = Engine(settings)
         self._failure: BaseException | None = None
         self._waiting_since: float | None = None
@@ -75,8 +75,8 @@ class Worker:
         self._app = cast(Any, build_app(settings, folder))
         self._app.transport.Consumer = Consumer
         table = state_table(self._app, settings)
-        self._store = Store(table, self._outbox)
-        self._processor = Processor(self._engine, self._store, self._outbox, self._commit, self._status.counts)
+        self._store = Store(table, self._producer)
+        self._processor = Processor(self._engine, self._store, self._producer, self._commit, self._status.counts)
         self._open_problems = partial(ProblemFeed, settings)
         self._problems: ProblemFeed | None = None
         self._app.agent(calls_topic(self._app, settings), name="rules")(self._agent)
@@ -103,7 +103,7 @@ class Worker:
     def close(self) -> None:
         if self._problems:
             self._problems.close()
-        self._outbox.close()
+        self._producer.close()
         self._status.close()
 
     def replay(self, records: Iterable[Any]) -> None:

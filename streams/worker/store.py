@@ -45,10 +45,10 @@ class Store:
     So a worker that wakes from a freeze and writes once more cannot replace what its successor wrote.
     """
 
-    def __init__(self, table: Any, outbox: WorkerProducer) -> None:
+    def __init__(self, table: Any, producer: WorkerProducer) -> None:
         self._table = table
         self._window = table.window
-        self._outbox = outbox
+        self._producer = producer
         self._epoch = ""
         self._rows: dict[Key, TableKey] = {}
         self._cache: dict[Key, CachedState] = {}
@@ -117,7 +117,7 @@ class Store:
         rows, pause_at = [], time.monotonic() + _SLICE_SECONDS
         for key, execution in changed.items():
             row = (f"{key[0]}/{self._epoch}/{key[1]}", self._window.current(execution.window))
-            flags = _UNPUBLISHED * execution.state.unpublished + _BLOCKS * execution.state.blocks
+            flags = (_UNPUBLISHED if execution.state.unpublished else 0) | (_BLOCKS if execution.state.blocks else 0)
             rows.append((key, row, _HEADER.pack(execution.offset, flags) + save(execution.state)))
             self._changed.pop(key, None)
             if time.monotonic() > pause_at:
@@ -132,8 +132,8 @@ class Store:
             if (before := self._rows.get(key, row)) != row:
                 self._outdated.append((key, before))
             self._rows[key], data[row] = row, value
-            self._outbox.changelog(key[0], msgspec.json.encode(row), value)
-        await self._outbox.acknowledged()
+            self._producer.changelog(key[0], msgspec.json.encode(row), value)
+        await self._producer.acknowledged()
         self._trim_cache()
 
     async def delete_outdated(self) -> None:
@@ -142,8 +142,8 @@ class Store:
         for key, row in outdated:
             if self._rows.get(key) != row:
                 del self._table.data[row]
-                self._outbox.changelog(key[0], msgspec.json.encode(row), None)
-        await self._outbox.acknowledged()
+                self._producer.changelog(key[0], msgspec.json.encode(row), None)
+        await self._producer.acknowledged()
 
     def sweep(self, clocks: dict[int, float], keep: Collection[Key]) -> None:
         """Deletes the executions whose window has expired at their partition's stream time."""

@@ -3,7 +3,8 @@ from decimal import Decimal
 
 import pytest
 
-from wastewatch.pricing.pricer import Price, Pricer
+from wastewatch.pricing.pricer import Pricer
+from wastewatch.pricing.rates import Price
 from wastewatch.pricing.settings import PricingSettings
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.schemas.event import Event, Usage

@@ -17,7 +17,7 @@ from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.runtime.kafka.side_topics import Appender, ensure_side_topic
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.settings import load_settings
-from wastewatch.sources.files.checkpoints import Journal
+from wastewatch.sources.files.checkpoints import Checkpoints
 from wastewatch.sources.files.collation import Collation
 from wastewatch.sources.files.follower import Follower
 
@@ -59,7 +59,9 @@ def test_a_follower_sends_only_what_the_release_had_not(tmp_path):
     log = tmp_path / "resumed.jsonl"
     log.write_text((FOLDER / "session.jsonl").read_text() + ClaudeLog("first", START + 60).user().reply("c").text())
     os.utime(log, (START, START))
-    journal = Journal(shutil.copyfile(FOLDER / "sent.sqlite", tmp_path / "sent.sqlite"), "broker:9092/wastewatch.calls")
-    with closing(Collation(journal)) as collation:
+    checkpoints = Checkpoints(
+        shutil.copyfile(FOLDER / "sent.sqlite", tmp_path / "sent.sqlite"), "broker:9092/wastewatch.calls"
+    )
+    with closing(Collation(checkpoints)) as collation:
         sent = Follower([log], load_settings(), collation, print).round()
         assert [(event.execution_id, event.id) for event in sent] == [("first", "req_c")]

@@ -75,7 +75,7 @@ def uninterrupted(release):
     if release == "v1":
         # It did not list the calls of a burn, so its state has none waiting to be published.
         # Nor did it name problems, so a warning stays the problem that on-call was told of: its signature.
-        for found in (found for state in states.values() if state.run for found in state.run.incidents):
+        for found in (found for state in states.values() if state.run for found in state.run.detections):
             found.burns, found.problem = {}, ""
     return published(release, states, "after")
 

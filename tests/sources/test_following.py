@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.support.agent_logs import START, ClaudeLog, CodexLog, read
 from wastewatch.cli.inputs import read_inputs
 from wastewatch.settings import load_settings
-from wastewatch.sources.files.checkpoints import Journal
+from wastewatch.sources.files.checkpoints import Checkpoints
 from wastewatch.sources.files.collation import Collation
 from wastewatch.sources.files.follower import Follower
 from wastewatch.sources.notices import Rejected
@@ -21,14 +21,14 @@ class Run:
     """A follower of `folder/logs` that can be started again."""
 
     def __init__(self, folder):
-        self.logs, self.journal = folder / "logs", folder / "journal"
+        self.logs, self.checkpoints = folder / "logs", folder / "journal"
         self.logs.mkdir()
         self.collation, self.settings = None, load_settings()
         self.restart()
 
     def restart(self, topic="calls"):
         self.close()
-        self.collation = Collation(Journal(self.journal, topic))
+        self.collation = Collation(Checkpoints(self.checkpoints, topic))
         self.follower = Follower([self.logs], self.settings, self.collation, lambda _: None)
 
     def append(self, name, text):
@@ -41,7 +41,7 @@ class Run:
             os.utime(path, (time.time() - quiet,) * 2)
         items = list(self.follower.round())
         if commit:
-            self.collation.journal.commit()
+            self.collation.checkpoints.commit()
         return items
 
     def close(self):
@@ -159,6 +159,8 @@ def test_a_last_line_that_never_ends_is_rejected_in_time(run):
 def test_one_send_leaves_a_reply_that_is_being_written_for_the_next(tmp_path):
     log = ClaudeLog(at=time.time() - 20).user().reply("a").user().reply("b", outputs=(1,), stop=False)
     path, notices = log.save(tmp_path / "a.jsonl"), []
-    assert ids(read_inputs([path], load_settings(), notices, journal=Journal(tmp_path / "journal"))) == ["req_a"]
+    assert ids(read_inputs([path], load_settings(), notices, checkpoints=Checkpoints(tmp_path / "journal"))) == [
+        "req_a"
+    ]
     assert "may still be growing" in notices[0].text
     assert ids(read(path)) == ["req_a", "req_b"]

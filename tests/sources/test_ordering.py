@@ -20,7 +20,7 @@ from wastewatch.schemas.event import Prompt, ToolCall, ToolResult
 from wastewatch.services.scanner import scan
 from wastewatch.settings import Settings
 from wastewatch.sources.files import pipes
-from wastewatch.sources.files.checkpoints import Journal
+from wastewatch.sources.files.checkpoints import Checkpoints
 from wastewatch.sources.files.collation import Collation
 
 
@@ -121,7 +121,7 @@ def test_send_does_not_wait_for_the_end_of_a_pipe_that_stays_open(tmp_path, monk
     reading, writing = os.pipe()
     with os.fdopen(reading, "rb") as source, os.fdopen(writing, "wb", buffering=0) as sink:
         monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=source))
-        items = read_inputs([Path("-")], Settings(), journal=Journal(tmp_path / "journal"))
+        items = read_inputs([Path("-")], Settings(), checkpoints=Checkpoints(tmp_path / "journal"))
         sink.write(text(ready([call_at(2, 2), call_at(1, 1)], "run")).encode())
         assert [next(items).id, next(items).id] == ["1", "2"]
         sink.write(b"broken\n" + text(ready([call_at(3, 3)], "run")).encode())

@@ -1,6 +1,6 @@
 -- The report's rows, for the usage that has one tag. `period_usage` gives them for all usage.
 SELECT
-    day, provider, model, source, true AS counted, '' AS lighter_model, sum(u.calls) AS calls,
+    day, provider, model, source, '' AS lighter_model, sum(u.calls) AS calls,
     sum(u.input_tokens) AS input_tokens, sum(u.cache_read_tokens) AS cache_read_tokens,
     sum(u.cache_write_tokens) AS cache_write_tokens, sum(u.output_tokens) AS output_tokens,
     sum(ifNull(u.cost_usd, 0)) AS cost_usd, sum(u.reported_cost_usd) AS reported_cost_usd,

@@ -2,9 +2,9 @@ from typing import Any
 
 from pydantic import Field
 
-from wastewatch.analysis.signals.signal import Row, SignalKind, counted, listed
+from wastewatch.analysis.signals.signal import Row, SignalKind
 from wastewatch.runtime.settings import Section
-from wastewatch.schemas.times import duration
+from wastewatch.schemas.phrases import counted, duration, listed
 
 
 class Thresholds(Section):
@@ -33,7 +33,9 @@ class ProviderErrors(SignalKind):
 
     def note(self, row: Row) -> str:
         limited, others = row["rate_limited"], row["failures"] - row["rate_limited"]
-        kinds = [f"{limited:,} rate-limited"] * bool(limited) + [counted(others, "server error")] * bool(others)
+        kinds = [f"{limited:,} rate-limited"] if limited else []
+        if others:
+            kinds.append(counted(others, "server error"))
         services = f" of {listed(row['services'])}" if any(row["services"]) else ""
         seconds = max((row["last_at"] - row["first_at"]).total_seconds(), 1)
         return (

@@ -2,9 +2,9 @@ from typing import Any
 
 from pydantic import Field
 
-from wastewatch.analysis.signals.signal import Row, SignalKind, counted, listed
+from wastewatch.analysis.signals.signal import Row, SignalKind
 from wastewatch.runtime.settings import Section
-from wastewatch.schemas.times import duration
+from wastewatch.schemas.phrases import counted, duration, listed
 
 _RESTART_SECONDS = 120
 

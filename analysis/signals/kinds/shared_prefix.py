@@ -2,10 +2,11 @@ from typing import Any
 
 from pydantic import Field
 
-from wastewatch.analysis.signals.signal import Row, SignalKind, counted
+from wastewatch.analysis.signals.signal import Row, SignalKind
 from wastewatch.pricing.cache_terms import cache_terms
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import VARIABLE_KINDS
+from wastewatch.schemas.phrases import counted
 
 
 class Thresholds(Section):

@@ -68,7 +68,7 @@ def _show_savings(stage: "Stage", projects: int) -> None:
 
 def _serve(stage: "Stage") -> None:
     from wastewatch.services.local_pipeline import LocalPipeline
-    from wastewatch.services.sink import run_storing
+    from wastewatch.services.sink import run_sink_services
     from wastewatch.web.server import run_server
 
     settings, database, config = stage
@@ -77,7 +77,7 @@ def _serve(stage: "Stage") -> None:
         update={"routes": [], "webhook_url": None, "webhook_routing_key": None, "retention_days": None}
     )
     with LocalPipeline(settings, config, stop, quiet=True) as pipeline:
-        pipeline.start(partial(run_storing, silent, database=database, binds=False))
+        pipeline.start(partial(run_sink_services, silent, database=database, binds=False))
         run_server(settings, stop, database, lambda url: err.print(f"\nThe dashboard is at {url} (Ctrl-C stops)"))
 
 

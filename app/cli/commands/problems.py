@@ -12,7 +12,7 @@ from wastewatch.schemas.money import dollars
 
 if TYPE_CHECKING:
     from wastewatch.analysis.problems.store import ListedProblem
-    from wastewatch.services.problem_actions import Life
+    from wastewatch.services.problem_actions import ProblemHistory
 
 Action = Literal["list", "show", "acknowledge", "snooze", "not-waste", "resolve", "reopen"]
 _STATES = {
@@ -45,7 +45,7 @@ def problems(
     A running pipeline follows within seconds. `show` gives a problem's changes, and what its fix has saved.
     """
     from wastewatch.analysis.problems.store import list_problems
-    from wastewatch.services.problem_actions import change_problem, life_of
+    from wastewatch.services.problem_actions import change_problem, history_of
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
 
@@ -64,11 +64,11 @@ def problems(
             return print_json({"project": project, "problems": listed}) if as_json else _print_list(listed, project)
         if not (found := [each for each in listed if each.problem == problem]):
             raise SettingsError(f"no problem {problem[:200]!r} has warned in project {project}, or been decided on")
-        life = life_of(database, settings, project, problem)
+        history = history_of(database, settings, project, problem)
     if as_json:
-        return print_json({"project": project, "problems": found, "changes": life.changes, "fix": life.fix})
+        return print_json({"project": project, "problems": found, "changes": history.changes, "fix": history.fix})
     _print_list(found, project)
-    return _print_life(life)
+    return _print_history(history)
 
 
 def _state(state: str, until: datetime | None) -> str:
@@ -96,13 +96,13 @@ def _print_list(listed: "list[ListedProblem]", project: str) -> None:
         out.print(f" And {len(listed) - _SHOWN:,} more: --json lists all.", style="dim")
 
 
-def _print_life(life: "Life") -> None:
-    if fix := life.fix:
+def _print_history(history: "ProblemHistory") -> None:
+    if fix := history.fix:
         saved = "" if fix.saved_usd is None else f"{dollars(fix.saved_usd)} saved so far. "
         out.print(f"\n{saved}{plain(fix.sentence)}", style="bold")
     table = new_table("When (UTC)", "State", "By", "Note", title="\nChanges")
-    for change in life.changes:
+    for change in history.changes:
         by = "hand" if change.by_hand else "itself"
         table.add_row(_time(change.changed_at), _state(change.state, change.until), by, plain(change.note))
-    if life.changes:
+    if history.changes:
         out.print(table)

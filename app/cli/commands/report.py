@@ -101,9 +101,11 @@ def report(
             result = build_report(database, settings, project, period, tag_values=values, tag=only)
         result.remarks, result.other_projects = [*subject.left_out, *result.remarks], list(subject.others)
         if not result.rows and subject.pooled:
-            err.print(plain(f"The files hold no {only.calls if only else 'usage'}{' in this period' * any(period)}."))
+            err.print(
+                plain(f"The files hold no {only.calls if only else 'usage'}{' in this period' if any(period) else ''}.")
+            )
         elif not result.rows and only and project in list_projects(database):
-            err.print(plain(f"Project {project} has no {only.calls}{' in this period' * any(period)}."))
+            err.print(plain(f"Project {project} has no {only.calls}{' in this period' if any(period) else ''}."))
         elif not result.rows:
             err.print(plain(_explain_empty(project, list_projects(database), any(period), from_files=bool(files))))
         if subject.others and (result.rows or project in list_projects(database)):
@@ -139,7 +141,7 @@ def _from_files(
     paths: Sequence[Path], settings: "Settings", project: str | None, dates: "DateOrder | None"
 ) -> Iterator[_Subject]:
     from wastewatch.analysis.report.projects import pool_calls
-    from wastewatch.analysis.signals.signal import counted
+    from wastewatch.schemas.phrases import counted
     from wastewatch.services.importer import import_export
     from wastewatch.services.scanner import accepted
     from wastewatch.services.scratch_database import load, scratch_database
@@ -154,7 +156,7 @@ def _from_files(
     notices: list[Notice] = []
     with scratch_database(settings) as database:
         projects = load(database, accepted(read_inputs(logs, settings, notices), rejected), settings)
-        left_out = [f"Not read: {counted(len(rejected), 'rejected line')}."] * bool(rejected)
+        left_out = [f"Not read: {counted(len(rejected), 'rejected line')}."] if rejected else []
         left_out += [f"{notice.file}: {notice.text}." for notice in notices[-_SHOWN_NOTICES:]]
         pooled = projects if project is None and len(projects) > 1 else []
         if project is None:
@@ -172,7 +174,8 @@ def _from_files(
 
 
 def _names(projects: Sequence[str]) -> str:
-    return ", ".join(map(shlex.quote, projects[:20])) + f", and {len(projects) - 20:,} more" * (len(projects) > 20)
+    more = f", and {len(projects) - 20:,} more" if len(projects) > 20 else ""
+    return ", ".join(map(shlex.quote, projects[:20])) + more
 
 
 def _explain_empty(project: str, projects: list[str], has_period: bool, *, from_files: bool) -> str:

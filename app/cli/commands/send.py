@@ -22,14 +22,16 @@ def send(
     """
     from wastewatch.services import sender
     from wastewatch.settings import load_settings
-    from wastewatch.sources.files.checkpoints import Journal, journal_path
+    from wastewatch.sources.files.checkpoints import Checkpoints, checkpoints_path
 
     if follow:
         _follow(files, config)
         return
     check_files(files)
     settings = load_settings(config)
-    sent = sender.send(read_inputs(files, settings, journal=Journal(journal_path(settings.data_dir))), settings)
+    sent = sender.send(
+        read_inputs(files, settings, checkpoints=Checkpoints(checkpoints_path(settings.data_dir))), settings
+    )
     out.print(f"Events sent to {settings.topics.calls}: {sent.events:,}. Lines rejected: {len(sent.rejected):,}.")
     if sent.rejected:
         raise typer.Exit(1)

@@ -13,7 +13,7 @@ def sink(config: Config = None, move_from: MoveFrom = None) -> None:
     the embedded database. Run several against one server to share the load.
     """
     from wastewatch.runtime.kafka.database_claim import bind_database
-    from wastewatch.services.sink import run_storing
+    from wastewatch.services.sink import run_sink_services
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import claim_for, open_database
 
@@ -22,7 +22,7 @@ def sink(config: Config = None, move_from: MoveFrom = None) -> None:
     start_logging()
     with open_database(settings, share=True) as database:
         bind_database(settings, claim_for(settings, database, move_from))
-        run_storing(settings, stop_on_signal(), database)
+        run_sink_services(settings, stop_on_signal(), database)
 
 
 def register(app: typer.Typer) -> None:

@@ -39,7 +39,7 @@ def sql(
     with open_database(settings) as database:
         result = run_statement(database, statements[0], all_rows=as_json)
     if not isinstance(result, QueryResult):
-        sys.stdout.buffer.write(result or b"[]\n" * as_json)
+        sys.stdout.buffer.write(result or (b"[]\n" if as_json else b""))
     elif as_json:
         print_json([dict(zip(result.names, row, strict=True)) for row in result.rows])
     else:

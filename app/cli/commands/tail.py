@@ -61,11 +61,11 @@ def _known_rules(options: list[str]) -> set[str]:
     """A mistyped name would otherwise look like a quiet day."""
     from wastewatch.analysis.signals.kinds import KINDS
     from wastewatch.runtime.settings import nearest
-    from wastewatch.schemas.signal_messages import WORDING
+    from wastewatch.schemas.signal_messages import SIGNAL_MESSAGES
     from wastewatch.streams.engine.registry import RULES
 
     names = {name.strip().lower() for option in options for name in option.split(",")}
-    known = {*RULES, *WORDING, *KINDS}
+    known = {*RULES, *SIGNAL_MESSAGES, *KINDS}
     for name in sorted(names - known):
         raise typer.BadParameter(f"unknown rule {name!r}; {nearest(name, known)}", param_hint="--rule")
     return names

@@ -23,7 +23,7 @@ def up(port: Port = None, config: Config = None, move_from: MoveFrom = None) -> 
     from wastewatch.runtime.kafka.database_claim import bind_database
     from wastewatch.services.embedded_broker import with_kafka
     from wastewatch.services.local_pipeline import LocalPipeline
-    from wastewatch.services.sink import run_storing
+    from wastewatch.services.sink import run_sink_services
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import claim_for, open_database
     from wastewatch.web.server import run_server
@@ -41,7 +41,7 @@ def up(port: Port = None, config: Config = None, move_from: MoveFrom = None) -> 
 
         def start_the_others(url: str) -> None:
             linked = settings.model_copy(update={"port": int(url.rpartition(":")[2])})
-            pipeline.start(partial(run_storing, linked, database=database))
+            pipeline.start(partial(run_sink_services, linked, database=database))
             log.info("wastewatch is up. The dashboard is at %s; send calls with `wastewatch send FILE`", url)
 
         run_server(settings, stop, database, start_the_others)

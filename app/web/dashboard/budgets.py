@@ -11,7 +11,7 @@ from wastewatch.analysis.budgets.store import in_force, store_budget, stored_bud
 from wastewatch.analysis.budgets.use import read_uses
 from wastewatch.runtime.settings import explain
 from wastewatch.web.dashboard.forms import handle_form
-from wastewatch.web.dashboard.page_context import View, Visit, project_url
+from wastewatch.web.dashboard.page_context import PageContext, View, project_url
 from wastewatch.web.dashboard.renderer import redirect, render
 
 MAX_BUDGETS = 100
@@ -19,33 +19,33 @@ MAX_BUDGETS = 100
 routes = web.RouteTableDef()
 
 
-def budgets(visit: Visit) -> View:
-    found = in_force(visit.settings, stored_budgets(visit.database, visit.project), visit.project)
-    uses = read_uses(visit.database, found, datetime.now(UTC))
-    if tag := visit.tag:
+def budgets(context: PageContext) -> View:
+    found = in_force(context.settings, stored_budgets(context.database, context.project), context.project)
+    uses = read_uses(context.database, found, datetime.now(UTC))
+    if tag := context.tag:
         uses = [[use for use in some if use.tags.get(tag.key, "") == tag.value] for some in uses]
-    shown = [(each, some) for each, some in zip(found, uses, strict=True) if some or not visit.tag]
+    shown = [(each, some) for each, some in zip(found, uses, strict=True) if some or not context.tag]
     return "budgets", {"budgets": shown, "refusal": "", "typed": {}}
 
 
 @routes.post("/projects/{project:[^/]+}/budgets")
 async def post_budget(request: web.Request) -> web.Response:
-    def change(visit: Visit, form: Mapping[str, str]) -> web.Response:
+    def change(context: PageContext, form: Mapping[str, str]) -> web.Response:
         try:
-            _store(visit, form)
+            _store(context, form)
         except ValueError as error:
             reason = explain(error) if isinstance(error, ValidationError) else str(error)
-            template, values = budgets(visit)
-            return render(request, template, values | {"visit": visit, "refusal": reason, "typed": form}, 400)
-        return redirect(project_url(visit.project, "budgets"))
+            template, values = budgets(context)
+            return render(request, template, values | {"context": context, "refusal": reason, "typed": form}, 400)
+        return redirect(project_url(context.project, "budgets"))
 
     return await handle_form(request, change)
 
 
-def _store(visit: Visit, form: Mapping[str, str]) -> None:
+def _store(context: PageContext, form: Mapping[str, str]) -> None:
     """A form with an `id` changes or removes that budget, and one without sets a new one. Raises ValueError."""
-    stored = stored_budgets(visit.database, visit.project)
-    present = {each.budget.id: each.budget for each in in_force(visit.settings, stored, visit.project)}
+    stored = stored_budgets(context.database, context.project)
+    present = {each.budget.id: each.budget for each in in_force(context.settings, stored, context.project)}
     if "id" not in form:
         fields = {"per": form.get("per", "").strip() or None, "tags": _tags(form.get("tags", ""))}
         fields |= {"period": form.get("period", "month")}
@@ -55,10 +55,10 @@ def _store(visit: Visit, form: Mapping[str, str]) -> None:
         raise ValueError("that budget is gone; someone may have removed it")
     if "remove" not in form:
         fields |= {"usd": _amount(form.get("usd", ""))}
-    budget = Budget.model_validate({**fields, "project": visit.project, "block": "block" in form})
+    budget = Budget.model_validate({**fields, "project": context.project, "block": "block" in form})
     if budget.id not in present and len(stored) >= MAX_BUDGETS:
         raise ValueError(f"a project may have {MAX_BUDGETS} budgets; use `per` for one for each value of a tag")
-    store_budget(visit.database, budget, remove="remove" in form)
+    store_budget(context.database, budget, remove="remove" in form)
 
 
 def _amount(text: str) -> str:

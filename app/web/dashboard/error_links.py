@@ -10,7 +10,7 @@ from aiohttp import web
 
 from wastewatch.analysis.tags.filter import Tag
 from wastewatch.schemas.errors import SettingsError
-from wastewatch.web.dashboard.page_context import Visit
+from wastewatch.web.dashboard.page_context import PageContext
 from wastewatch.web.dashboard.selection import PERIOD_KEYS, choose, with_query
 from wastewatch.web.dashboard.sessions import may
 from wastewatch.web.parts import PARTS
@@ -20,8 +20,8 @@ _PAGE = re.compile(r"/|/projects/[^/]+(/[a-z-]*)?")
 _PROJECT = re.compile(r"/projects/([^/]+)")
 
 
-def ways_on(request: web.Request) -> dict[str, Any]:
-    """The values `visit`, which is None outside a project that the reader may see, and `links`."""
+def error_links(request: web.Request) -> dict[str, Any]:
+    """The values `context`, which is None outside a project that the reader may see, and `links`."""
     path, query = request.rel_url.raw_path, dict(request.query)
     wrong = _wrong_keys(query)
     sound = {key: value for key, value in query.items() if key not in wrong}
@@ -34,7 +34,7 @@ def ways_on(request: web.Request) -> dict[str, Any]:
             links["Show the usual period" if "since" in wrong else "Show it unfiltered"] = with_query(path, sound)
         elif "page" in query:
             links["Show the first page"] = with_query(path, sound | {"page": ""})
-    return {"visit": _visit(request, sound), "links": links}
+    return {"context": _context(request, sound), "links": links}
 
 
 def _wrong_keys(query: dict[str, str]) -> set[str]:
@@ -51,12 +51,12 @@ def _wrong_keys(query: dict[str, str]) -> set[str]:
     return wrong
 
 
-def _visit(request: web.Request, query: dict[str, str]) -> Visit | None:
+def _context(request: web.Request, query: dict[str, str]) -> PageContext | None:
     parts, found = request.app[PARTS], _PROJECT.match(request.rel_url.raw_path)
     with suppress(RefusalError):
         if found and may(request, unquote(found[1]), "read"):
-            visit = Visit(parts.settings, parts.database, unquote(found[1]), query)
+            context = PageContext(parts.settings, parts.database, unquote(found[1]), query)
             # Links need only the choice's query, which does not depend on the newest day.
-            visit.choice = choose(query, visit.today)
-            return visit
+            context.choice = choose(query, context.today)
+            return context
     return None

@@ -8,12 +8,13 @@ from wastewatch.analysis.dashboard import sql
 from wastewatch.analysis.totals import read_detections, read_executions
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.money import known_dollars
+from wastewatch.schemas.phrases import counted
 from wastewatch.web.dashboard import snippets
 from wastewatch.web.dashboard.charts import Column, stack
 from wastewatch.web.dashboard.execution_problems import by_problem
-from wastewatch.web.dashboard.formats import axis_dollars, compact, counted
-from wastewatch.web.dashboard.page_context import Row, View, Visit
-from wastewatch.web.dashboard.pagination import Paging
+from wastewatch.web.dashboard.formats import axis_dollars, compact
+from wastewatch.web.dashboard.page_context import PageContext, Row, View
+from wastewatch.web.dashboard.pagination import Pagination
 from wastewatch.web.refusal import RefusalError
 
 ORDERS = {"wasted": "Most wasted", "cost": "Costliest", "latest": "Latest"}
@@ -23,43 +24,45 @@ _MOST_BARS = 120
 _PROBLEMS = 20
 
 
-def executions(visit: Visit) -> View:
-    if visit.newest_day is None:
+def executions(context: PageContext) -> View:
+    if context.newest_day is None:
         return "empty", {}
-    search, order = visit.query.get("search", "").strip(), visit.query.get("order", "wasted")
+    search, order = context.query.get("search", "").strip(), context.query.get("order", "wasted")
     if order not in ORDERS:
         raise RefusalError(400, f"order must be one of {', '.join(ORDERS)}")
-    paging = Paging.requested(visit.query, _EXECUTIONS)
+    pagination = Pagination.requested(context.query, _EXECUTIONS)
     # Whoever has an id seldom knows its day.
-    among = replace(visit, query={"days": "all", "tag": visit.query.get("tag", "")}) if search else visit
-    rows = paging.checked(among.rows("executions", search=search, order=order, **paging.parameters()))
-    return "executions", {"executions": rows, "paging": paging, "search": search, "order": order, "orders": ORDERS}
+    among = replace(context, query={"days": "all", "tag": context.query.get("tag", "")}) if search else context
+    rows = pagination.checked(among.rows("executions", search=search, order=order, **pagination.parameters()))
+    return "executions", {"executions": rows, "paging": pagination, "search": search, "order": order, "orders": ORDERS}
 
 
-def execution(visit: Visit) -> View:
-    execution_id = visit.query.get("id", "")
+def execution(context: PageContext) -> View:
+    execution_id = context.query.get("id", "")
     if not execution_id:
         raise RefusalError(400, "the address needs ?id=")
-    keys = [(visit.project, execution_id)]
-    totals = read_executions(visit.database, keys)
-    if not totals and (moved := visit.rows("moved_execution", id=execution_id)):
+    keys = [(context.project, execution_id)]
+    totals = read_executions(context.database, keys)
+    if not totals and (moved := context.rows("moved_execution", id=execution_id)):
         # A page that on-call got links to the execution under which the calls were first judged.
         execution_id = moved[0]["kept_execution_id"]
-        totals = read_executions(visit.database, keys := [(visit.project, execution_id)])
+        totals = read_executions(context.database, keys := [(context.project, execution_id)])
     if not totals:
         raise RefusalError(404, "no execution with that id is stored; one that has just begun takes a few seconds")
-    problems = by_problem(read_detections(visit.database, keys))
+    problems = by_problem(read_detections(context.database, keys))
     detections = [detection for problem in problems for detection in problem.detections]
     leading = [detection.id for problem in problems[:1] for detection in problem.detections]
-    (about,) = visit.rows("execution", id=execution_id)
-    paging = Paging.requested(visit.query, _EVENTS)
+    (about,) = context.rows("execution", id=execution_id)
+    pagination = Pagination.requested(context.query, _EVENTS)
     size = math.ceil(about["calls"] / _MOST_BARS) or 1
-    groups = _from_timeline(visit, "timeline_groups", id=execution_id, size=size, detections=leading)
-    events = paging.checked(_from_timeline(visit, "timeline_page", id=execution_id, **paging.parameters()))
+    groups = _from_timeline(context, "timeline_groups", id=execution_id, size=size, detections=leading)
+    events = pagination.checked(_from_timeline(context, "timeline_page", id=execution_id, **pagination.parameters()))
 
     def call_url(number: int, place: int) -> str:
-        page = paging.page_of(place)
-        return f"{'' if page == paging.number else visit.url('execution', id=execution_id, page=page)}#call-{number}"
+        page = pagination.page_of(place)
+        return (
+            f"{'' if page == pagination.number else context.url('execution', id=execution_id, page=page)}#call-{number}"
+        )
 
     first = next((group for group in groups if group["first_wasted_number"]), None)
     return "execution", {
@@ -68,11 +71,11 @@ def execution(visit: Visit) -> View:
         "problems": problems[:_PROBLEMS],
         "other_problems": problems[_PROBLEMS:],
         "is_blocked": any(detection.blocks for detection in detections),
-        "keeps_excerpts": visit.settings.rules_for(visit.project).excerpts.keep,
-        "excerpts_setting": snippets.keep_excerpts(visit.project),
+        "keeps_excerpts": context.settings.rules_for(context.project).excerpts.keep,
+        "excerpts_setting": snippets.keep_excerpts(context.project),
         "events": events,
         "openings": _openings(events, detections),
-        "paging": paging,
+        "paging": pagination,
         "size": size,
         "failed_calls": sum(group["failed_calls"] for group in groups),
         "missed_calls": sum(group["missed_calls"] for group in groups),
@@ -83,9 +86,9 @@ def execution(visit: Visit) -> View:
     }
 
 
-def _from_timeline(visit: Visit, name: str, **parameters: object) -> list[Row]:
+def _from_timeline(context: PageContext, name: str, **parameters: object) -> list[Row]:
     statement = f"WITH timeline AS (\n{sql('timeline')}\n)\n{sql(name)}"
-    return visit.database.query(statement, {**parameters, "project": visit.project})
+    return context.database.query(statement, {**parameters, "project": context.project})
 
 
 def _openings(events: list[Row], detections: list[Detection]) -> dict[int, list[str]]:
@@ -108,7 +111,8 @@ def _charts(groups: list[Row], urls: list[str]) -> dict[str, Any]:
         cost, wasted = group["cost_usd"] / calls, group["wasted_usd"] / calls
         cost_text, waste_text = (known_dollars(usd, group["unpriced_calls"] > 0) for usd in (cost, wasted))
         title = f"{name}: {total:,.0f} input tokens ({read:,.0f} from cache), {cost_text}, {waste_text} wasted"
-        title += f", {counted(group['missed_calls'], 'call')} with a cache miss" * bool(group["missed_calls"])
+        if group["missed_calls"]:
+            title += f", {counted(group['missed_calls'], 'call')} with a cache miss"
         mark = next((mark for mark in ("wasted", "failed", "missed") if group[f"{mark}_calls"]), "")
         split = {"cached": read, "written": written, "fresh": total - read - written}
         tokens.append(Column(f"{first:,}", title, split, url, mark))

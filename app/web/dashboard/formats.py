@@ -39,10 +39,6 @@ def call_dollars(amount: Decimal) -> str:
     return f"${digits:0<6}"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def share(part: float | Decimal, whole: float | Decimal) -> float:
     """As a percentage from 0 to 100."""
     return round(min(max(100 * float(part) / float(whole), 0), 100), 2) if whole else 0

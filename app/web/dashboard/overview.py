@@ -13,7 +13,7 @@ from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.web.dashboard.charts import DAY, Column, Scale, stack
 from wastewatch.web.dashboard.formats import axis_dollars
-from wastewatch.web.dashboard.page_context import View, Visit, project_url
+from wastewatch.web.dashboard.page_context import PageContext, View, project_url
 from wastewatch.web.dashboard.selection import Choice, Selection, choose
 
 _VALUES = 15
@@ -37,24 +37,29 @@ def _likeliest(keys: Sequence[str], service_tag: str, tag: Tag | None) -> str:
     return next(iter(ranked), "")
 
 
-def overview(visit: Visit) -> View:
-    if visit.newest_day is None:
+def overview(context: PageContext) -> View:
+    if context.newest_day is None:
         return "empty", {}
     report = build_report(
-        visit.database, visit.settings, visit.project, visit.choice.period, tag=visit.tag, with_breakdown=False
+        context.database,
+        context.settings,
+        context.project,
+        context.choice.period,
+        tag=context.tag,
+        with_breakdown=False,
     )
-    values = {"report": report, "warnings": visit.rows("latest_warnings", limit=_WARNINGS)}
+    values = {"report": report, "warnings": context.rows("latest_warnings", limit=_WARNINGS)}
     if report.rows:
-        values |= _over_time(visit, report) | spend_by_tag(visit, visit.settings.signals.service_tag)
+        values |= _over_time(context, report) | spend_by_tag(context, context.settings.signals.service_tag)
     return "overview", values
 
 
-def _over_time(visit: Visit, report: Report) -> dict[str, Any]:
-    (extent,) = visit.rows("usage_extent", first_day=report.days[0].day, last_day=report.days[-1].day)
+def _over_time(context: PageContext, report: Report) -> dict[str, Any]:
+    (extent,) = context.rows("usage_extent", first_day=report.days[0].day, last_day=report.days[-1].day)
     # An export can be as coarse as a day.
     least_step = DAY if any(row.source == "export" for row in report.rows) else 60
     scale = Scale.covering(extent["first"], extent["last"], _MOST_BARS, least_step)
-    found = {row["bucket"]: row for row in visit.rows("spend_over_time", **scale.parameters())}
+    found = {row["bucket"]: row for row in context.rows("spend_over_time", **scale.parameters())}
     columns, table, is_partial = [], [], report.waste_is_partial
     for bucket in range(scale.buckets):
         row = found.get(bucket, _NO_USAGE)

@@ -22,7 +22,7 @@ def project_url(project: str, page: str = "", /, **query: object) -> str:
 
 
 @dataclass
-class Visit(Selection):
+class PageContext(Selection):
     """Its methods block."""
 
     settings: Settings

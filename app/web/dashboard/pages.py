@@ -11,7 +11,7 @@ from wastewatch.analysis.report.report import list_projects
 from wastewatch.web.dashboard.budgets import budgets
 from wastewatch.web.dashboard.executions import execution, executions
 from wastewatch.web.dashboard.overview import AllProjects, overview, projects
-from wastewatch.web.dashboard.page_context import View, Visit, project_url
+from wastewatch.web.dashboard.page_context import PageContext, View, project_url
 from wastewatch.web.dashboard.problem_pages import problem, problems
 from wastewatch.web.dashboard.renderer import failure, redirect, render
 from wastewatch.web.dashboard.selection import PERIOD_KEYS
@@ -20,7 +20,7 @@ from wastewatch.web.dashboard.sign_in import to_sign_in
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
 
-_VIEWS: dict[str, Callable[[Visit], View]] = {
+_VIEWS: dict[str, Callable[[PageContext], View]] = {
     "": overview,
     "problems": problems,
     "problem": problem,
@@ -42,11 +42,11 @@ async def get_page(request: web.Request) -> web.Response:
             return to_sign_in(request)
     except RefusalError as refusal:
         return failure(request, refusal, await asyncio.to_thread(_readable, request))
-    visit = Visit(parts.settings, parts.database, project, request.query)
+    context = PageContext(parts.settings, parts.database, project, request.query)
 
     def page() -> web.Response:
-        template, values = _VIEWS[request.match_info.get("page", "")](visit)
-        return render(request, template, values | {"visit": visit})
+        template, values = _VIEWS[request.match_info.get("page", "")](context)
+        return render(request, template, values | {"context": context})
 
     return await parts.off_loop(page)
 

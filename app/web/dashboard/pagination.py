@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from wastewatch.web.refusal import RefusalError
 
 
-class Paging(NamedTuple):
+class Pagination(NamedTuple):
     number: int
     size: int
 
     @classmethod
-    def requested(cls, query: Mapping[str, str], size: int) -> "Paging":
+    def requested(cls, query: Mapping[str, str], size: int) -> "Pagination":
         text = query.get("page", "1")
         if not re.fullmatch(r"[1-9][0-9]{0,8}", text):
             raise RefusalError(400, "page must be a number from 1")

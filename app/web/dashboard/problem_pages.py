@@ -9,14 +9,15 @@ from wastewatch.analysis.problems.store import read_statuses
 from wastewatch.analysis.report.problem_waste import rank_problems
 from wastewatch.analysis.tags.filter import tag_parameters
 from wastewatch.schemas.errors import SettingsError
-from wastewatch.services.problem_actions import change_problem, life_of
+from wastewatch.schemas.phrases import counted
+from wastewatch.services.problem_actions import change_problem, history_of
 from wastewatch.streams.engine.registry import RULES
 from wastewatch.web.dashboard import snippets
 from wastewatch.web.dashboard.charts import Chart, Column, Scale, stack
-from wastewatch.web.dashboard.formats import compact, counted
+from wastewatch.web.dashboard.formats import compact
 from wastewatch.web.dashboard.forms import handle_form
-from wastewatch.web.dashboard.page_context import Row, View, Visit
-from wastewatch.web.dashboard.pagination import Paging
+from wastewatch.web.dashboard.page_context import PageContext, Row, View
+from wastewatch.web.dashboard.pagination import Pagination
 from wastewatch.web.dashboard.renderer import redirect
 from wastewatch.web.dashboard.selection import choose
 from wastewatch.web.dashboard.signals import is_signal, signal_page
@@ -30,36 +31,36 @@ _MOST_BARS = 96
 routes = web.RouteTableDef()
 
 
-def problems(visit: Visit) -> View:
-    if visit.newest_day is None:
+def problems(context: PageContext) -> View:
+    if context.newest_day is None:
         return "empty", {}
-    paging = Paging.requested(visit.query, _PROBLEMS)
-    scale, rows = _ranked(visit, "", paging, _TREND_BARS)
-    statuses = {status.problem: status for status in read_statuses(visit.database, visit.project).values()}
+    pagination = Pagination.requested(context.query, _PROBLEMS)
+    scale, rows = _ranked(context, "", pagination, _TREND_BARS)
+    statuses = {status.problem: status for status in read_statuses(context.database, context.project).values()}
     signals = [status for name, status in sorted(statuses.items()) if is_signal(name) and not status.is_closed]
     return "problems", {
-        "problems": paging.checked(rows),
-        "paging": paging,
+        "problems": pagination.checked(rows),
+        "paging": pagination,
         "scale": scale,
         "statuses": statuses,
         "signals": signals,
     }
 
 
-def problem(visit: Visit) -> View:
-    name, asked_signature = visit.query.get("problem", ""), visit.query.get("signature", "")
+def problem(context: PageContext) -> View:
+    name, asked_signature = context.query.get("problem", ""), context.query.get("signature", "")
     if not name and not asked_signature:
         raise RefusalError(400, "the address needs ?problem= or ?signature=")
     if is_signal(name or asked_signature):
-        return signal_page(visit, name or asked_signature)
-    name, *siblings = [name] if name else _problems_of(visit, asked_signature)
-    scale, rows = _ranked(visit, name, Paging(1, 1), _MOST_BARS)
-    if not rows and not visit.choice.query:
+        return signal_page(context, name or asked_signature)
+    name, *siblings = [name] if name else _problems_of(context, asked_signature)
+    scale, rows = _ranked(context, name, Pagination(1, 1), _MOST_BARS)
+    if not rows and not context.choice.query:
         # A link in an old notification still has to show its problem.
-        visit.choice = choose({"days": "all"}, visit.today)
-        scale, rows = _ranked(visit, name, Paging(1, 1), _MOST_BARS)
-    signature = rows[0]["symptoms"][0].signature if rows else _leading_signature(visit, name)
-    rule, paging = signature.partition(":")[0], Paging.requested(visit.query, _EXECUTIONS)
+        context.choice = choose({"days": "all"}, context.today)
+        scale, rows = _ranked(context, name, Pagination(1, 1), _MOST_BARS)
+    signature = rows[0]["symptoms"][0].signature if rows else _leading_signature(context, name)
+    rule, pagination = signature.partition(":")[0], Pagination.requested(context.query, _EXECUTIONS)
     return "problem", {
         "name": name,
         "signature": signature,
@@ -68,36 +69,38 @@ def problem(visit: Visit) -> View:
         "siblings": siblings,
         "problem": rows[0] if rows else None,
         "scale": scale,
-        "executions": paging.checked(visit.rows("problem_executions", problem=name, **paging.parameters())),
-        "paging": paging,
-        "life": life_of(visit.database, visit.settings, visit.project, name),
-        "mute": snippets.mute_problem(visit.project, name),
-        "thresholds": snippets.rule_thresholds(visit.settings, visit.project, rule),
+        "executions": pagination.checked(context.rows("problem_executions", problem=name, **pagination.parameters())),
+        "paging": pagination,
+        "history": history_of(context.database, context.settings, context.project, name),
+        "mute": snippets.mute_problem(context.project, name),
+        "thresholds": snippets.rule_thresholds(context.settings, context.project, rule),
     }
 
 
-def _problems_of(visit: Visit, signature: str) -> list[str]:
+def _problems_of(context: PageContext, signature: str) -> list[str]:
     """The likeliest first. A signature that was never seen stands for itself."""
-    rows = visit.rows("signature_problems", signature=signature, limit=1 + _SIBLINGS)
+    rows = context.rows("signature_problems", signature=signature, limit=1 + _SIBLINGS)
     return [row["problem"] for row in rows] or [signature]
 
 
-def _leading_signature(visit: Visit, name: str) -> str:
+def _leading_signature(context: PageContext, name: str) -> str:
     """Of a problem that the period or tag lacks. A rule's name serves too, so that its playbook has an address."""
-    for row in visit.database.query(sql("problem_history"), visit.scope | tag_parameters(None) | {"problems": [name]}):
+    for row in context.database.query(
+        sql("problem_history"), context.scope | tag_parameters(None) | {"problems": [name]}
+    ):
         return str(row["leading_signature"])
     if name.partition(":")[0] not in RULES:
         raise RefusalError(404, "no problem has that signature or name")
     return name
 
 
-def _ranked(visit: Visit, name: str, paging: Paging, bars: int) -> tuple[Scale, list[Row]]:
+def _ranked(context: PageContext, name: str, pagination: Pagination, bars: int) -> tuple[Scale, list[Row]]:
     """First and last seen are of all time."""
-    (extent,) = visit.rows("detection_extent", problem=name)
+    (extent,) = context.rows("detection_extent", problem=name)
     scale = Scale.covering(extent["first"], extent["last"], bars)
-    rows = rank_problems(visit.database, visit.scope | scale.parameters(), problem=name, **paging.parameters())
+    rows = rank_problems(context.database, context.scope | scale.parameters(), problem=name, **pagination.parameters())
     names = [row["problem"] for row in rows]
-    history = {row["problem"]: row for row in visit.rows("problem_history", problems=names)} if rows else {}
+    history = {row["problem"]: row for row in context.rows("problem_history", problems=names)} if rows else {}
     for row in rows:
         row |= history.get(row["problem"], {}) | {"chart": _trend(row, scale), "direction": _direction(row, scale)}
     return scale, rows
@@ -124,11 +127,11 @@ async def post_state(request: web.Request) -> web.Response:
     return await handle_form(request, _change)
 
 
-def _change(visit: Visit, form: Mapping[str, str]) -> web.Response:
+def _change(context: PageContext, form: Mapping[str, str]) -> web.Response:
     problem, state = form.get("problem", ""), form.get("state", "")
     until = form.get("until", "") if state == "snoozed" else ""
     try:
-        change_problem(visit.database, visit.settings, visit.project, problem, state, form.get("note", ""), until)
+        change_problem(context.database, context.settings, context.project, problem, state, form.get("note", ""), until)
     except SettingsError as error:
         raise RefusalError(400, str(error)) from None
-    return redirect(f"{visit.url('problem', problem=problem)}#state")
+    return redirect(f"{context.url('problem', problem=problem)}#state")

@@ -13,11 +13,12 @@ from markupsafe import Markup
 from wastewatch.analysis.tags.filter import Tag
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.money import dollars, known_dollars, upper_bound_note, visibly_differ
+from wastewatch.schemas.phrases import counted
 from wastewatch.streams.engine.registry import RULES
 from wastewatch.streams.engine.rule import Playbook
 from wastewatch.streams.rules.common.cache_advice import why_no_saving
 from wastewatch.web.dashboard import formats
-from wastewatch.web.dashboard.error_links import ways_on
+from wastewatch.web.dashboard.error_links import error_links
 from wastewatch.web.dashboard.page_context import project_url
 from wastewatch.web.dashboard.selection import PRESETS
 from wastewatch.web.dashboard.sessions import may, signed_in
@@ -62,7 +63,7 @@ _templates.filters |= {
     "call_dollars": formats.call_dollars,
     "number": formats.count,
     "compact": formats.compact,
-    "counted": formats.counted,
+    "counted": counted,
     "share": formats.share,
     "percent": formats.percent,
     "day": formats.day,
@@ -74,10 +75,10 @@ _templates.filters |= {
 
 
 def render(request: web.Request, template: str, values: dict[str, Any], status: int = 200) -> web.Response:
-    settings, visit = request.app[PARTS].settings, values.get("visit")
+    settings, context = request.app[PARTS].settings, values.get("context")
     common = {
-        "visit": None,
-        "may_write": visit is not None and may(request, visit.project, "write"),
+        "context": None,
+        "may_write": context is not None and may(request, context.project, "write"),
         "has_tokens": bool(settings.tokens),
         "signed_in": bool(signed_in(request)),
         "base_url": settings.dashboard_url or f"{request.scheme}://{request.host}",
@@ -89,7 +90,7 @@ def render(request: web.Request, template: str, values: dict[str, Any], status: 
 def failure(request: web.Request, refusal: RefusalError, projects: Sequence[str] = ()) -> web.Response:
     """It asks the database nothing, for that may be what failed. `projects` are offered in place of a wrong one."""
     values = {"heading": HTTPStatus(refusal.status).phrase, "message": str(refusal), "projects": projects}
-    return render(request, "error", values | ways_on(request), refusal.status)
+    return render(request, "error", values | error_links(request), refusal.status)
 
 
 def is_browser(request: web.Request) -> bool:

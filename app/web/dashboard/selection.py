@@ -12,7 +12,7 @@ from urllib.parse import quote, urlencode
 
 from wastewatch.analysis.dashboard import sql
 from wastewatch.analysis.tags.filter import Tag
-from wastewatch.analysis.tags.spend import Spending
+from wastewatch.analysis.tags.spend import SpendQuery
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
@@ -58,7 +58,7 @@ def choose(query: Mapping[str, str], newest: date, default: str = DEFAULT) -> Ch
 def with_query(path: str, query: Mapping[str, object]) -> str:
     """Empty values are left out."""
     text = urlencode({key: value for key, value in query.items() if value}, quote_via=quote)
-    return f"{path}{'?' * bool(text)}{text}"
+    return f"{path}?{text}" if text else path
 
 
 class Selection(ABC):
@@ -97,8 +97,8 @@ class Selection(ABC):
             raise RefusalError(400, str(error)) from None
 
     @property
-    def spending(self) -> Spending:
-        return Spending(self.database, self.projects, self.choice.period, self.tag)
+    def spending(self) -> SpendQuery:
+        return SpendQuery(self.database, self.projects, self.choice.period, self.tag)
 
     def url(self, page: str = "", /, **query: object) -> str:
         """Of another page, for the same period and tag unless `query` gives others."""

@@ -6,38 +6,40 @@ from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import find, read_traffic, summarise
 from wastewatch.analysis.signals.spend_signals import MAX_DRIVERS, evaluate
 from wastewatch.analysis.totals import read_detections
-from wastewatch.schemas.signal_messages import WORDING
-from wastewatch.services.problem_actions import life_of
+from wastewatch.schemas.phrases import counted
+from wastewatch.schemas.signal_messages import SIGNAL_MESSAGES
+from wastewatch.services.problem_actions import history_of
 from wastewatch.web.dashboard import snippets
-from wastewatch.web.dashboard.formats import counted
-from wastewatch.web.dashboard.page_context import View, Visit
+from wastewatch.web.dashboard.page_context import PageContext, View
 
 _PUBLISHED = 20
 
 
 def is_signal(signature: str) -> bool:
-    return signature in WORDING or signature.partition(":")[0] in KINDS
+    return signature in SIGNAL_MESSAGES or signature.partition(":")[0] in KINDS
 
 
-def signal_page(visit: Visit, signature: str) -> View:
-    name, settings, period = signature.partition(":")[0], visit.settings, visit.choice.period
+def signal_page(context: PageContext, signature: str) -> View:
+    name, settings, period = signature.partition(":")[0], context.settings, context.choice.period
     if kind := KINDS.get(name):
-        services = tagged_calls(visit.database, settings, visit.project, period, visit.tag)[0] if visit.tag else None
-        findings = find(kind, visit.database, settings, visit.project, period, services)
-        traffic = None if findings else read_traffic(visit.database, settings, visit.project, period, services)
+        services = (
+            tagged_calls(context.database, settings, context.project, period, context.tag)[0] if context.tag else None
+        )
+        findings = find(kind, context.database, settings, context.project, period, services)
+        traffic = None if findings else read_traffic(context.database, settings, context.project, period, services)
         # The one that the link was about leads the page.
         findings.sort(key=lambda finding: finding.signature != signature)
-        signal = summarise(kind, findings, settings, has_calls=visit.newest_day is not None, traffic=traffic)
+        signal = summarise(kind, findings, settings, has_calls=context.newest_day is not None, traffic=traffic)
         judged_over = "in the last minutes" if kind.is_urgent else "over today and yesterday"
     else:
-        evaluation = evaluate(visit.database, settings, visit.project, period)
+        evaluation = evaluate(context.database, settings, context.project, period)
         signal = next(signal for signal in evaluation.signals if signal.signal == name)
         if signal.fired:
-            break_down(visit.database, settings, visit.project, period, evaluation, MAX_DRIVERS)
+            break_down(context.database, settings, context.project, period, evaluation, MAX_DRIVERS)
         judged_over = f"over the last {counted(settings.signals.period_days, 'day')}"
     # The bare name of a signal across executions only lists its findings, each of which is a problem.
     has_state = signature != name or not kind or any(finding.signature == name for finding in signal.findings)
-    published = [found for found in read_detections(visit.database, [(visit.project, "")]) if found.rule == name]
+    published = [found for found in read_detections(context.database, [(context.project, "")]) if found.rule == name]
     return "signal", {
         "signal": signal,
         "name": signature,
@@ -46,7 +48,7 @@ def signal_page(visit: Visit, signature: str) -> View:
         "judged_over": judged_over,
         "published": published[::-1][:_PUBLISHED],
         "thresholds": snippets.table(f"signals.{name}", getattr(settings.signals, name)),
-        "life": life_of(visit.database, settings, visit.project, signature),
-        "mute": snippets.mute_problem(visit.project, signature) if has_state else "",
+        "history": history_of(context.database, settings, context.project, signature),
+        "mute": snippets.mute_problem(context.project, signature) if has_state else "",
         "has_state": has_state,
     }

@@ -17,7 +17,7 @@ _COMMENT_WIDTH = 76
 def first_steps(project: str, base_url: str, has_tokens: bool) -> dict[str, str]:
     token = ', token=os.environ["TOKEN"]' if has_tokens else ""
     python = [
-        f"import {'os, ' * has_tokens}openai, wastewatch",
+        f"import {'os, ' if has_tokens else ''}openai, wastewatch",
         "",
         "watch = wastewatch.Watch(",
         f"    {project!r}, url={base_url!r}{token}",

@@ -15,7 +15,7 @@ from wastewatch.sinks.clickhouse.imports.store import Imported
 from wastewatch.sources.exports.table import ExportError
 from wastewatch.sources.exports.times import DateOrder
 from wastewatch.web.bodies import MAX_BODY_BYTES, read_form
-from wastewatch.web.dashboard.page_context import Visit, project_url
+from wastewatch.web.dashboard.page_context import PageContext, project_url
 from wastewatch.web.dashboard.renderer import is_browser, redirect, render
 from wastewatch.web.dashboard.sessions import may
 from wastewatch.web.dashboard.sign_in import to_sign_in
@@ -55,7 +55,7 @@ async def post_upload(request: web.Request) -> web.Response:
     if not may(request, project, "read"):
         return to_sign_in(request)
     _check_may_write(request, project)
-    with parts.intake.place(min(request.content_length or MAX_BODY_BYTES, MAX_BODY_BYTES)):
+    with parts.limiter.place(min(request.content_length or MAX_BODY_BYTES, MAX_BODY_BYTES)):
         return await _receive(request, project)
 
 
@@ -158,7 +158,7 @@ def _page(request: web.Request, project: str, outcome: _Outcome, status: int = 2
     parts = request.app[PARTS]
     imports = list_imports(parts.database, project)
     values = {
-        "visit": Visit(parts.settings, parts.database, project, request.query),
+        "context": PageContext(parts.settings, parts.database, project, request.query),
         "may_write": may(request, project, "write"),
         **msgspec.structs.asdict(outcome),
         "imports": imports,

@@ -7,7 +7,8 @@ from typing import Any
 from msgspec.structs import astuple
 
 from wastewatch.pricing.cache_terms import expected_lifetime, lifetime_of, terms_of
-from wastewatch.pricing.pricer import Price, Pricer
+from wastewatch.pricing.pricer import Pricer
+from wastewatch.pricing.rates import Price
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.detection import Claim, Detection
 from wastewatch.schemas.event import MAX_TIMESTAMP, Event, ModelPass, Prefix, Usage

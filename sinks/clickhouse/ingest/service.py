@@ -18,7 +18,7 @@ from wastewatch.pricing.unknown_models import UnknownModelLog
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.kafka.dead_letters import DeadLetterWriter, Unreadable
 from wastewatch.runtime.kafka.expiry import ExpiryWatch, expiry_notice
-from wastewatch.runtime.kafka.group_reader import Complaints, GroupReader, Place, next_offsets, origin_of
+from wastewatch.runtime.kafka.group_reader import GroupReader, Place, RateLimitedLogger, next_offsets, origin_of
 from wastewatch.runtime.status import Count, StatusReporter
 from wastewatch.schemas.codec import decode_detection, decode_event
 from wastewatch.schemas.detection import Detection
@@ -65,7 +65,7 @@ class _Sink:
         self._reader = GroupReader(settings, "sink")
         self._status = StatusReporter(settings, "sink")
         self._dead_letters = DeadLetterWriter(settings, "sink")
-        self._complaints = Complaints()
+        self._limited_log = RateLimitedLogger()
         self._expiry = ExpiryWatch(self._reader.consumer, settings.kafka_timeout_seconds, self._report_expired)
         self._done: dict[Place, int] = {}
         self._rebalanced = False
@@ -124,7 +124,9 @@ class _Sink:
                 raise
             except WastewatchError as error:
                 failures += 1
-                self._complaints.warn(f"The sink cannot {action}, and keeps trying while Kafka holds the events", error)
+                self._limited_log.warn(
+                    f"The sink cannot {action}, and keeps trying while Kafka holds the events", error
+                )
                 self._status.report_if_due()
             if self._stop.wait(min(0.25 * failures, _LONGEST_PAUSE_SECONDS)):
                 return False
@@ -152,7 +154,7 @@ class _Sink:
         self._dead_letters.write(unreadable, self._stop)
         self._status.counts[Count.UNSTORED] += len(unreadable)
         (topic, partition, offset, _), reason = unreadable[0].origin, unreadable[0].reason
-        self._complaints.warn(
+        self._limited_log.warn(
             "The sink cannot read some messages, which `wastewatch dead` lists",
             f"{topic}, partition {partition}, offset {offset}: {reason}",
         )

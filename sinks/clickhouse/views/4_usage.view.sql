@@ -77,7 +77,7 @@ WITH o.first_row != 0 AS overlaps
 SELECT
     i.project AS project, i.day AS day, if(overlaps, toDateTime(i.day, 'UTC'), timestamp) AS timestamp,
     i.provider AS provider,
-    if(overlaps AND i.model_key != '' AND o.live_model != '', o.live_model, i.model) AS model,
+    if(overlaps AND i.model_key != '' AND o.live_model != '', o.live_model, i.model) AS model, i.model_key AS model_key,
     if(overlaps, '', service_tier) AS service_tier, mapFilter((name, value) -> NOT overlaps, tags) AS tags,
     if(overlaps AND i.requests IS NOT NULL, o.requests, i.requests) AS requests,
     i.input_tokens / if(overlaps, ifNull(i.requests, 1), i.requests) AS tokens_a_request,

@@ -3,7 +3,7 @@ CREATE OR REPLACE VIEW period_usage AS
 WITH parts AS
 (
     SELECT
-        day, biller AS provider, model, 'live' AS source, lighter_model,
+        day, biller AS provider, model, 'live' AS source, model_key, lighter_model,
         ifNull(e.input_tokens < {short_tokens:UInt64}, 0) AS short,
         e.cost_usd IS NULL AS unpriced,
         toNullable(count()) AS calls,
@@ -19,10 +19,10 @@ WITH parts AS
     FROM stored_events AS e FINAL
     WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date}
         AND kind NOT IN ('checkpoint', 'long_running', 'end')
-    GROUP BY day, biller, model, lighter_model, short, unpriced
+    GROUP BY day, biller, model, model_key, lighter_model, short, unpriced
     UNION ALL
     SELECT
-        day, provider, model, 'export', lighter_model,
+        day, provider, model, 'export', model_key, lighter_model,
         tokens_a_request < {short_tokens:UInt64} AS short,
         cost_usd IS NULL AS unpriced,
         sum(requests),
@@ -32,10 +32,10 @@ WITH parts AS
         sumIf(input_tokens, output_cost_usd IS NULL), sumIf(output_tokens, output_cost_usd IS NULL)
     FROM export_spend
     WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date}
-    GROUP BY day, provider, model, lighter_model, short, unpriced
+    GROUP BY day, provider, model, model_key, lighter_model, short, unpriced
 )
 SELECT
-    day, provider, model, source, true AS counted,
+    day, provider, model, source, max(p.model_key) AS model_key,
     sum(p.calls) AS calls,
     sum(input) AS input_tokens,
     sum(read) AS cache_read_tokens,

@@ -29,7 +29,7 @@ _WAITING_TOOLS = ("BashOutput", "TaskOutput")
 _TURN_ENDS = ("turn_duration", "stop_hook_summary")
 
 
-def _claims(fields: Json) -> bool:
+def _matches(fields: Json) -> bool:
     return isinstance(fields.get("type"), str) and not fields.keys().isdisjoint(("sessionId", "leafUuid", "snapshot"))
 
 
@@ -227,11 +227,11 @@ class _ClaudeCode(LogReader):
             self._hand_over(self._threads[name], reply)
 
     def _hand_over(self, thread: Thread, reply: _Reply) -> None:
-        reading = anthropic.read(as_wire(body=reply.fullest | {"content": reply.blocks}))
+        parsed = anthropic.read(as_wire(body=reply.fullest | {"content": reply.blocks}))
         event = reply.copy.event
-        event.provider = "anthropic" if string(reading.model).startswith("claude") else ""
+        event.provider = "anthropic" if string(parsed.model).startswith("claude") else ""
         try:
-            event = thread.finish(event, reply.request, reading, reply.at)
+            event = thread.finish(event, reply.request, parsed, reply.at)
         except InvalidEventError as error:
             self.broken(reply.line, str(error))
             return
@@ -253,4 +253,4 @@ def _tokens(message: Json) -> int:
     return sum(part(usage, key) for key in _COUNTS)
 
 
-FORMAT = Format(_claims, _ClaudeCode, is_transcript=True)
+FORMAT = Format(_matches, _ClaudeCode, is_transcript=True)

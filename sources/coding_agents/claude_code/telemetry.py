@@ -14,7 +14,7 @@ from wastewatch.sources.otlp.model_spans import CLAUDE_CODE_CALL
 from wastewatch.sources.otlp.spans import Span
 from wastewatch.sources.providers.events import complete, error_code
 from wastewatch.sources.providers.hosts import provider_named
-from wastewatch.sources.providers.parsed_call import Reading
+from wastewatch.sources.providers.parsed_call import ParsedCall
 
 _PREFIX = "claude_code."
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens")
@@ -54,14 +54,14 @@ def _call(entry: Entry, context: Context) -> Call:
     if hourly is None:
         # Spans and older versions have at most the lifetime that was asked for.
         hourly = written if entry.text("cache_ttl") == "1h" else 0
-    reading = Reading(
+    parsed = ParsedCall(
         usage=Usage(None if fresh is None else fresh + read + written, made, read, written, hourly),
         speed="fast" if entry.text("speed") == "fast" else "",
         # For another maker's model, the program's figure is a guess.
         reported_cost_usd=amount(entry.fields.get("cost_usd")) if "claude" in entry.text("model") else None,
     )
     context.session.advanced(entry.at)
-    event = complete(_event(entry, context, event_id), reading, context.settings)
+    event = complete(_event(entry, context, event_id), parsed, context.settings)
     # Titles, summaries and the like are asked for beside the conversation.
     source = entry.text(*_SOURCE)
     converses = not in_span and (not source or source.startswith((*_MAIN_SOURCES, "agent")))

@@ -17,7 +17,7 @@ from wastewatch.sources.files.file_format import Format, Source
 from wastewatch.sources.json_values import Json, amount, canonical, label, obj, part, string
 from wastewatch.sources.providers.apis import openai_responses
 from wastewatch.sources.providers.events import complete
-from wastewatch.sources.providers.parsed_call import Reading
+from wastewatch.sources.providers.parsed_call import ParsedCall
 
 _LINES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 _COUNTS = (
@@ -32,7 +32,7 @@ _REPLAY_GAP_SECONDS = 1
 _TIME_IN_ID = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7")
 
 
-def _claims(fields: Json) -> bool:
+def _matches(fields: Json) -> bool:
     return fields.get("type") in _LINES and "payload" in fields
 
 
@@ -151,8 +151,8 @@ class _Codex(LogReader):
         if is_own and response and counts and any(counts):
             event = self._envelope(response)
             event.timestamp, event.tool_results = parse_timestamp(timestamp), []
-            reading = Reading(usage=_usage(counts), service_tier=self._tier)
-            self._recorded = _Recorded(complete(event, reading, self.source.settings), counts)
+            parsed = ParsedCall(usage=_usage(counts), service_tier=self._tier)
+            self._recorded = _Recorded(complete(event, parsed, self.source.settings), counts)
 
     def _count_recorded(self) -> None:
         if self._recorded:
@@ -178,15 +178,15 @@ class _Codex(LogReader):
     def _call(self, counts: list[int], at: float) -> None:
         if not self._id:
             raise InvalidEventError("the session_meta line that names the conversation is missing")
-        reading = openai_responses.read(as_wire(body={"output": self._items} if self._items else {}))
+        parsed = openai_responses.read(as_wire(body={"output": self._items} if self._items else {}))
         if self._recorded and (self._recorded.counts == counts or not self._recorded.is_compaction):
             self._recorded = None
-        reading.usage = _usage(counts, reading.usage.web_searches if reading.usage else 0)
-        reading.service_tier = self._tier
+        parsed.usage = _usage(counts, parsed.usage.web_searches if parsed.usage else 0)
+        parsed.service_tier = self._tier
         event = self._envelope(self._response or digest(canonical([at, self._total, counts]), 32))
         request, ended = (self._request, self._replied) if self._request else (self._thread.begin(at), at)
         self._request, self._items, self._response = None, [], ""
-        event = self._thread.finish(event, request, reading, ended)
+        event = self._thread.finish(event, request, parsed, ended)
         self._commands.mark_waits(event)
         if not self._replaying:
             self._add(event)
@@ -216,4 +216,4 @@ def _counts(usage: Any) -> list[int] | None:
     return [part(usage, key) for key in _COUNTS] if obj(usage) else None
 
 
-FORMAT = Format(_claims, _Codex, is_transcript=True)
+FORMAT = Format(_matches, _Codex, is_transcript=True)

@@ -9,7 +9,7 @@ from wastewatch.sources.otlp.agent_entries import Agent, Context, Entry
 from wastewatch.sources.otlp.agent_sessions import Call, Report, describe_step
 from wastewatch.sources.otlp.log_records import LogRecord
 from wastewatch.sources.providers.events import complete, error_code
-from wastewatch.sources.providers.parsed_call import Reading, ToolOutput
+from wastewatch.sources.providers.parsed_call import ParsedCall, ToolOutput
 
 _PREFIX = "codex."
 _LONGEST_CALL_SECONDS = 3600
@@ -39,12 +39,12 @@ def _stream_event(entry: Entry, context: Context) -> Call | None:
     usage = Usage(sent, made, read, written, reasoning_tokens=part(fields, "reasoning_token_count"))
     usage.cache_unknown = count(fields, "cached_token_count") is None
     tier = entry.text("service_tier")
-    reading = Reading(usage=usage, service_tier="priority" if tier == "fast" else tier)
+    parsed = ParsedCall(usage=usage, service_tier="priority" if tier == "fast" else tier)
     took = round(entry.at - context.session.requested_at, 3)
     event = _event(entry, context, usage, took if 0 <= took <= _LONGEST_CALL_SECONDS else None)
     context.session.requested_at = 0.0
     context.session.advanced(entry.at)
-    return Call(complete(event, reading, context.settings), entry.at, "")
+    return Call(complete(event, parsed, context.settings), entry.at, "")
 
 
 def _request(entry: Entry, context: Context) -> Call | None:

@@ -36,7 +36,7 @@ class Destination(Protocol):
     def pack(self, event: Event) -> EncodedEvent:
         """Does no I/O. Raises InvalidEventError."""
 
-    def send(self, parcels: list[EncodedEvent]) -> SendResult:
+    def send(self, events: list[EncodedEvent]) -> SendResult:
         """Blocks for a bounded time. Any exception means that the whole batch should be sent again."""
 
     def close(self) -> None: ...

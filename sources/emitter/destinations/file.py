@@ -19,8 +19,8 @@ class FileDestination:
     def pack(self, event: Event) -> EncodedEvent:
         return as_line(event)
 
-    def send(self, parcels: list[EncodedEvent]) -> SendResult:
-        data = b"".join(encoded.value for encoded in parcels)
+    def send(self, events: list[EncodedEvent]) -> SendResult:
+        data = b"".join(encoded.value for encoded in events)
         rest = memoryview(gzip.compress(data, 1) if self._path.suffix == ".gz" else data)
         self._path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)

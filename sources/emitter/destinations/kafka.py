@@ -67,8 +67,8 @@ class KafkaDestination(_Connection):
     def pack(self, event: Event) -> EncodedEvent:
         return EncodedEvent(execution_key(event.project, event.execution_id), encode_event(event))
 
-    def send(self, parcels: list[EncodedEvent]) -> SendResult:
-        return blocking_in_c(lambda: self._send(parcels))
+    def send(self, events: list[EncodedEvent]) -> SendResult:
+        return blocking_in_c(lambda: self._send(events))
 
     def _send(self, batch: list[EncodedEvent]) -> SendResult:
         failures: list[tuple[KafkaError, EncodedEvent]] = []

@@ -34,15 +34,15 @@ class LocalDestination:
     def pack(self, event: Event) -> EncodedEvent:
         return self._kafka.pack(event)
 
-    def send(self, parcels: list[EncodedEvent]) -> SendResult:
+    def send(self, events: list[EncodedEvent]) -> SendResult:
         if not _only_by_http(self._settings):
             self.name = self._kafka.name
-            return self._kafka.send(parcels)
+            return self._kafka.send(events)
         self.name = self._server.name
         self._kafka.close()
-        result = self._server.send([self._server.pack(decode_event(each.value, _NOT_FROM_KAFKA)) for each in parcels])
+        result = self._server.send([self._server.pack(decode_event(each.value, _NOT_FROM_KAFKA)) for each in events])
         # The server asks for all of a batch again, or for none of it.
-        return replace(result, again=parcels) if result.again else result
+        return replace(result, again=events) if result.again else result
 
     def close(self) -> None:
         self._kafka.close()

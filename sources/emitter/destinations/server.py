@@ -94,8 +94,8 @@ class ServerDestination(_Server):
     def pack(self, event: Event) -> EncodedEvent:
         return as_line(event)
 
-    def send(self, parcels: list[EncodedEvent]) -> SendResult:
-        body = gzip.compress(b"".join(encoded.value for encoded in parcels), 1)
+    def send(self, events: list[EncodedEvent]) -> SendResult:
+        body = gzip.compress(b"".join(encoded.value for encoded in events), 1)
         headers = {"Content-Type": "application/x-ndjson", "Content-Encoding": "gzip"}
         answer = self._ask("/v1/calls", _SEND_SECONDS, body, **headers)
         if answer.status == 200:
@@ -103,8 +103,8 @@ class ServerDestination(_Server):
             return SendResult(refused=len(rejected), problem=rejected[0].reason if rejected else "")
         if answer.status in (408, 429) or answer.status >= 500:
             asked = int(answer.retry_after) if answer.retry_after.isdecimal() else 0
-            return SendResult(again=parcels, problem=answer.problem(), retry_after=min(asked, _MAX_RETRY_AFTER_SECONDS))
-        return SendResult(refused=len(parcels), problem=answer.problem())
+            return SendResult(again=events, problem=answer.problem(), retry_after=min(asked, _MAX_RETRY_AFTER_SECONDS))
+        return SendResult(refused=len(events), problem=answer.problem())
 
 
 class ServerFeed(_Server):

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import Any
 
-from wastewatch.sources.emitter.attempt import HttpAttempt, Sending
+from wastewatch.sources.emitter.attempt import HttpAttempt, RequestScope
 from wastewatch.sources.emitter.hooks.request_filter import Replacement, body_bytes, is_watched, json_bytes
 from wastewatch.sources.emitter.hooks.taps import tap_aiohttp
 from wastewatch.sources.emitter.instrumented import instrumented
@@ -27,7 +27,7 @@ def aiohttp_methods(aiohttp: Any) -> Iterator[Replacement]:
 async def send_aiohttp(attempt: HttpAttempt | None, send: Callable[[], Awaitable[Any]]) -> Any:
     if attempt is None:
         return await send()
-    with Sending(attempt):
+    with RequestScope(attempt):
         try:
             response = await send()
         except Exception as error:

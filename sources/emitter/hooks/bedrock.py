@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from wastewatch.sources.emitter.attempt import Sending
+from wastewatch.sources.emitter.attempt import RequestScope
 from wastewatch.sources.emitter.emitter import Emitter
 from wastewatch.sources.emitter.hooks.request_filter import Replacement, body_bytes, is_watched
 from wastewatch.sources.emitter.hooks.taps import Urllib3Tap, aws_events
@@ -38,7 +38,7 @@ def _send(recorder: Recorder, send: Callable[[Any], Any], request: Any) -> Any:
     attempt = recorder.begin(request.url, body_bytes(request.body)) if is_watched(request.method, request.url) else None
     if attempt is None:
         return send(request)
-    with Sending(attempt):
+    with RequestScope(attempt):
         response = send(request)
     attempt.response_headers = {name: response.headers[name] for name in TIER_HEADERS if name in response.headers}
     content_type = response.headers.get("Content-Type", "")

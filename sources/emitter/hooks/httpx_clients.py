@@ -10,7 +10,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, partial
 from typing import Any
 
-from wastewatch.sources.emitter.attempt import HttpAttempt, Sending, StreamedBody
+from wastewatch.sources.emitter.attempt import HttpAttempt, RequestScope, StreamedBody
 from wastewatch.sources.emitter.emitter import Emitter
 from wastewatch.sources.emitter.guard import WasteDetected
 from wastewatch.sources.emitter.hooks.request_filter import Replacement, is_watched
@@ -36,7 +36,7 @@ class Sender:
         attempt = recorder.begin(url, body) if is_watched(request.method, url) else None
         if attempt is None:
             return send(request)
-        with Sending(attempt), nullcontext() if body else self._tapping_upload(request, attempt):
+        with RequestScope(attempt), nullcontext() if body else self._tapping_upload(request, attempt):
             response = send(request)
         return self._tap_reply(response, attempt)
 
@@ -45,7 +45,7 @@ class Sender:
         attempt = await recorder.begin_async(url, body) if is_watched(request.method, url) else None
         if attempt is None:
             return await send(request)
-        with Sending(attempt), nullcontext() if body else self._tapping_upload(request, attempt):
+        with RequestScope(attempt), nullcontext() if body else self._tapping_upload(request, attempt):
             response = await send(request)
         return self._tap_reply(response, attempt)
 

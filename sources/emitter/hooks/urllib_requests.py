@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
-from wastewatch.sources.emitter.attempt import HttpAttempt, Sending
+from wastewatch.sources.emitter.attempt import HttpAttempt, RequestScope
 from wastewatch.sources.emitter.hooks.request_filter import Replacement, body_bytes, is_watched
 from wastewatch.sources.emitter.hooks.taps import note_answer
 from wastewatch.sources.emitter.instrumented import instrumented
@@ -15,11 +15,11 @@ from wastewatch.sources.emitter.instrumented import instrumented
 
 def tap_file(response: Any, attempt: HttpAttempt) -> None:
     if not note_answer(response, attempt):
-        response._wastewatch_reading = _Reading(attempt)
+        response._wastewatch_tap = _FileTap(attempt)
         response.__class__ = _tapped(response.__class__)
 
 
-class _Reading:
+class _FileTap:
     """The ways to read call one another, and only the outermost notes the bytes."""
 
     def __init__(self, attempt: HttpAttempt) -> None:
@@ -37,40 +37,40 @@ class _Reading:
             self.is_busy = False
 
 
-def _read(name: str, reading: _Reading, method: Any, *args: Any, **options: Any) -> Any:
-    chunk = reading.outermost(partial(method, *args, **options))
-    reading.attempt.add(chunk or b"")
+def _read(name: str, tap: _FileTap, method: Any, *args: Any, **options: Any) -> Any:
+    chunk = tap.outermost(partial(method, *args, **options))
+    tap.attempt.add(chunk or b"")
     size = args[0] if args else options.get("amt", options.get("n"))
     if (name == "read" and (size is None or size < 0)) or (size != 0 and not chunk):
-        reading.attempt.finish()
+        tap.attempt.finish()
     return chunk
 
 
-def _read_into(reading: _Reading, method: Any, buffer: Any) -> Any:
-    count = reading.outermost(partial(method, buffer))
-    reading.attempt.add(bytes(memoryview(buffer).cast("B")[:count]))
+def _read_into(tap: _FileTap, method: Any, buffer: Any) -> Any:
+    count = tap.outermost(partial(method, buffer))
+    tap.attempt.add(bytes(memoryview(buffer).cast("B")[:count]))
     if len(buffer) and not count:
-        reading.attempt.finish()
+        tap.attempt.finish()
     return count
 
 
-def _iterate(reading: _Reading, method: Any, *args: Any, **options: Any) -> Iterator[bytes]:
+def _iterate(tap: _FileTap, method: Any, *args: Any, **options: Any) -> Iterator[bytes]:
     next_chunk = partial(next, method(*args, **options), None)
-    while (chunk := reading.outermost(next_chunk)) is not None:
-        reading.attempt.add(chunk)
+    while (chunk := tap.outermost(next_chunk)) is not None:
+        tap.attempt.add(chunk)
         yield chunk
-    reading.attempt.finish()
+    tap.attempt.finish()
 
 
-def _end(reading: _Reading, method: Any) -> None:
+def _end(tap: _FileTap, method: Any) -> None:
     try:
         method()
     finally:
-        reading.attempt.finish()
+        tap.attempt.finish()
 
 
-def _abandon(reading: _Reading, method: Any) -> None:
-    reading.attempt.finish(timed=False)
+def _abandon(tap: _FileTap, method: Any) -> None:
+    tap.attempt.finish(timed=False)
     method()
 
 
@@ -89,8 +89,8 @@ _TAPS: dict[str, Callable[..., Any]] = {
 def _tapped(kind: type) -> type:
     def tapped_method(name: str) -> Callable[..., Any]:
         def method(response: Any, *args: Any, **options: Any) -> Any:
-            reading, original = response._wastewatch_reading, partial(getattr(kind, name), response)
-            return original(*args, **options) if reading.is_busy else _TAPS[name](reading, original, *args, **options)
+            tap, original = response._wastewatch_tap, partial(getattr(kind, name), response)
+            return original(*args, **options) if tap.is_busy else _TAPS[name](tap, original, *args, **options)
 
         return method
 
@@ -131,7 +131,7 @@ def _send(method: object, url: str, body: object, send: Callable[[], Any]) -> An
     attempt = instrumented.begin(url, body_bytes(body)) if is_watched(method, url) else None
     if attempt is None:
         return send()
-    with Sending(attempt):
+    with RequestScope(attempt):
         response = send()
     tap_file(response, attempt)
     return response

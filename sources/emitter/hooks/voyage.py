@@ -8,7 +8,7 @@ import importlib
 from functools import cache, partial, wraps
 from typing import Any
 
-from wastewatch.sources.emitter.attempt import Sending
+from wastewatch.sources.emitter.attempt import RequestScope
 from wastewatch.sources.emitter.emitter import Emitter
 from wastewatch.sources.emitter.hooks.aiohttp_sessions import send_aiohttp
 from wastewatch.sources.emitter.hooks.request_filter import json_bytes
@@ -43,7 +43,7 @@ def _patch_requestor() -> None:
         attempt = base.emitter.begin(base + url, _body(options)) if isinstance(base, _WatchedUrl) else None
         if attempt is None:
             return request_raw(self, method, url, **options)
-        with Sending(attempt):
+        with RequestScope(attempt):
             response = request_raw(self, method, url, **options)
             attempt.answered(response.status_code)
             attempt.add(response.content)

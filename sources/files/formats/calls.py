@@ -9,7 +9,7 @@ from wastewatch.sources.files.file_format import Format, Reader
 from wastewatch.sources.json_values import Json, obj
 
 
-def _claims(fields: Json) -> bool:
+def _matches(fields: Json) -> bool:
     has_execution = "execution_id" in fields or "execution_id" in obj(fields.get("event"))
     return has_execution and not fields.keys().isdisjoint(FORMS)
 
@@ -20,4 +20,4 @@ class _Calls(Reader):
             yield event
 
 
-FORMAT = Format(_claims, _Calls)
+FORMAT = Format(_matches, _Calls)

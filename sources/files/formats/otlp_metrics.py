@@ -13,11 +13,11 @@ from wastewatch.sources.otlp.spans import is_otlp
 from wastewatch.sources.otlp.wire_format import field
 
 
-def _claims(fields: Json) -> bool:
+def _matches(fields: Json) -> bool:
     return field(fields, "resourceMetrics") is not None and not (is_otlp(fields) or is_otlp_logs(fields))
 
 
-class _OtherSignals(Reader):
+class _Metrics(Reader):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._notices: list[Notice] = []
@@ -32,4 +32,4 @@ class _OtherSignals(Reader):
         return self._notices
 
 
-FORMAT = Format(_claims, _OtherSignals, has_calls=False)
+FORMAT = Format(_matches, _Metrics, has_calls=False)

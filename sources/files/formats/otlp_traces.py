@@ -20,9 +20,9 @@ _stores: weakref.WeakKeyDictionary[Collation, SpanStore] = weakref.WeakKeyDictio
 
 
 def _store_of(collation: Collation) -> SpanStore:
-    """One for all the files that are read together. It lasts if their journal does."""
+    """One for all the files that are read together. It lasts if their checkpoints do."""
     if collation not in _stores:
-        _stores[collation] = SpanStore(collation.journal.folder)
+        _stores[collation] = SpanStore(collation.checkpoints.folder)
         weakref.finalize(collation, _stores[collation].close)
     return _stores[collation]
 

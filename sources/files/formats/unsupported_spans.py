@@ -18,9 +18,9 @@ def _kind(fields: Json) -> str:
     return next((name for name, keys in _KEYS.items() if keys <= fields.keys()), "")
 
 
-class _OtherSpans(Reader):
+class _UnsupportedSpans(Reader):
     def read(self, document: Any, line: int) -> Iterable[Event]:
         raise InvalidEventError(f"this is {_kind(document)}; export the traces as OTLP JSON")
 
 
-FORMAT = Format(lambda fields: bool(_kind(fields)), _OtherSpans, has_calls=False)
+FORMAT = Format(lambda fields: bool(_kind(fields)), _UnsupportedSpans, has_calls=False)

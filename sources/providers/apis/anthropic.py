@@ -7,8 +7,8 @@ from wastewatch.sources.providers.openai_content import text_in
 from wastewatch.sources.providers.parsed_call import (
     ChatMessage,
     Conversation,
+    ParsedCall,
     Picture,
-    Reading,
     Reply,
     Role,
     ToolOutput,
@@ -18,7 +18,7 @@ from wastewatch.sources.providers.streamed import StreamedReply, unwrapped
 from wastewatch.sources.providers.wire import Api, Wire
 
 
-def read(wire: Wire) -> Reading:
+def read(wire: Wire) -> ParsedCall:
     body, reply = _from_stream(wire.chunks) if wire.chunks else (wire.body, _reply(wire.body))
     usage, request = obj(body.get("usage")), wire.request
     conversation = Conversation(
@@ -27,7 +27,7 @@ def read(wire: Wire) -> Reading:
         tools=objects(request.get("tools")),
     )
     counts, passes, declined = _billing(usage)
-    return Reading(
+    return ParsedCall(
         id=body.get("id"),
         # Bedrock's price depends on the region prefix of the id in the path, which the reply leaves out.
         model=wire.path.get("bedrock_model") or _fallback_model(usage) or body.get("model"),

@@ -7,8 +7,8 @@ from wastewatch.sources.providers.openai_content import text_in
 from wastewatch.sources.providers.parsed_call import (
     ChatMessage,
     Conversation,
+    ParsedCall,
     Picture,
-    Reading,
     Reply,
     Role,
     ToolOutput,
@@ -18,7 +18,7 @@ from wastewatch.sources.providers.streamed import StreamedReply
 from wastewatch.sources.providers.wire import Api, Wire
 
 
-def read(wire: Wire) -> Reading:
+def read(wire: Wire) -> ParsedCall:
     body, reply = _from_stream(wire.chunks) if wire.chunks else (wire.body, _reply(wire.body))
     request = wire.request
     conversation = Conversation(
@@ -27,7 +27,7 @@ def read(wire: Wire) -> Reading:
         tools=[tool for tool in objects(obj(request.get("toolConfig")).get("tools")) if "cachePoint" not in tool],
     )
     routed = string(obj(obj(body.get("trace")).get("promptRouter")).get("invokedModelId"))
-    return Reading(
+    return ParsedCall(
         id=obj(body.get("ResponseMetadata")).get("RequestId"),
         model=routed.rpartition("/")[2],
         error=obj(body.get("Error")).get("Code") or next((key for key in body if key.endswith("Exception")), ""),

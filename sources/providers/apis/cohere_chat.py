@@ -8,7 +8,7 @@ from wastewatch.sources.providers.openai_content import read_messages, text_in, 
 from wastewatch.sources.providers.parsed_call import (
     ChatMessage,
     Conversation,
-    Reading,
+    ParsedCall,
     Reply,
     Role,
     ToolOutput,
@@ -20,7 +20,7 @@ from wastewatch.sources.providers.wire import Api, Wire
 _V1_ROLES: dict[str, Role] = {"CHATBOT": "assistant", "SYSTEM": "system", "TOOL": "tool"}
 
 
-def read(wire: Wire) -> Reading:
+def read(wire: Wire) -> ParsedCall:
     body, reply = _from_stream(wire.chunks) if wire.chunks else (wire.body, _reply(wire.body))
     billed = obj(obj(body.get("usage") or body.get("meta")).get("billed_units"))
     usage = Usage(input_tokens=count(billed, "input_tokens"), output_tokens=count(billed, "output_tokens"))
@@ -29,7 +29,7 @@ def read(wire: Wire) -> Reading:
         # The provider holds the history, so only its size shows that the same words are a later turn.
         identity["history_tokens"] = usage.input_tokens
     finish = string(body.get("finish_reason"))
-    return Reading(
+    return ParsedCall(
         id=body.get("id") or body.get("generation_id") or body.get("response_id"),
         error=finish if finish in ("ERROR", "TIMEOUT") else "",
         usage=usage,

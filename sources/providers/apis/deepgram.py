@@ -3,20 +3,20 @@
 from wastewatch.schemas.event import Usage
 from wastewatch.sources.json_values import Json, amount, obj, part
 from wastewatch.sources.providers.inputs import audio_hash
-from wastewatch.sources.providers.parsed_call import Reading
+from wastewatch.sources.providers.parsed_call import ParsedCall
 from wastewatch.sources.providers.wire import Api, Wire
 
 _MAX_CHANNELS = 100
 
 
-def read(wire: Wire) -> Reading:
+def read(wire: Wire) -> ParsedCall:
     metadata = _metadata(wire.chunks or [wire.body])
     multichannel = wire.option("multichannel").lower() == "true"
     channels = min(part(metadata, "channels") or part({"asked": wire.option("channels")}, "asked"), _MAX_CHANNELS)
     seconds = amount(metadata.get("duration")) or 0.0
     model = obj(next(iter(obj(metadata.get("model_info")).values()), None))
     audio = wire.request.get("url") or audio_hash(wire.request) or metadata.get("sha256")
-    return Reading(
+    return ParsedCall(
         kind="transcription",
         id=metadata.get("request_id"),
         model=wire.option("model") or model.get("arch") or model.get("name"),

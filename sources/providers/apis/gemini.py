@@ -9,8 +9,8 @@ from wastewatch.sources.providers.history import read_each
 from wastewatch.sources.providers.parsed_call import (
     ChatMessage,
     Conversation,
+    ParsedCall,
     Picture,
-    Reading,
     Reply,
     ToolOutput,
     ToolUse,
@@ -20,7 +20,7 @@ from wastewatch.sources.providers.wire import Api, Wire
 _BILLED_BY_PROMPT = re.compile(r"gemini-[12]\.")
 
 
-def read(wire: Wire) -> Reading:
+def read(wire: Wire) -> ParsedCall:
     body: Json = {}
     usage: Json = {}
     parts: list[Json] = []
@@ -42,7 +42,7 @@ def read(wire: Wire) -> Reading:
         # Gemini leaves out a count that is zero, but also one that a stream has yet to give.
         if parts and not has_ended and "candidatesTokenCount" not in usage:
             counts.output_tokens = None
-    return Reading(
+    return ParsedCall(
         id=body.get("responseId"),
         model=model,
         usage=counts,

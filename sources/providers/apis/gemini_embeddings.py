@@ -5,11 +5,11 @@ from typing import Any
 from wastewatch.schemas.event import Usage
 from wastewatch.sources.json_values import Json, count, obj, objects, part
 from wastewatch.sources.providers.inputs import embedded_each, embedding_options
-from wastewatch.sources.providers.parsed_call import Reading
+from wastewatch.sources.providers.parsed_call import ParsedCall
 from wastewatch.sources.providers.wire import Api, Wire
 
 
-def read(wire: Wire) -> Reading:
+def read(wire: Wire) -> ParsedCall:
     request = wire.request
     entries = objects(request.get("requests") or request.get("instances")) or [request]
     shared = embedding_options(obj(request.get("parameters")))
@@ -17,7 +17,7 @@ def read(wire: Wire) -> Reading:
         part(obj(obj(prediction.get("embeddings")).get("statistics")), "token_count")
         for prediction in objects(wire.body.get("predictions"))
     )
-    return Reading(
+    return ParsedCall(
         kind="embedding",
         usage=Usage(input_tokens=tokens, output_tokens=0) if tokens else None,
         identity=wire.identity(),

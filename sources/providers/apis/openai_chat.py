@@ -5,14 +5,14 @@ import re
 from wastewatch.sources.json_values import Json, count, obj, objects, string
 from wastewatch.sources.providers.openai_content import read_messages, text_in, uses_in
 from wastewatch.sources.providers.openai_usage import mark_missing_in_reply, read_fees, read_usage, reported_cost
-from wastewatch.sources.providers.parsed_call import ChatMessage, Conversation, Reading, Reply
+from wastewatch.sources.providers.parsed_call import ChatMessage, Conversation, ParsedCall, Reply
 from wastewatch.sources.providers.streamed import StreamedReply
 from wastewatch.sources.providers.wire import Api, Wire
 
 _SEARCH_MODEL = re.compile(r"-search-(?:preview|api)|:online")
 
 
-def read(wire: Wire) -> Reading:
+def read(wire: Wire) -> ParsedCall:
     body, reply = _from_stream(wire.chunks) if wire.chunks else (wire.body, _reply(wire.body))
     usage = obj(body.get("usage") or obj(body.get("x_groq")).get("usage"))
     choice = _first_choice(body)
@@ -20,7 +20,7 @@ def read(wire: Wire) -> Reading:
     mark_missing_in_reply(counts, usage, string(body.get("model") or wire.request.get("model")))
     if counts.input_tokens is not None and not counts.web_searches:
         counts.web_searches = int(_always_searches(wire.request))
-    return Reading(
+    return ParsedCall(
         id=body.get("id"),
         model=body.get("model"),
         error=choice.get("error") or (body if body.get("object") == "error" else ""),

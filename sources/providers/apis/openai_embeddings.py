@@ -4,14 +4,14 @@ from wastewatch.schemas.event import Usage
 from wastewatch.sources.json_values import count, obj
 from wastewatch.sources.providers.inputs import embedded, embedding_options
 from wastewatch.sources.providers.openai_usage import reported_cost
-from wastewatch.sources.providers.parsed_call import Reading
+from wastewatch.sources.providers.parsed_call import ParsedCall
 from wastewatch.sources.providers.wire import Api, Wire
 
 
-def read(wire: Wire) -> Reading:
+def read(wire: Wire) -> ParsedCall:
     usage = obj(wire.body.get("usage"))
     tokens = count(usage, "prompt_tokens", "input_tokens", "total_tokens")
-    return Reading(
+    return ParsedCall(
         kind="embedding",
         id=wire.body.get("id"),
         model=wire.body.get("model"),

@@ -7,7 +7,7 @@ from wastewatch.sources.json_values import Json, label, obj, objects, string
 from wastewatch.sources.providers.history import read_each
 from wastewatch.sources.providers.openai_content import pictures_in, read_message, text_in
 from wastewatch.sources.providers.openai_usage import mark_missing_in_reply, read_usage, reported_cost
-from wastewatch.sources.providers.parsed_call import ChatMessage, Conversation, Reading, Reply, ToolOutput, ToolUse
+from wastewatch.sources.providers.parsed_call import ChatMessage, Conversation, ParsedCall, Reply, ToolOutput, ToolUse
 from wastewatch.sources.providers.wire import Api, Wire
 
 _CLIENT_CALLS = (
@@ -22,7 +22,7 @@ _ARGUMENTS = ("arguments", "input", "action", "actions", "operation")
 _BILLED_TOOLS = ("file_search_call", "image_generation_call", "x_search_call")
 
 
-def read(wire: Wire) -> Reading:
+def read(wire: Wire) -> ParsedCall:
     body = _from_stream(wire.chunks) if wire.chunks else wire.body
     output = objects(body.get("output"))
     usage = read_usage(obj(body.get("usage")), wire.provider, wire.request)
@@ -42,7 +42,7 @@ def read(wire: Wire) -> Reading:
         billed = "status" in body and wire.succeeded and not unfinished and body.get("background") is not False
     else:
         billed = not (background and unfinished)
-    return Reading(
+    return ParsedCall(
         id=body.get("id"),
         model=body.get("model"),
         error=body.get("error") or ("failed" if body.get("status") == "failed" else ""),

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from wastewatch.pricing.cache_terms import EXTENDED_RETENTION, cache_terms
 from wastewatch.schemas.event import VARIABLE_KINDS
-from wastewatch.schemas.times import duration
+from wastewatch.schemas.phrases import duration
 
 
 class Cause(NamedTuple):

@@ -16,7 +16,7 @@ from wastewatch.analysis.problems.transitions import decide
 from wastewatch.analysis.signals.live import LiveSignals
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.schemas.errors import SettingsError, WastewatchError
-from wastewatch.services.problem_actions import change_problem, life_of
+from wastewatch.services.problem_actions import change_problem, history_of
 from wastewatch.sinks.clickhouse.deletion import delete_before, delete_project
 from wastewatch.sinks.clickhouse.ingest.writer import Writer
 from wastewatch.sinks.notify.tail import published_detections
@@ -130,7 +130,7 @@ def test_a_fix_saves_the_rate_before_over_the_traffic_since_of_the_services_that
         return [plain_call(f"{service}-{start}-{n}", start + n, service) for n in range(count)]
 
     def fix():
-        return life_of(account.database, account.settings, account.project, STUCK).fix
+        return history_of(account.database, account.settings, account.project, STUCK).fix
 
     account.judge(*stuck("a", START), *stuck("b", START + 600, calls=6), *healthy(8, START + 100))
     by_hand(account, "resolved", 60)

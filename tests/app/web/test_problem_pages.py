@@ -61,9 +61,9 @@ def test_the_migration_gives_stored_days_their_problem_and_can_be_repeated(site,
 def test_scan_lists_one_problem_with_its_symptoms_and_no_more_burn_than_the_pages(warnings, tmp_path):
     (tmp_path / "calls.jsonl").write_bytes(ndjson(loop()))
     table = CliRunner().invoke(build_app(), ["scan", "calls.jsonl"]).stdout.partition("Rules, per")[0]
-    paging = table.partition("Would not page")[0]
-    assert re.findall(r"(\S+) +1 +(\$\S+) +(\$\S+)", paging) == [("stuck:read_file", "$1.56", "$1.56")]
-    assert [signature for signature in warnings if signature not in paging] == []
+    pagination = table.partition("Would not page")[0]
+    assert re.findall(r"(\S+) +1 +(\$\S+) +(\$\S+)", pagination) == [("stuck:read_file", "$1.56", "$1.56")]
+    assert [signature for signature in warnings if signature not in pagination] == []
 
 
 def test_a_signature_of_several_problems_leads_to_the_costliest_and_names_the_others(site):

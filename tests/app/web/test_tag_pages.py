@@ -19,7 +19,7 @@ from wastewatch.analysis.report.report import Report
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import read_traffic, summarise
 from wastewatch.analysis.tags.filter import Tag
-from wastewatch.analysis.tags.spend import Spending
+from wastewatch.analysis.tags.spend import SpendQuery
 from wastewatch.cli.main import build_app
 from wastewatch.services.scratch_database import load
 from wastewatch.sinks.clickhouse.period import Period
@@ -57,7 +57,7 @@ def test_the_overview_divides_spend_and_waste_by_team_and_shows_what_is_untagged
 
 
 def test_values_beyond_the_costliest_are_counted(site):
-    found = Spending(site.database, ["support"], Period()).by_tag("team", 1)
+    found = SpendQuery(site.database, ["support"], Period()).by_tag("team", 1)
     assert ([share.name for share in found.values], found.more, found.untagged.cost_usd) == (
         ["data"],
         2,

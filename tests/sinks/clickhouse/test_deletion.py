@@ -6,7 +6,13 @@ from tests.support.processes import wait_for
 from tests.support.storage import database  # noqa: F401
 from tests.support.stored import call, detection, running, writer_for
 from wastewatch.schemas.detection import Claim
-from wastewatch.sinks.clickhouse.deletion import count_project, delete_before, delete_project, run_retention
+from wastewatch.sinks.clickhouse.deletion import (
+    PROJECT_TABLES,
+    count_project,
+    delete_before,
+    delete_project,
+    run_retention,
+)
 from wastewatch.sinks.clickhouse.settings import StorageSettings
 
 # ruff: noqa: F811
@@ -15,14 +21,10 @@ from wastewatch.sinks.clickhouse.settings import StorageSettings
 def fill(database, project):
     writer_for(database).write_events([call(project=project)])
     writer_for(database).write_detections([detection(project=project, claims=[Claim("1", Decimal(1))])])
-    database.command(
-        "CREATE TABLE IF NOT EXISTS added_later (project String, day Date) ENGINE = MergeTree ORDER BY day"
-    )
-    database.insert("added_later", ["project", "day"], [(project, date(2026, 3, 2))])
 
 
 STORED = ("claims", "detection_days", "detections", "event_days", "events", "waste", "problem_activity")
-ALL = {"added_later": 1} | {f"stored_{name}": 1 for name in STORED}
+ALL = {f"stored_{name}": 1 for name in STORED}
 
 
 def test_deleting_a_project_empties_every_table_and_spares_the_others(database):
@@ -39,6 +41,22 @@ def test_retention_deletes_whole_earlier_days_from_every_table(database):
     assert delete_before(database, date(2026, 3, 2)) == 0
     assert delete_before(database, date(2026, 3, 3)) == len(ALL)
     assert count_project(database, "default") == {}
+
+
+def test_a_users_own_table_is_left_alone(database):
+    database.command("CREATE TABLE owners (project String, timestamp Date) ENGINE = MergeTree ORDER BY project")
+    database.insert("owners", ["project", "timestamp"], [("default", date(2020, 1, 1))])
+    assert count_project(database, "default") == {}
+    assert delete_before(database, date(2026, 3, 3)) == 0
+    delete_project(database, "default")
+    assert database.query("SELECT project FROM owners") == [{"project": "default"}]
+
+
+def test_every_table_that_the_migrations_make_is_declared(database):
+    tables = database.query(
+        "SELECT name FROM system.tables WHERE database = currentDatabase() AND engine NOT LIKE '%View'"
+    )
+    assert {row["name"] for row in tables} == {*PROJECT_TABLES, "migrations"}
 
 
 def test_the_sink_applies_retention_when_it_starts(database):

@@ -13,7 +13,7 @@ from wastewatch.sinks.notify.settings import NotifySettings
 URL = "http://127.0.0.1/hook"
 
 
-def told(timeline, *, until=2000, restart=False, **settings):
+def notified(timeline, *, until=2000, restart=False, **settings):
     """The notifications for (second, detection) pairs. `restart` rebuilds the planner after each and replays it."""
     settings = NotifySettings(**(settings or {"webhook_url": URL}))
     planner, journal = Planner(settings), []
@@ -53,14 +53,14 @@ def loop(execution, start=0, *, critical_after=None, **fields):
 
 
 def test_a_loop_is_one_message_with_the_rules_that_fired_together():
-    (message,) = told(loop("a"))
+    (message,) = notified(loop("a"))
     assert (message.execution_id, message.created_at, message.wasted_usd) == ("a", 6, Decimal("0.15"))
     assert [finding.rule for finding in message.findings] == ["tool_loop", "loops"]
 
 
 @pytest.mark.parametrize("seconds", [50, 1500])
 def test_turning_critical_is_one_more_message(seconds):
-    first, second = told(loop("a", critical_after=seconds))
+    first, second = notified(loop("a", critical_after=seconds))
     assert kinds([first, second]) == [("execution", "warning"), ("escalation", "critical")]
     assert second.wasted_usd == 6
     assert first.id != second.id
@@ -71,23 +71,23 @@ def test_warnings_from_hosts_whose_clocks_differ_are_one_message(hours):
     first, second = detection("a", usd="0.1"), detection("a", "loops:1a2b", usd="0.05")
     at = first.updated_at + timedelta(hours=hours)
     second = msgspec.structs.replace(second, opened_at=at, updated_at=at, problem=first.problem)
-    (message,) = told([(0, first), (2, second)])
+    (message,) = notified([(0, first), (2, second)])
     assert [finding.rule for finding in message.findings] == ["tool_loop", "loops"]
 
 
 def test_a_loop_that_is_critical_at_once_is_one_message():
-    assert kinds(told(loop("a", critical_after=4))) == [("execution", "critical")]
+    assert kinds(notified(loop("a", critical_after=4))) == [("execution", "critical")]
 
 
 def test_info_is_never_sent():
-    assert told([(0, detection(severity="info")), (0, detection(None, "spend_spike", severity="info"))]) == []
+    assert notified([(0, detection(severity="info")), (0, detection(None, "spend_spike", severity="info"))]) == []
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_200_executions_with_one_loop_are_three_messages(seed):
     pick = random.Random(seed).randrange
     timeline = [step for n in range(200) for step in loop(f"run-{n}", pick(300), critical_after=pick(45, 200))]
-    messages = told(timeline)
+    messages = notified(timeline)
     assert kinds(messages)[0] == ("execution", "warning")
     assert kinds(messages)[1][1] == "critical"
     assert kinds(messages)[2:] == [("summary", "critical")]
@@ -99,22 +99,22 @@ def test_200_executions_with_one_loop_are_three_messages(seed):
 
 def test_rules_that_trip_in_another_order_are_still_the_same_problem():
     timeline = [*loop("a"), (60, detection("b", "token_waste:a")), (70, detection("c", "loops:1a2b"))]
-    assert [(message.kind, message.executions) for message in told(timeline)] == [("execution", 1), ("summary", 2)]
+    assert [(message.kind, message.executions) for message in notified(timeline)] == [("execution", 1), ("summary", 2)]
 
 
 def test_another_signature_or_project_is_told_at_once():
     timeline = [*loop("a"), (20, detection("b", "retry_storm:gpt-4o")), *loop("a", 30, project="other")]
-    assert [message.created_at for message in told(timeline)] == [6, 25, 36]
+    assert [message.created_at for message in notified(timeline)] == [6, 25, 36]
 
 
 def test_a_lasting_problem_is_one_summary_a_period_and_a_returning_one_is_told_again():
     timeline = [(second, detection(f"run-{second}")) for second in (0, 100, 200, 700, 1900)]
-    messages = [(message.kind, message.executions, message.created_at) for message in told(timeline)]
+    messages = [(message.kind, message.executions, message.created_at) for message in notified(timeline)]
     assert messages == [("execution", 1, 5), ("summary", 2, 605), ("summary", 1, 1205), ("execution", 1, 1905)]
 
 
 def test_a_flood_of_different_signatures_is_capped():
-    messages = told(
+    messages = notified(
         [(0, detection(f"run-{n}", f"retry_storm:{n}")) for n in range(90)], webhook_url=URL, notify_burst=3
     )
     assert [message.executions for message in messages] == [1, 1, 1, 87]
@@ -122,7 +122,7 @@ def test_a_flood_of_different_signatures_is_capped():
 
 def test_each_spend_signal_is_told_once():
     spike = detection(None, "spend_spike", wasted_usd=Decimal(0), usd="80")
-    messages = told([(0, spike), (0, detection(None, "high_output_ratio")), (900, spike)])
+    messages = notified([(0, spike), (0, detection(None, "high_output_ratio")), (900, spike)])
     assert [(message.kind, message.wasted_usd) for message in messages] == [("signal", 80), ("signal", Decimal("0.25"))]
 
 
@@ -133,7 +133,7 @@ def test_routes_choose_by_project_and_severity_and_one_receiver_hears_once():
         {"url": f"{URL}/shop", "projects": ["shop", "mail"]},
     ]
     pager, shop, _ = (route.destination for route in NotifySettings(routes=routes).routes)
-    messages = told([*loop("a", project="shop"), *loop("b", project="other", critical_after=60)], routes=routes)
+    messages = notified([*loop("a", project="shop"), *loop("b", project="other", critical_after=60)], routes=routes)
     assert [(m.destination, m.kind, m.execution_id) for m in messages] == [
         (shop, "execution", "a"),
         (pager, "execution", "b"),
@@ -142,13 +142,13 @@ def test_routes_choose_by_project_and_severity_and_one_receiver_hears_once():
 
 def test_restarts_and_redeliveries_change_nothing():
     timeline = [step for n in range(6) for step in loop(f"run-{n}", 20 * n, critical_after=50 + n)]
-    assert told(timeline, restart=True) == told(timeline)
+    assert notified(timeline, restart=True) == notified(timeline)
 
 
 def test_an_execution_is_forgotten_in_the_end():
     again = (REMEMBER_SECONDS + 100, detection("a", revision=500))
     filler = (REMEMBER_SECONDS + 50, detection("b", severity="info"))
-    (message,) = told([(0, detection("a")), filler, again], until=REMEMBER_SECONDS + 200)
+    (message,) = notified([(0, detection("a")), filler, again], until=REMEMBER_SECONDS + 200)
     assert message.created_at > REMEMBER_SECONDS
 
 
@@ -160,12 +160,12 @@ def storms(count, start=0):
 def test_the_retry_storms_of_an_outage_join_its_message_and_later_ones_its_summary(restart):
     outage = (20, detection(None, "provider_errors:openai", usd="0"))
     timeline = [*storms(10), outage, *storms(3, 100), (110, detection("stuck"))]
-    signal, stuck, summary = told(timeline, restart=restart)
+    signal, stuck, summary = notified(timeline, restart=restart)
     assert (signal.kind, signal.executions, signal.signatures["retry_storm:gpt-4o"]) == ("signal", 10, 10)
     assert (stuck.execution_id, summary.kind, summary.executions) == ("stuck", "summary", 3)
 
 
 def test_a_lone_storm_is_told_at_once_and_several_are_told_when_no_outage_follows():
-    assert [message.created_at for message in told(storms(1))] == [5]
-    first, summary = told(storms(4))
+    assert [message.created_at for message in notified(storms(1))] == [5]
+    first, summary = notified(storms(4))
     assert (first.kind, first.created_at, summary.executions) == ("execution", 5 + OUTAGE_SECONDS, 3)

@@ -5,7 +5,7 @@ from tests.sources.emitter.calls import TOOLS, asker, with_result
 from tests.support.engine import apply_event
 from wastewatch.schemas.event import Event, Prompt
 from wastewatch.settings import load_settings
-from wastewatch.sources.emitter.implicit_executions import IDLE_SECONDS, Grouping
+from wastewatch.sources.emitter.implicit_executions import IDLE_SECONDS, ImplicitExecutions
 from wastewatch.streams.engine.engine import Engine
 from wastewatch.streams.engine.state import State
 
@@ -76,7 +76,7 @@ def test_retries_from_different_threads_are_one_storm(watch, emitted, provider):
 
 
 def test_a_question_asked_again_after_a_pause_starts_afresh():
-    grouping = Grouping()
+    grouping = ImplicitExecutions()
     times = [1, IDLE_SECONDS, 2 * IDLE_SECONDS + 1]
     events = [Event(execution_id="", timestamp=time, prompt=Prompt(hash="same")) for time in times]
 

@@ -10,7 +10,7 @@ import pytest
 from tests.sources.span_samples import MODEL, START, TRACE, USAGE, export, span
 from tests.support.ways import collated
 from wastewatch.cli.inputs import read_inputs
-from wastewatch.sources.files.checkpoints import Journal
+from wastewatch.sources.files.checkpoints import Checkpoints
 from wastewatch.sources.files.reader import read_file
 from wastewatch.sources.otlp import read_traces, span_store
 from wastewatch.sources.otlp.tree import erase_waiting_calls
@@ -190,7 +190,7 @@ def test_a_parent_may_be_in_another_file_or_be_sent_by_a_later_command(tmp_path)
     files = [tmp_path / "calls.jsonl", tmp_path / "parents.jsonl"]
     files[0].write_text(lines([span(CALL, 2, 1)]))
     files[1].write_text(lines([span(tagged(team="cx") | {SESSION: "chat"}, 1)]))
-    settings, journal = CaptureSettings(), tmp_path / "data" / "sent.sqlite"
-    sent = [event for file in files for event in read_inputs([file], settings, journal=Journal(journal))]
+    settings, checkpoints = CaptureSettings(), tmp_path / "data" / "sent.sqlite"
+    sent = [event for file in files for event in read_inputs([file], settings, checkpoints=Checkpoints(checkpoints))]
     for events in (read_inputs(files, settings), read_inputs(files[::-1], settings), sent):
         assert outcome(events) == [(2, "chat", {"team": "cx"})]

@@ -35,9 +35,9 @@ class Worker:
         self.table = state_table(build_app(settings, "faust"), settings)
         if window:
             self.table.using_window(window)
-        self.engine, outbox = Engine(settings), WorkerProducer(settings, self.counts)
-        self.store = store.Store(self.table, outbox)
-        self.processor = Processor(self.engine, self.store, outbox, self.commit, self.counts)
+        self.engine, producer = Engine(settings), WorkerProducer(settings, self.counts)
+        self.store = store.Store(self.table, producer)
+        self.processor = Processor(self.engine, self.store, producer, self.commit, self.counts)
 
     async def commit(self, offsets):
         self.commits += [offsets[HOME]] * self.may_commit

@@ -1,0 +1,1 @@
+-- Only views change: premium_concentration tells models apart by model_key, as the views of usage do.
