@@ -12,6 +12,7 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from tests.support import apache_kafka
+from tests.support.shell import forget_the_shell
 from wastewatch.pipeline.broker import embedded_broker
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.kafka.settings import KafkaSettings
@@ -23,6 +24,12 @@ hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 hypothesis_settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection():
+    """By now pytest has chosen its own colours, and has started its workers with the shell's proxies."""
+    forget_the_shell()
 
 
 def pytest_terminal_summary(terminalreporter):

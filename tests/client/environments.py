@@ -1,12 +1,16 @@
 """Fresh virtual environments. pip installs as users do; uv resolves, because it can take lowest versions."""
 
+import os
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
+from tests.support.shell import PROXIES
+
 
 def run(*words, **options):
+    options.setdefault("env", os.environ | PROXIES)
     done = subprocess.run([*map(str, words)], capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
