@@ -11,6 +11,7 @@ import wastewatch
 from tests.app.web.serving import Server
 from tests.sources.emitter.calls import asker
 from tests.sources.emitter.provider import Provider
+from tests.streams.worker.workers import start_worker, wait_until_read
 from tests.support.company import plain_call, stuck
 from tests.support.processes import Service, wait_for
 from tests.support.processes import wastewatch as command
@@ -79,9 +80,14 @@ def test_each_state_takes_effect_with_no_restart_and_survives_one(apache_only, k
             "notify_gather_seconds = 2.5\nnotify_quiet_seconds = 0\n[rules]\nblock = ['loops']\n"
             f"[signals]\npublish = false\n[[routes]]\nurl = '{pager.url}'\nrouting_key = 'key'\n"
         )
+        # The loops are judged to their ends before the notifier starts, so each message has all of its dollars.
+        for tool in tools:
+            send_events(kafka, stuck(tool, time.time() - 1, tool, 18, gap=0.01, tool=tool))
+        with start_worker(tmp_path / "first-worker.log") as worker:
+            wait_until_read(kafka, worker)
+            assert worker.stop() == 0
         with site.running(), wastewatch.Watch() as watch:
-            for tool in tools:
-                site.loop(tool, tool, calls=18)
+            wait_for(lambda: all(len(site.detections(tool)) > 1 for tool in tools))
             wait_for(lambda: all(map(events, tools)) and refuses(watch, "harmless"))
             assert all("$4.00 wasted" in body["payload"]["summary"] for body in pager.accepted)
             site.set("known", "acknowledged")

@@ -62,7 +62,8 @@ import socket, sys, wastewatch
 closed = socket.socket()
 closed.bind(("127.0.0.1", 0))
 for way in ({"file": "calls.jsonl"}, {"url": f"http://127.0.0.1:{closed.getsockname()[1]}"}):
-    with wastewatch.Watch(**way, emit_exit_seconds=0.5) as watch, watch.execution("run") as run:
+    seconds = 60 if "file" in way else 0.5
+    with wastewatch.Watch(**way, emit_exit_seconds=seconds) as watch, watch.execution("run") as run:
         watch.record(url="https://api.openai.com/v1/embeddings", request={"model": "m", "input": "a"}, response={})
         run.check()
 print(sorted({"confluent_kafka", "fastavro"} & sys.modules.keys()))

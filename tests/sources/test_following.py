@@ -35,6 +35,8 @@ class Run:
         (self.logs / name).parent.mkdir(exist_ok=True)
         with (self.logs / name).open("ab") as file:
             file.write(text.encode() if isinstance(text, str) else text)
+        # However slow the test is, the file is not quiet until a round says so.
+        os.utime(self.logs / name, (time.time() + 3600,) * 2)
 
     def round(self, quiet=0, commit=True):
         for path in self.logs.rglob("*") if quiet else ():

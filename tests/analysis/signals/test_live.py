@@ -1,6 +1,7 @@
 import time
 from datetime import timedelta
 
+from tests.streams.worker.workers import start_worker, wait_until_read
 from tests.support.company import cron, outage
 from tests.support.conversations import START
 from tests.support.processes import Service, wait_for
@@ -40,12 +41,15 @@ def test_a_crash_loop_warns_once_it_has_reached_the_floor(kafka, account):
 
 
 def test_an_outage_and_its_retry_storms_reach_on_call_as_one_message(kafka, tmp_path):
-    storms = outage(8, time.time() - 20, calls=8, request_hash="again")
+    send_events(kafka, outage(8, time.time() - 20, calls=8, request_hash="again"))
+    # Storms wait for the signal, but the signal does not wait for a worker that is slow to start.
+    with start_worker(tmp_path / "worker.log") as worker:
+        wait_until_read(kafka, worker)
+        assert worker.stop() == 0
     with Receiver() as receiver:
         env = {"WASTEWATCH_WEBHOOK_URL": receiver.url, "WASTEWATCH_SIGNALS__LIVE_SECONDS": "2"}
         with Service(tmp_path / "up.log", "up", "--port", 0, env=env) as up:
             up.wait_for_output("wastewatch is up")
-            send_events(kafka, storms)
             message = wait_for(lambda: receiver.accepted, what="a notification")[0]
     assert message["title"] == "Warning: provider_errors:openai in default"
     assert message["signatures"]["retry_storm:gpt-4o"] == message["executions"] > 1

@@ -13,7 +13,7 @@ def test_with_kafka_away_a_post_is_not_acknowledged_and_health_fails(database):
         address = kafka.enter_context(embedded_broker(load_settings()))
         settings = load_settings(kafka=address, port=0, kafka_timeout_seconds=2, health_stall_seconds=1)
         with serving(settings, database) as server:
-            assert server.post_lines([call_line(1)]).status == 200
+            wait_for(lambda: server.post_lines([call_line(1)]).status == 200)
             kafka.close()
 
             reply = server.post_lines([call_line(2)])

@@ -173,6 +173,7 @@ def test_an_upload_that_cannot_be_taken_says_why_and_stores_nothing(site, monkey
 
     monkeypatch.setattr(bodies, "FORM_SECONDS", 0.05)
     assert site.open.post("/projects/refused/upload", b"--", headers | {"Content-Length": "99"}).status == 408
+    monkeypatch.setattr(bodies, "FORM_SECONDS", 60)
     monkeypatch.setattr(bodies, "MAX_HELD_BYTES", 10)
     assert site.open.post("/projects/refused/upload", *multipart(good)).headers["Retry-After"] == "2"
     assert "Nothing here yet" in words(site.open.get("/projects/refused/"))

@@ -131,7 +131,8 @@ def test_an_unusable_server_is_one_line_with_the_setting_and_no_password(server,
             listener.listen()
         if server == "not ClickHouse":
             address = stack.enter_context(Receiver(status=404)).url.split("/")[2]
-        settings = StorageSettings(clickhouse_url=f"http://me:hunter2@{address}", clickhouse_timeout_seconds=0.3)
+        seconds = 0.3 if server == "silent" else 60
+        settings = StorageSettings(clickhouse_url=f"http://me:hunter2@{address}", clickhouse_timeout_seconds=seconds)
         with pytest.raises(WastewatchError) as caught, open_database(settings):
             pass
     assert f"{address} (check WASTEWATCH_CLICKHOUSE_URL)" in str(caught.value)

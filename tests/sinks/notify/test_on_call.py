@@ -6,11 +6,15 @@ import time
 import urllib.request
 from contextlib import closing, contextmanager
 
+from tests.support.clocks import set_clock_ahead
 from tests.support.processes import Service, wait_for
 from tests.support.receiver import Receiver
+from tests.support.stored import running
 from wastewatch.runtime.kafka.offsets import GroupOffsets
+from wastewatch.settings import load_settings
+from wastewatch.sinks.notify.service import run_notifier
 
-QUIET_SECONDS = 8
+QUIET_SECONDS = 3600
 PRIVATE = "the-private-invoice.py"
 
 
@@ -64,25 +68,29 @@ def up(folder, receiver):
         assert service.stop() == 0, service.output
 
 
-def test_one_loop_is_one_message_and_a_bad_deploy_at_most_three(kafka, tmp_path):
+def test_one_loop_is_one_message_and_a_bad_deploy_at_most_three(kafka, tmp_path, monkeypatch):
     fleet = [f"run-{number}" for number in range(200)]
     dear = list(stuck_agent("dear", "run", 100, 100_000))
 
     def heard(project):
         return [body for body in receiver.accepted if body["project"] == project]
 
-    with Receiver() as receiver, up(tmp_path, receiver) as url:
-        post(url, [*stuck_agent("cheap", "run", 100, 500), *dear[:10]])
-        wait_for(lambda: heard("cheap") and heard("dear"))
-        post(url, dear[10:])
-        end(url, "cheap", ["run"])
-        end(url, "dear", ["run"])
-        post(url, [line for name in fleet for line in stuck_agent("fleet", name, 10, 500)])
-        end(url, "fleet", fleet)
-        drain(kafka)
-        wait_for(lambda: sum(body["executions"] for body in heard("fleet")) >= 200)
-        with urllib.request.urlopen(heard("cheap")[0]["url"]) as page:
-            assert "read_file" in page.read().decode()
+    with Receiver() as receiver:
+        with up(tmp_path, receiver) as url:
+            post(url, [*stuck_agent("cheap", "run", 100, 500), *dear[:10]])
+            wait_for(lambda: heard("cheap") and heard("dear"))
+            post(url, dear[10:])
+            end(url, "cheap", ["run"])
+            end(url, "dear", ["run"])
+            post(url, [line for name in fleet for line in stuck_agent("fleet", name, 10, 500)])
+            end(url, "fleet", fleet)
+            drain(kafka)
+            wait_for(lambda: heard("fleet") and len(heard("dear")) > 1)
+            with urllib.request.urlopen(heard("cheap")[0]["url"]) as page:
+                assert "read_file" in page.read().decode()
+        set_clock_ahead(monkeypatch, run_notifier, QUIET_SECONDS)
+        with running(run_notifier, load_settings(webhook_url=receiver.url)):
+            wait_for(lambda: sum(body["executions"] for body in heard("fleet")) >= 200)
 
     assert [(body["type"], body["severity"]) for body in heard("cheap")] == [("execution", "warning")]
     assert len(heard("cheap")[0]["detections"]) > 1

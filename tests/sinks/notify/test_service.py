@@ -1,13 +1,16 @@
 import threading
 import time
+from contextlib import closing
 
 from confluent_kafka import Producer
 
+from tests.support.clocks import set_clock_ahead
 from tests.support.processes import Service, wait_for
 from tests.support.receiver import Receiver
 from tests.support.stored import fresh_detection as detection
 from tests.support.stored import publish, running
 from wastewatch.runtime.kafka.dead_letters import read_dead_letters
+from wastewatch.runtime.kafka.offsets import GroupOffsets
 from wastewatch.settings import load_settings
 from wastewatch.sinks.notify.service import run_notifier
 
@@ -62,13 +65,15 @@ def test_a_restart_sends_what_was_waiting_and_nothing_that_was_sent(kafka):
     assert len({request.headers["Webhook-Id"] for request in receiver.requests}) == 3
 
 
-def test_another_sink_takes_over_a_summary_and_an_outbox_after_kill_9(kafka, tmp_path):
+def test_another_sink_takes_over_a_summary_and_an_outbox_after_kill_9(kafka, tmp_path, monkeypatch):
     with Receiver(status=500) as receiver:
-        env = {"WASTEWATCH_WEBHOOK_URL": receiver.url, "WASTEWATCH_NOTIFY_QUIET_SECONDS": "5"}
+        env = {"WASTEWATCH_WEBHOOK_URL": receiver.url, "WASTEWATCH_NOTIFY_QUIET_SECONDS": "3600"}
         with Service(tmp_path / "log", "sink", env=env | {"WASTEWATCH_NOTIFY_GATHER_SECONDS": "0"}):
             publish(kafka, [detection(f"run-{number}") for number in range(200)])
-            wait_for(lambda: receiver.requests)
+            with closing(GroupOffsets(kafka, "notify")) as offsets:
+                wait_for(lambda: receiver.requests and offsets.lag(kafka.topics.detections) == 0)
         receiver.status = 200
+        set_clock_ahead(monkeypatch, run_notifier, 3600)
         with running(run_notifier, routed(receiver.url)), running(run_notifier, routed(receiver.url)):
             wait_for(lambda: len(receiver.accepted) >= 2)
     assert [(body["type"], body["executions"]) for body in receiver.accepted] == [("execution", 1), ("summary", 199)]
