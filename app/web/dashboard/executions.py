@@ -34,7 +34,7 @@ def executions(context: PageContext) -> View:
     # Whoever has an id seldom knows its day.
     among = replace(context, query={"days": "all", "tag": context.query.get("tag", "")}) if search else context
     rows = pagination.checked(among.rows("executions", search=search, order=order, **pagination.parameters()))
-    return "executions", {"executions": rows, "paging": pagination, "search": search, "order": order, "orders": ORDERS}
+    return "executions", {"executions": rows, "pagination": pagination, "search": search, "order": order, "orders": ORDERS}
 
 
 def execution(context: PageContext) -> View:
@@ -75,7 +75,7 @@ def execution(context: PageContext) -> View:
         "excerpts_setting": snippets.keep_excerpts(context.project),
         "events": events,
         "openings": _openings(events, detections),
-        "paging": pagination,
+        "pagination": pagination,
         "size": size,
         "failed_calls": sum(group["failed_calls"] for group in groups),
         "missed_calls": sum(group["missed_calls"] for group in groups),

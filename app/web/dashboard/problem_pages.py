@@ -40,7 +40,7 @@ def problems(context: PageContext) -> View:
     signals = [status for name, status in sorted(statuses.items()) if is_signal(name) and not status.is_closed]
     return "problems", {
         "problems": pagination.checked(rows),
-        "paging": pagination,
+        "pagination": pagination,
         "scale": scale,
         "statuses": statuses,
         "signals": signals,
@@ -70,7 +70,7 @@ def problem(context: PageContext) -> View:
         "problem": rows[0] if rows else None,
         "scale": scale,
         "executions": pagination.checked(context.rows("problem_executions", problem=name, **pagination.parameters())),
-        "paging": pagination,
+        "pagination": pagination,
         "history": history_of(context.database, context.settings, context.project, name),
         "mute": snippets.mute_problem(context.project, name),
         "thresholds": snippets.rule_thresholds(context.settings, context.project, rule),
