@@ -5,8 +5,8 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -85,10 +85,24 @@ class EmbeddedConnection:
 
         with ExitStack() as started:
             # The engine runs for as long as one client is open.
-            create_database(started.enter_context(closing(new_pool(None))), DEFAULT_DATABASE)
+            with _in_utc():
+                create_database(started.enter_context(closing(new_pool(None))), DEFAULT_DATABASE)
             pool = started.enter_context(closing(new_pool(DEFAULT_DATABASE)))
             self._prepare(pool)
             if self._share:
                 started.enter_context(channel.offer(self.folder, pool))
             self._held.push(started.pop_all())
         return pool
+
+
+@contextmanager
+def _in_utc() -> Iterator[None]:
+    """The engine does not load under a `TZ` that is no zone's name, such as `UTC0`. Its sessions are in UTC anyway."""
+    zone, os.environ["TZ"] = os.environ.get("TZ"), "UTC"
+    try:
+        yield
+    finally:
+        if zone is None:
+            del os.environ["TZ"]
+        else:
+            os.environ["TZ"] = zone

@@ -9,13 +9,14 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support.processes import Service
+from tests.support.processes import Service, wait_for, wastewatch
 from tests.support.receiver import Receiver
 from tests.support.storage import database  # noqa: F401
 from wastewatch.runtime.settings import load
 from wastewatch.schemas.errors import SettingsError, WastewatchError
 from wastewatch.sinks.clickhouse import migrate
 from wastewatch.sinks.clickhouse.connection import locks
+from wastewatch.sinks.clickhouse.connection import sql as connection_sql
 from wastewatch.sinks.clickhouse.database import open_database
 from wastewatch.sinks.clickhouse.settings import StorageSettings
 
@@ -89,17 +90,21 @@ def test_migrations_run_once_when_several_processes_start_together(database, tmp
         pass
 
 
-def test_a_long_migration_keeps_its_turn(database, tmp_path, monkeypatch):
-    for file in migrate.MIGRATIONS.iterdir():
-        (tmp_path / file.name).write_bytes(file.read_bytes())
-    (tmp_path / "9000_slow.sql").write_text(
-        "CREATE TABLE IF NOT EXISTS runs (n UInt8) ENGINE = Memory;\n" + "INSERT INTO runs SELECT sleep(2.5);\n" * 2
-    )
-    monkeypatch.setattr(locks, "ABANDONED_SECONDS", 3)
-    monkeypatch.setattr(locks, "_RENEW_SECONDS", 0.2)
-    with ThreadPoolExecutor(2) as threads:
-        list(threads.map(lambda _: migrate.migrate(database.connection, folder=tmp_path), range(2)))
-    assert len(database.query("SELECT * FROM runs")) == 2
+def test_a_long_migration_keeps_its_turn(database, monkeypatch):
+    def is_older_than_a_second(table):
+        return database.query(connection_sql("lock_abandoned"), {"table": table, "seconds": 1})
+
+    monkeypatch.setattr(locks, "_RENEW_SECONDS", 0.1)
+    with locks.table_lock(database.connection, "migration_lock"):
+        database.command("CREATE TABLE made_later (unused UInt8) ENGINE = Null")
+        wait_for(lambda: is_older_than_a_second("made_later"))
+        wait_for(lambda: not is_older_than_a_second("migration_lock"))
+
+
+@pytest.mark.parametrize("zone", ["UTC0", "JST-9", "Asia/Tokyo"])
+def test_the_engine_starts_under_any_time_zone_and_works_in_utc(zone):
+    done = wastewatch("sql", "SELECT toDateTime(0) FORMAT TSV", env={"TZ": zone})
+    assert done.stdout == "1970-01-01 00:00:00\n"
 
 
 def test_every_table_that_keeps_rows_syncs_them_to_disk(database):

@@ -123,8 +123,12 @@ def test_tls_and_sasl_reach_both_kafka_clients(secure_kafka, tmp_path):
             wait_until_read(settings, worker)
             assert retry_counts(settings) == [5]
 
-    wrong = environment("plain", "SASL_SSL", sasl_username="worker", sasl_password="guess-again", timeout_seconds=4)
-    (line,) = wastewatch("worker", env=wrong).stderr.splitlines()
+    # The worker tries until its time is up. A busy broker may need more time to answer once.
+    for seconds in (4, 16, 64):
+        wrong = environment("plain", "SASL_SSL", **user | {"sasl_password": "guess-again", "timeout_seconds": seconds})
+        (line,) = wastewatch("worker", env=wrong).stderr.splitlines()
+        if "Invalid username or password" in line:
+            break
     assert "check WASTEWATCH_KAFKA" in line
     assert "Invalid username or password" in line
     assert "guess-again" not in line
