@@ -10,7 +10,7 @@ ENGINE_25.8 := chdb==4.0.2
 ENGINE_26.3 := chdb-core==26.3.0
 # Left out: what tests Kafka, interruptions or settings, and asks the engine nothing that the rest does not.
 STORAGE_TESTS := tests/sinks/clickhouse tests/analysis tests/releases/test_database.py tests/app/web/test_pages.py \
-	--ignore tests/sinks/clickhouse/test_service.py --ignore tests/analysis/spend/test_schedule.py \
+	--ignore tests/sinks/clickhouse/test_service.py --ignore tests/analysis/report/test_signal_schedule.py \
 	-k 'not demo_works and not again_and_again and not mute_only_that_project and not reach_on_call'
 
 .PHONY: help demo test test-slow test-engines test-client test-frameworks faults bench docs lint tree

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.analysis.spend.test_commands import run
+from tests.analysis.report.test_commands import run
 from tests.pricing.published import ACME, model, provider, write
 from tests.support.processes import Service, wait_for, wastewatch
 from tests.support.spend import M, account, claude, day, noon, shared_storage, table  # noqa: F401

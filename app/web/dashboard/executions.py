@@ -34,7 +34,13 @@ def executions(context: PageContext) -> View:
     # Whoever has an id seldom knows its day.
     among = replace(context, query={"days": "all", "tag": context.query.get("tag", "")}) if search else context
     rows = pagination.checked(among.rows("executions", search=search, order=order, **pagination.parameters()))
-    return "executions", {"executions": rows, "pagination": pagination, "search": search, "order": order, "orders": ORDERS}
+    return "executions", {
+        "executions": rows,
+        "pagination": pagination,
+        "search": search,
+        "order": order,
+        "orders": ORDERS,
+    }
 
 
 def execution(context: PageContext) -> View:

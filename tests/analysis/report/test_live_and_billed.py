@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 from msgspec.structs import replace
 
-from tests.analysis.spend.test_imports import DAY, console, openai
+from tests.sinks.clickhouse.imports.test_imports import DAY, console, openai
 from tests.support.spend import HAIKU, OPUS, M, claude, day, noon, table
 from wastewatch.analysis.report.breakdown import TagSpend
 from wastewatch.analysis.report.report import Coverage

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
-from tests.analysis.spend.test_imports import OVERLAPS, console
+from tests.sinks.clickhouse.imports.test_imports import OVERLAPS, console
 from tests.support.spend import HAIKU, Account, M, claude, day, table
 from wastewatch.analysis.report.report import list_projects
 from wastewatch.cli.main import build_app

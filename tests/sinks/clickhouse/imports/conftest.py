@@ -1,0 +1,1 @@
+from tests.support.spend import account, shared_storage  # noqa: F401
