@@ -56,7 +56,7 @@ def decide(
         hint = f"; {nearest(problem[:200], known)}"[:300] if known else ""
         raise UnknownProblemError(f"project {project} has no problem {problem[:200]!r}{hint}")
     if status and status.is_closed and state in ("acknowledged", "snoozed"):
-        raise SettingsError(f"{problem[:200]} is {status.state.replace('_', ' ')} already; reopen it first")
+        raise SettingsError(f"{problem[:200]} is marked as {status.state.replace('_', ' ')}; reopen it first")
     # A producer's clock may be ahead, and what is stored already is no regression.
     last_at = activity[key].last_at if key in activity else None
     seen_until = max(now, last_at or now)

@@ -9,6 +9,7 @@ from wastewatch.analysis.problems.store import read_activity
 from wastewatch.analysis.savings import sql
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.schemas.money import dollars
+from wastewatch.schemas.phrases import counted
 from wastewatch.schemas.problem import ProblemChange
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
@@ -31,9 +32,10 @@ class FixSaving(msgspec.Struct):
         if self.saved_usd is None:
             return f"No execution{self._of} has run since, so no saving is claimed."
         before, since = self.usd_before / self.executions_before, self.usd_since / self.executions_since
+        earlier, later = counted(self.executions_before, "execution"), counted(self.executions_since, "execution")
         return (
-            f"For each execution{self._of} it cost {dollars(before)} in the {self.executions_before:,} before, "
-            f"and {dollars(since)} in the {self.executions_since:,} since."
+            f"Per execution{self._of}, it cost {dollars(before)} before ({earlier}) "
+            f"and {dollars(since)} since ({later})."
         )
 
     @property

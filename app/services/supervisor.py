@@ -78,10 +78,10 @@ def worker_process(settings: Settings, config: Path | None, *, quiet: bool = Fal
 class ThreadGroup:
     """Threads that stop together. Leaving the block stops them, and raises the first one's error."""
 
-    def __init__(self, stop: threading.Event | None = None, *, ended: threading.Event | None = None) -> None:
+    def __init__(self, *, ended: threading.Event | None) -> None:
         """When a thread ends, it sets both events. Only `stop` stops the others."""
         self._ended = ended or threading.Event()
-        self.stop = stop or threading.Event()
+        self.stop = threading.Event()
         self._threads: list[threading.Thread] = []
         self._errors: list[Exception] = []
 

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 
 from msgspec.structs import replace
 
+from wastewatch.schemas.phrases import counted
 from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
 from wastewatch.sinks.clickhouse.connection.locks import BusyError
 from wastewatch.sinks.clickhouse.database import Database
@@ -76,7 +77,7 @@ def run_retention(settings: StorageSettings, stop: threading.Event, database: Da
             if days := settings.retention_days:
                 day = max(datetime.now(UTC).date() - timedelta(days=days), _EPOCH)
                 if deleted := delete_before(database, day):
-                    log.info("Deleted %d rows from before %s (retention_days = %d)", deleted, day, days)
+                    log.info("Deleted %s from before %s (retention_days = %d)", counted(deleted, "row"), day, days)
             for project in importing_projects(database):
                 with suppress(BusyError):
                     tidy(database, project)
