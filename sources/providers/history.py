@@ -87,20 +87,20 @@ class History(AppendOnlyList):
         self.sha256.update(b",".join([each.canonical for each in added]))
 
 
-def _parse_messages(text: bytes, earlier: History | None) -> list[Any]:
+def _parse_messages(text: bytes, depth: int, earlier: History | None) -> list[Any]:
     """A History, unless there are too many messages to remember."""
     rest = text[len(earlier.stem) :].lstrip() if earlier and text.startswith(earlier.stem) else b""
     extended = earlier if rest.startswith((b",", b"]")) else None
-    items = _outline_array(b"[" + rest.removeprefix(b",") if extended else text)
+    items = parse_json(b"[" + rest.removeprefix(b",") if extended else text, depth, _outline_array)
     if len(extended or ()) + len(items) > _MOST_MESSAGES:
-        return cast("list[Any]", parse_json(text, depth=2))
+        return cast("list[Any]", parse_json(text, depth))
     # Agents also drop or shorten old messages, and move cache marks.
     known = {each.text: each for each in earlier._messages} if earlier and not extended else {}
-    return History(text, [known.get(item) or _message(item) for item in map(bytes, items)], extended)
+    return History(text, [known.get(item) or _message(item, depth + 1) for item in map(bytes, items)], extended)
 
 
-def _message(text: bytes) -> _Message:
-    value = parse_json(text, depth=3)
+def _message(text: bytes, depth: int) -> _Message:
+    value = parse_json(text, depth)
     return _Message(text, value, canonical(value), {})
 
 
@@ -142,14 +142,17 @@ class _Recent:
         self._latest = LRUCache[Hashable, History](_REMEMBERED_BYTES, _size)
         self._lock = threading.Lock()
 
-    def parse_values(self, request: dict[str, msgspec.Raw], execution: Hashable) -> Json:
-        """The request, of whose history only the messages that are new to the execution are parsed."""
+    def parse_values(self, request: dict[str, msgspec.Raw], depth: int, execution: Hashable) -> Json:
+        """The request, of whose history only the messages that are new to the execution are parsed.
+
+        `depth` is how many levels enclose its values.
+        """
         with self._lock:
             earlier = self._latest.pop(execution, None)
         texts = {key: bytes(raw) for key, raw in request.items()}
         key = next((key for key in texts if key in HISTORY_KEYS and _ARRAY_OF_MESSAGES.match(texts[key])), None)
         values = {
-            name: _parse_messages(text, earlier) if name == key else parse_json(text, depth=2)
+            name: _parse_messages(text, depth, earlier) if name == key else parse_json(text, depth)
             for name, text in texts.items()
         }
         if key and isinstance(history := values[key], History):
@@ -173,7 +176,7 @@ def parse_line(line: bytes) -> Any:
     fields = parse_json(line, decode=_outline_line)
     for name, value in fields.items():
         if name == "request" and isinstance(value, dict):
-            fields[name] = _recent.parse_values(value, execution[0])
+            fields[name] = _recent.parse_values(value, 2, execution[0])
         elif isinstance(value, dict):
             fields[name] = {key: parse_json(bytes(raw), depth=2) for key, raw in value.items()}
     return fields
@@ -183,4 +186,4 @@ def parse_request(body: bytes, execution: Hashable) -> Any:
     """The same for a request's body. `execution` only says where to look for an earlier history."""
     if not _may_repeat_a_history(body):
         return parse_json(body)
-    return _recent.parse_values(parse_json(body, decode=_outline_request), execution)
+    return _recent.parse_values(parse_json(body, decode=_outline_request), 1, execution)

@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 from hypothesis import given
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from tests.sources.wire_samples import CHATS, DATA_URL, chat, read, user
 from tests.support.call_log import read_line
 from wastewatch.schemas.errors import InvalidEventError
+from wastewatch.sources.json_values import parse_json
 from wastewatch.sources.providers.history import parse_line, parse_request
 from wastewatch.sources.settings import CaptureSettings
 
@@ -101,3 +103,26 @@ def test_a_long_line_must_be_utf_8_also_where_nothing_is_read():
     line = long_line(chat([]) | {"note": "HERE"}).replace(b"HERE", b"\xd1")
     with pytest.raises(InvalidEventError, match="UTF-8"):
         read_line(line, SETTINGS)
+
+
+def outcome(parse, text):
+    try:
+        return parse(text)
+    except InvalidEventError:
+        return "rejected"
+
+
+@pytest.mark.parametrize("parse", [parse_line, lambda line: parse_request(line, "odd")])
+def test_a_long_line_reads_as_plain_json_does_whatever_is_put_into_it(parse):
+    pieces = [b"NaN", b"-Infinity", rb"\ud83d", b"\xd1", b",", b"]", b"}", b'"', b"1e999", b" ", b"{},", b"null"]
+    pieces += [b"[" * levels + b"]" * levels + b"," for levels in (150, 250, *range(900, 1000, 3))]
+    dice, request = random.Random(1), {"messages": [user("Go on."), 1, user("No.")], "seed": 2}
+    line = long_line(chat([]) | {"request": request} if parse is parse_line else request)
+    outcomes = []
+    for _ in range(800):
+        parse(line)
+        at = dice.randrange(len(line) - len(LONG))
+        odd = line[:at] + dice.choice(pieces[:12] if dice.random() < 0.7 else pieces) + line[at + dice.randrange(2) :]
+        outcomes.append(outcome(parse, odd))
+        assert outcomes[-1] == outcome(parse_json, odd), odd[:400]
+    assert {type(each) for each in outcomes} == {dict, str}

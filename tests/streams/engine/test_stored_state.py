@@ -56,7 +56,7 @@ def test_a_memory_in_another_shape_starts_empty_and_the_rest_is_kept(shape, capl
     run = rewrite(Story().stuck(6), lambda run: run["memories"].update(tool_loop=shape))
     after = run.state.run
     assert (len(before.memories.tool_loop.uses), after.memories.tool_loop.uses) == (6, [])
-    for part in ("incidents", "ledger", "progress"):
+    for part in ("detections", "ledger", "progress"):
         assert getattr(after, part) == getattr(before, part)
     assert after.memories.retry_storm == before.memories.retry_storm
     assert "memory of tool_loop" in caplog.text
