@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from wastewatch.schemas.event import ARGUMENT_CHARS, MAX_NAME_CHARS, PROMPT_CHARS, TURN_CHARS, Event
+from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.secret_spans import find_secrets, is_secret_tag
 
 _Value = TypeVar("_Value")
@@ -76,6 +77,10 @@ def mask_event(event: Event) -> None:
         turn.text = _within(turn.text, TURN_CHARS)
         turn.keywords = turn.keywords and list(map(_within, turn.keywords))
     for call in event.tool_calls:
+        if len(call.arguments) > ARGUMENT_CHARS:
+            # Rules read no further, and masking a megabyte would hold up the worker for a tenth of a second.
+            call.arguments_hash = call.arguments_hash or digest(call.arguments)
+            call.arguments = masked_start(call.arguments, ARGUMENT_CHARS)
         call.name, call.arguments = _within(call.name), _within(call.arguments, ARGUMENT_CHARS)
         call.value_lengths = _with_masked_keys(call.value_lengths)
     for result in event.tool_results or ():

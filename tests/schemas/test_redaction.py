@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.secrets import EMAIL, KEY, PASSWORD, noise, pem, pieces_in
-from wastewatch.schemas.event import Event
+from wastewatch.schemas.event import ARGUMENT_CHARS, Event, ToolCall
 from wastewatch.schemas.redaction import excerpt, mask, mask_event, masked_end, masked_start, masked_tags
 
 UPPER = string.ascii_uppercase + string.digits
@@ -335,3 +335,12 @@ def test_the_time_grows_with_the_length_and_no_faster(start, unit):
 
     # Eight times the text would take 64 times as long if the work were quadratic.
     assert any(seconds(80_000) < 24 * seconds(10_000) for _ in range(3))
+
+
+def test_arguments_past_the_limit_are_cut_without_a_piece_of_a_secret_and_still_told_apart():
+    start = "word " * ((ARGUMENT_CHARS - 30) // 5) + KEY + " word" * 100_000
+    calls = [ToolCall(name="search", arguments=start + end) for end in ("a", "b", "a")]
+    mask_event(Event(execution_id="run", tool_calls=calls))
+    assert [len(call.arguments) for call in calls] == [ARGUMENT_CHARS] * 3
+    assert pieces_in(calls[0].arguments, KEY) == []
+    assert calls[0].arguments_hash == calls[2].arguments_hash != calls[1].arguments_hash
