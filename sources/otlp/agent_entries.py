@@ -121,8 +121,12 @@ class Entry(NamedTuple):
 
 
 def agent_entry(record: LogRecord) -> Entry | None:
-    """None for a record that another program wrote."""
-    return next(filter(None, (agent.entry_of(record) for agent in _agents())), None)
+    """None for a record that another program wrote.
+
+    One agent may be started by another and inherit its service name, so a record goes to the agent that can read it.
+    """
+    entries = filter(None, (agent.entry_of(record) for agent in _agents()))
+    return max(entries, key=lambda entry: entry.name in entry.agent.readers, default=None)
 
 
 def span_entry(span: Span) -> Entry | None:

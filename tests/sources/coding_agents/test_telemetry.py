@@ -219,6 +219,11 @@ def test_forgetting_sessions_loses_no_call_and_projects_share_no_steps():
         assert (event.id, event.tool_calls) == ("req_1", [])
 
 
+def test_a_codex_that_inherits_claude_codes_service_name_keeps_its_calls():
+    events = read(codex_call(1), claude_call(1), resource={"service.name": "claude-code"})
+    assert sorted(event.api for event in events) == ["claude_code.otel", "codex.otel"]
+
+
 def test_codex_has_one_call_for_each_response_and_failure():
     notices = []
     events = read(
