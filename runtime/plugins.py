@@ -12,6 +12,11 @@ def modules_in(package: str) -> list[ModuleType]:
     return [importlib.import_module(f"{package}.{module.name}") for module in found]
 
 
+def values_in(package: str, name: str) -> list[Any]:
+    """What each module of the package defines under that name, if it does."""
+    return [getattr(module, name) for module in modules_in(package) if hasattr(module, name)]
+
+
 def namesakes_in(package: str) -> list[Any]:
     """From each module of the package, the class whose `name` is the module's."""
     return [

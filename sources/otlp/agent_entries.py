@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from wastewatch.runtime.plugins import modules_in
+from wastewatch.runtime.plugins import values_in
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import MAX_TAGS, Event
 from wastewatch.schemas.hashes import digest
@@ -136,7 +136,7 @@ def span_entry(span: Span) -> Entry | None:
 
 @cache
 def _agents() -> list[Agent]:
-    return [module.AGENT for module in modules_in("wastewatch.sources.coding_agents") if hasattr(module, "AGENT")]
+    return values_in("wastewatch.sources.coding_agents", "AGENT")
 
 
 def read_entries(

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wastewatch.runtime.plugins import modules_in
+from wastewatch.runtime.plugins import values_in
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
 from wastewatch.schemas.hashes import digest
@@ -160,7 +160,7 @@ def _route(url: str) -> _Route | None:
 
 @cache
 def _apis() -> list[tuple[re.Pattern[str], Api]]:
-    apis = [module.API for module in modules_in("wastewatch.sources.providers.apis") if hasattr(module, "API")]
+    apis = values_in("wastewatch.sources.providers.apis", "API")
     return [(re.compile(rf"(?:{api.path})\Z"), api) for api in apis]
 
 

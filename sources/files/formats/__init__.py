@@ -3,14 +3,13 @@
 from functools import cache
 from typing import Any
 
-from wastewatch.runtime.plugins import modules_in
+from wastewatch.runtime.plugins import values_in
 from wastewatch.sources.files.file_format import Format
 
 
 @cache
 def all_formats() -> list[Format]:
-    modules = [*modules_in(__name__), *modules_in("wastewatch.sources.coding_agents")]
-    return [module.FORMAT for module in modules if hasattr(module, "FORMAT")]
+    return [*values_in(__name__, "FORMAT"), *values_in("wastewatch.sources.coding_agents", "FORMAT")]
 
 
 def format_of(document: Any, likely: Format | None = None) -> Format | None:
