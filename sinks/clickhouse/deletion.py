@@ -26,6 +26,7 @@ TIME_COLUMNS = {
     "stored_detections": "updated_at",
     "stored_event_days": "day",
     "stored_events": "timestamp",
+    "stored_marks": "day",
     "stored_pending_claims": "updated_at",
     "stored_problem_activity": "last_at",
     "stored_signal_states": "timestamp",

@@ -6,8 +6,8 @@ and finishes what a crash cut short.
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from datetime import date
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, date, datetime, time
 from typing import Any, NamedTuple
 
 from wastewatch.schemas.copies import (
@@ -32,11 +32,13 @@ from wastewatch.sinks.clickhouse.connection.handle import Database
 from wastewatch.sinks.clickhouse.ingest import sql
 from wastewatch.sinks.clickhouse.ingest.rows import EVENT_COLUMNS, Row
 from wastewatch.sinks.clickhouse.ingest.waste import ExecutionKey, key_parameters
+from wastewatch.sinks.clickhouse.marks import marking
 
 COLUMNS = (*EVENT_COLUMNS, "response_id")
 
 _LINK_COLUMNS = ("project", "execution_id", "id", "way", "timestamp", "kept_execution_id", "kept_id")
 _CANCEL_COLUMNS = ("project", "execution_id", "id", "timestamp", "version", "is_deleted")
+_TIME = COLUMNS.index("timestamp")
 _LAST_VERSION = 2**64 - 1
 _CLUES_PER_STATEMENT = 10_000
 _HOUR_SECONDS = 3600
@@ -74,6 +76,22 @@ def merge_copies(database: Database, batch: Sequence[Written]) -> set[ExecutionK
     return merged
 
 
+def cancel_later_copies(database: Database, keys: Iterable[ExecutionKey]) -> None:
+    """Of the events of these executions that were sent again under another date."""
+    for some in key_parameters(keys):
+        found = database.query(sql("later_copies"), some)
+        _cancel(
+            database,
+            {(r["project"], r["execution_id"], r["id"], datetime.combine(r["day"], time(), UTC)) for r in found},
+        )
+
+
+def _cancel(database: Database, copies: Collection[Row]) -> None:
+    """Each is a project, an execution, an id and a time. It gets a row that outranks all others of that day."""
+    with marking(database, ((project, at.date()) for project, *_, at in copies)):
+        database.insert("stored_events", _CANCEL_COLUMNS, [(*copy, _LAST_VERSION, 1) for copy in copies])
+
+
 def delete_findings_on_copies(database: Database, keys: Iterable[ExecutionKey]) -> None:
     """The rules find the same in the copy that counts. Claims need no deleting: they count only on a stored call."""
     affected = [
@@ -82,15 +100,16 @@ def delete_findings_on_copies(database: Database, keys: Iterable[ExecutionKey]) 
         for row in database.query(sql("executions_with_copies"), some)
     ]
     stale: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
-    for some in key_parameters(affected):
-        for row in database.query(sql("copies_findings"), some):
-            stale[row["kind"]].append((row["project"], row["name"]))
-    for some in key_parameters(stale["burns"]):
-        database.command(sql("delete_burns"), some)
-    for some in key_parameters(stale["detections"]):
-        # The table that shows what is left to delete goes last.
-        for table in ("stored_detection_days", "stored_detections"):
-            database.command(sql("delete_detections"), some | {"table": table})
+    found = [row for some in key_parameters(affected) for row in database.query(sql("copies_findings"), some)]
+    for row in found:
+        stale[row["kind"]].append((row["project"], row["name"]))
+    with marking(database, ((row["project"], day) for row in found for day in row["days"])):
+        for some in key_parameters(stale["burns"]):
+            database.command(sql("delete_burns"), some)
+        for some in key_parameters(stale["detections"]):
+            # The table that shows what is left to delete goes last.
+            for table in ("stored_detection_days", "stored_detections"):
+                database.command(sql("delete_detections"), some | {"table": table})
 
 
 class _Merge:
@@ -127,8 +146,9 @@ class _Merge:
             cancelled |= {(*key, to_datetime(start)) for (key, _), start in places.items() if key != kept.key}
         # The links go first: after them, the same copies are found again whatever else has been written.
         self._database.insert("stored_copies", _LINK_COLUMNS, links)
-        self._database.insert("stored_events", (*COLUMNS, "priced_later"), replacements)
-        self._database.insert("stored_events", _CANCEL_COLUMNS, [(*row, _LAST_VERSION, 1) for row in cancelled])
+        with marking(self._database, ((self._project, row[_TIME].date()) for row in replacements)):
+            self._database.insert("stored_events", (*COLUMNS, "priced_later"), replacements)
+        _cancel(self._database, cancelled)
         return {(self._project, row[1]) for row in links}
 
     def _find_calls(self) -> list[list[Sighting]]:
@@ -208,5 +228,5 @@ def _has_copies(call: list[Sighting]) -> bool:
 def _days(times: Iterable[float]) -> list[date]:
     """Those on which a copy of a call at one of these times may have started."""
     reach = LONGEST_GAP_SECONDS // _HOUR_SECONDS + 1
-    hours = {int(time // _HOUR_SECONDS) + step for time in times for step in (-reach, 0, reach)}
+    hours = {int(at // _HOUR_SECONDS) + step for at in times for step in (-reach, 0, reach)}
     return sorted({to_datetime(max(hour, 0) * _HOUR_SECONDS).date() for hour in hours})

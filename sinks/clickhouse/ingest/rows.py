@@ -16,6 +16,7 @@ from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.model_names import base_model
 from wastewatch.schemas.money import PLACES
 from wastewatch.schemas.times import to_datetime
+from wastewatch.sinks.clickhouse.marks import Slice
 
 Row = tuple[Any, ...]
 
@@ -194,6 +195,12 @@ def burn_rows(detection: Detection) -> list[Row]:
         (*execution, burn.event_id, *source, _moment(burn.timestamp), _amount(burn.usd), _amount(burn.saving_usd))
         for burn in detection.burns
     ]
+
+
+def slices_of(detection: Detection) -> set[Slice]:
+    """Those whose sums its row and its burns change. A signal is in none."""
+    moments = [detection.updated_at, *(burn.timestamp for burn in detection.burns)] if detection.execution_id else []
+    return {Slice(detection.project, _moment(moment).date()) for moment in moments}
 
 
 # Anyone may write to the topics, and one value outside its column's range would refuse a whole batch for good.

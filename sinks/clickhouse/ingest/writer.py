@@ -9,10 +9,17 @@ from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.event import Event
 from wastewatch.sinks.clickhouse.connection.handle import Database
 from wastewatch.sinks.clickhouse.ingest import rows, sql
-from wastewatch.sinks.clickhouse.ingest.copies import COLUMNS, Written, delete_findings_on_copies, merge_copies
+from wastewatch.sinks.clickhouse.ingest.copies import (
+    COLUMNS,
+    Written,
+    cancel_later_copies,
+    delete_findings_on_copies,
+    merge_copies,
+)
 from wastewatch.sinks.clickhouse.ingest.waste import ExecutionKey, key_parameters, settle_leftovers, settle_waste
+from wastewatch.sinks.clickhouse.marks import marking
 
-_COST = rows.EVENT_COLUMNS.index("cost_usd")
+_COST, _TIME = map(rows.EVENT_COLUMNS.index, ("cost_usd", "timestamp"))
 
 
 class Writer:
@@ -38,7 +45,8 @@ class Writer:
             batch.append(Written(event, version, (*row, event.response_id)))
             keys.add((event.project, event.execution_id))
             unpriced += row[_COST] is None and event.is_call
-        self._database.insert("stored_events", COLUMNS, [each.row for each in batch])
+        with marking(self._database, ((each.event.project, each.row[_TIME].date()) for each in batch)):
+            self._database.insert("stored_events", COLUMNS, [each.row for each in batch])
         self._reconcile(keys, merge_copies(self._database, batch) if self._merges_copies else set())
         return unpriced
 
@@ -48,8 +56,10 @@ class Writer:
         self._database.insert("stored_claims", rows.CLAIM_COLUMNS, [r for d in detections for r in rows.claim_rows(d)])
         pending = [row for detection in detections for row in rows.pending_claim_rows(detection)]
         self._database.insert("stored_pending_claims", rows.CLAIM_COLUMNS, pending)
-        self._database.insert("stored_burns", rows.BURN_COLUMNS, [r for d in detections for r in rows.burn_rows(d)])
-        self._database.insert("stored_detections", rows.DETECTION_COLUMNS, map(rows.detection_row, detections))
+        with marking(self._database, (each for detection in detections for each in rows.slices_of(detection))):
+            burns = [row for detection in detections for row in rows.burn_rows(detection)]
+            self._database.insert("stored_burns", rows.BURN_COLUMNS, burns)
+            self._database.insert("stored_detections", rows.DETECTION_COLUMNS, map(rows.detection_row, detections))
         delete_findings_on_copies(self._database, {(d.project, d.execution_id) for d in detections if d.execution_id})
         claimed = [(d.project, d.execution_id) for d in detections if d.execution_id and (d.wasted_usd or d.claims)]
         settle_waste(self._database.connection, claimed)
@@ -69,8 +79,7 @@ class Writer:
             {(row["project"], row["execution_id"]) for row in found if row["reason"] == reason}
             for reason in ("days", "waste")
         )
-        for some in key_parameters(on_several_days):
-            self._database.command(sql("cancel_later_copies"), some)
+        cancel_later_copies(self._database, on_several_days)
         changed = on_several_days | merged
         settle_waste(self._database.connection, claimed & changed)
         settle_waste(self._database.connection, claimed - changed, if_waiting=True)

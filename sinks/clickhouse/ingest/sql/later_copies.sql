@@ -1,6 +1,5 @@
--- Of an event's copies on different days, the one that Kafka took first counts. The others get a row that outranks them.
-INSERT INTO stored_events (project, execution_id, id, timestamp, version, is_deleted)
-SELECT project, execution_id, id, toDateTime64(arrayJoin(later_days), 6, 'UTC'), 0xFFFFFFFFFFFFFFFF, 1
+-- Of an event's copies on different days, the one that Kafka took first counts. These are the others.
+SELECT project, execution_id, id, arrayJoin(later_days) AS day
 FROM
 (
     SELECT

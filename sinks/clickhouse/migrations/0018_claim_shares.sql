@@ -1,0 +1,1 @@
+-- Claims and burns as shares of a call.
