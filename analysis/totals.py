@@ -1,6 +1,6 @@
 """Reading back what is stored, in the shape that `scan` computes it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -31,6 +31,12 @@ def read_detections(database: Database, keys: Keys = None, *, for_guards: bool =
         key=lambda row: (row["project"], row["execution_id"], row["opened_at"], row["id"]),
     )
     return [to_detection(row) for row in rows]
+
+
+def read_notes(database: Database, project: str, executions: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+    """The words of some detections. Both mappings are by a detection's id, and the first gives its execution."""
+    rows = _read(database, "notes", [(project, execution) for execution in executions.values()])
+    return {row["id"]: row for row in rows if row["id"] in executions}
 
 
 def read_caveats(database: Database) -> tuple[dict[str, int], int, int]:

@@ -21,8 +21,8 @@ from pathlib import Path
 from clickhouse_connect import get_client
 
 from wastewatch.analysis.budgets.alerts import BudgetAlerts
+from wastewatch.analysis.refresh.live_signals import LiveSignals
 from wastewatch.analysis.report.report import Report, build_report
-from wastewatch.analysis.signals.live import LiveSignals
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.services.embedded_broker import embedded_broker
 from wastewatch.settings import Settings

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from wastewatch.analysis.budgets import sql
 from wastewatch.analysis.budgets.settings import BudgetSettings
-from wastewatch.analysis.budgets.use import WARNING_SHARE, BudgetMeter, Use
+from wastewatch.analysis.budgets.use import WARNING_SHARE, Use, measure_budgets
 from wastewatch.analysis.signals.publisher import send_detections
 from wastewatch.analysis.totals import to_detection
 from wastewatch.runtime.kafka.admin import ensure_topics
@@ -43,7 +43,6 @@ def recent_blocks(database: Database, project: str) -> list[Detection]:
 class BudgetAlerts:
     def __init__(self, settings: BudgetSettings, database: Database) -> None:
         self._settings, self._database = settings, database
-        self._meter = BudgetMeter(settings, database)
         self._standing: dict[str, Detection] = {}
         self._ended: dict[str, Detection] = {}
         """By this process, and perhaps not stored yet."""
@@ -57,7 +56,7 @@ class BudgetAlerts:
             self._read_told()
             self._read_at = now
         standing, revision = self._standing, int(now.timestamp() * 1000)
-        uses = (use for use in self._meter.measure(now) if use.share >= WARNING_SHARE)
+        uses = (use for use in measure_budgets(self._settings, self._database, now) if use.share >= WARNING_SHARE)
         current = {found.id: found for found in (_detection(use, revision) for use in uses)}
         news = [changed for found in current.values() if (changed := self._news(found, standing.get(found.id)))]
         ended = [

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from wastewatch.runtime.kafka.settings import KafkaSettings
+from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import MAX_NAME_CHARS, MAX_TAGS
 from wastewatch.schemas.hashes import digest
@@ -59,7 +59,7 @@ class Budget(Section):
         return first, first + timedelta(days=7 if self.period == "week" else 1)
 
 
-class BudgetSettings(KafkaSettings):
+class BudgetSettings(SpendSettings):
     budgets: list[Budget] = Field([], description="Limits on spend. See [budgets](../guides/budgets.md).")
 
     @field_validator("budgets")

@@ -1,16 +1,18 @@
-"""How much of a budget is used, at what pace, and when it will run out, without adding up a whole month each time."""
+"""How much of a budget is used, at what pace, and when it will run out."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
 from wastewatch.analysis.budgets import sql
 from wastewatch.analysis.budgets.settings import Budget, BudgetSettings
 from wastewatch.analysis.budgets.store import InForce, in_force, stored_budgets
+from wastewatch.analysis.sums import Sums, read_freshness
 from wastewatch.schemas.problem import BUDGET
 from wastewatch.sinks.clickhouse.database import Database
+from wastewatch.sinks.clickhouse.period import Period
 
 WARNING_SHARE = Decimal("0.8")
 _SHORTEST_PACE = timedelta(hours=1)
@@ -65,12 +67,20 @@ class Use:
         return self.now + timedelta(days=left / self.usd_per_day)
 
 
-def read_spent(database: Database, found: InForce, since: date, until: date) -> dict[str, Spent]:
-    """By the value of the `per` tag, or under the empty name. Blocks."""
-    budget = found.budget
-    scope = {"per": budget.per or "", "names": list(budget.tags), "values": list(budget.tags.values())}
-    rows = database.query(sql("spent"), scope | {"project": found.project, "since": since, "until": until})
-    return {row["value"]: Spent(row["usd"], row["has_unpriced"]) for row in rows}
+def read_spent(sums: Sums, budget: Budget) -> list[dict[str, Spent]]:
+    """In parts, each by the value of the `per` tag or under the empty name. Blocks.
+
+    A budget cannot wait for the refresh, so the days whose sums are stale are added up from their calls.
+    """
+    stale = [s.day for s in sums.freshness.stale if s.project == sums.project and sums.period.has(s.day)]
+    scope = {"per": budget.per or "", "names": list(budget.tags), "values": list(budget.tags.values()), "stale": stale}
+    if budget.tags:
+        is_one_tag = len(budget.tags) == 1 and not budget.per
+        scope["label"] = "=".join(*budget.tags.items()) if is_one_tag else "*"
+    parts = [sums.query(sql("summed_spend"), scope)]
+    if stale:
+        parts.append(sums.during(Period(min(stale), max(stale))).query(sql("unsummed_spend"), scope))
+    return [{row["value"]: Spent(row["usd"], row["has_unpriced"]) for row in rows} for rows in parts]
 
 
 def uses_of(
@@ -91,47 +101,29 @@ def uses_of(
     return sorted((use for use in uses if not (budget.per and use.tags in own)), key=lambda u: (-u.share, u.name))
 
 
-def read_uses(database: Database, budgets: Sequence[InForce], now: datetime) -> list[list[Use]]:
+def read_uses(sums: Sums, budgets: Sequence[InForce], now: datetime) -> list[list[Use]]:
     """For each of one project's budgets. Blocks."""
-    today = now.date()
+    periods = [Period(each.budget.days(now.date())[0], now.date()) for each in budgets]
     return [
-        uses_of(each, [read_spent(database, each, each.budget.days(today)[0], today)], budgets, now) for each in budgets
+        uses_of(each, read_spent(sums.during(period), each.budget), budgets, now)
+        for each, period in zip(budgets, periods, strict=True)
     ]
 
 
-class _Sum(NamedTuple):
-    stamp: int
-    spent: dict[str, Spent]
-
-
-class BudgetMeter:
-    """For one thread. It adds up today and the days before apart, each only when its rows have changed."""
-
-    def __init__(self, settings: BudgetSettings, database: Database) -> None:
-        self._settings, self._database = settings, database
-        self._sums: dict[tuple[str, str, date, date], _Sum] = {}
-
-    def measure(self, now: datetime) -> list[Use]:
-        """Blocks; raises DatabaseError."""
-        stored, today = stored_budgets(self._database), now.date()
-        known, self._sums = self._sums, {}
-        if not (budgets := [*self._settings.budgets, *stored]):
-            return []
-        since = min(budget.days(today)[0] for budget in budgets)
-        stamps = {row["project"]: row for row in self._database.query(sql("stamps"), {"since": since, "today": today})}
-
-        def spent(found: InForce, first: date, last: date, stamp: int) -> dict[str, Spent]:
-            key = (found.project, found.budget.id, first, last)
-            kept = known.get(key)
-            if not kept or kept.stamp != stamp:
-                kept = _Sum(stamp, read_spent(self._database, found, first, last) if stamp and first <= last else {})
-            self._sums[key] = kept
-            return kept.spent
-
-        uses = []
-        for project in sorted({*stamps, *(budget.project for budget in budgets if budget.project)}):
-            own, stamp = in_force(self._settings, stored, project), stamps.get(project, {"today": 0, "earlier": 0})
-            for found in own:
-                earlier = spent(found, found.budget.days(today)[0], today - timedelta(days=1), stamp["earlier"])
-                uses += uses_of(found, [earlier, spent(found, today, today, stamp["today"])], own, now)
-        return uses
+def measure_budgets(settings: BudgetSettings, database: Database, now: datetime) -> list[Use]:
+    """Of every project. Blocks; raises DatabaseError."""
+    stored = stored_budgets(database)
+    if not (budgets := [*settings.budgets, *stored]):
+        return []
+    projects = {budget.project for budget in budgets if budget.project}
+    if not all(budget.project for budget in budgets):
+        since = min(budget.days(now.date())[0] for budget in budgets)
+        projects |= {row["project"] for row in database.query(sql("spenders"), {"since": since, "until": now.date()})}
+    terms = settings.signals.terms
+    freshness = read_freshness(database, terms)
+    return [
+        use
+        for project in sorted(projects)
+        for some in read_uses(Sums(database, terms, freshness, [project]), in_force(settings, stored, project), now)
+        for use in some
+    ]

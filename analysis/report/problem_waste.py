@@ -1,16 +1,25 @@
-"""Waste by problem: the cause that several signatures can be symptoms of."""
+"""Waste by signature, and by problem: the cause that several signatures can be symptoms of."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
 from wastewatch.analysis.report import sql
-from wastewatch.analysis.tags.filter import ask
-from wastewatch.sinks.clickhouse.database import Database
+from wastewatch.analysis.sums import Sums
 
-_ONE_BUCKET = {"start": 0, "step": 2**62}
+_NO_TREND = {"start": 0, "step": 1, "has_trend": False}
+_ANY_GRAVITY, _ONLY_SPLIT = 1, 4
+
+
+class SignatureWaste(msgspec.Struct):
+    signature: str
+    rule: str
+    executions: int
+    wasted_usd: Decimal
+    estimated_burn: Decimal
+    waste_is_partial: bool = False
 
 
 class Symptom(msgspec.Struct):
@@ -39,21 +48,36 @@ class ProblemWaste(msgspec.Struct):
         return ", ".join(symptom.signature for symptom in self.symptoms)
 
 
-def rank_problems(
-    database: Database, scope: Mapping[str, Any], *, limit: int, offset: int = 0, problem: str = ""
-) -> list[dict[str, Any]]:
-    """The rows of `problems.sql`, with `rule` and `symptoms`. `scope` may give a trend's `start` and `step`."""
-    parameters = {**_ONE_BUCKET, **scope, "problem": problem, "limit": limit, "offset": offset}
-    rows = ask(database, sql("problems"), parameters)
+def rank_problems(sums: Sums, problem: str = "", buckets: Mapping[str, int] | None = None) -> list[dict[str, Any]]:
+    """The rows of `problems.sql` with `rule`, `symptoms` and `signatures`: by dollars, and those that warned first.
+
+    `buckets` gives the `start` and `step` of a trend.
+    """
+    gravity = _ANY_GRAVITY if sums.tag and not sums.tag.value else _ONLY_SPLIT
+    trend = {**buckets, "has_trend": True} if buckets else _NO_TREND
+    rows = sums.query(sql("problems"), {"problem": problem, "gravity": gravity, **trend})
     for row in rows:
-        row["symptoms"] = _symptoms(row["symptoms"])
-        row["rule"] = row["symptoms"][0].rule
-    return rows
+        symptoms, row["signatures"] = [], []
+        for signature, executions, warnings, partial, first_in, wasted, burn in zip(*row["symptoms"], strict=True):
+            rule = signature.partition(":")[0]
+            symptoms.append(Symptom(signature, rule, executions, wasted, burn, warnings > 0))
+            row["signatures"].append(SignatureWaste(signature, rule, first_in, wasted, burn, partial > 0))
+        symptoms.sort(key=lambda each: (not each.has_warned, -each.wasted_usd, -each.estimated_burn, each.signature))
+        row |= {"symptoms": symptoms, "rule": symptoms[0].rule}
+        row["waste_is_partial"] = any(each.waste_is_partial for each in row["signatures"])
+    rows.sort(key=lambda row: row["problem"])
+    return sorted(
+        rows, key=lambda r: (not r["warned_executions"], -r["wasted_usd"], -r["waste_is_partial"], -r["estimated_burn"])
+    )
 
 
-def _symptoms(columns: tuple[list[Any], ...]) -> list[Symptom]:
-    found = [
-        Symptom(signature, signature.partition(":")[0], executions, wasted, burn, warnings > 0)
-        for signature, executions, wasted, burn, warnings in zip(*columns, strict=True)
-    ]
-    return sorted(found, key=lambda each: (not each.has_warned, -each.wasted_usd, -each.estimated_burn, each.signature))
+def rank_signatures(problems: Iterable[Mapping[str, Any]]) -> list[SignatureWaste]:
+    """From the rows of `rank_problems`. An execution counts for a signature under only one of its problems."""
+    totals: dict[str, SignatureWaste] = {}
+    for each in (each for row in problems for each in row["signatures"]):
+        total = totals.setdefault(each.signature, SignatureWaste(each.signature, each.rule, 0, Decimal(0), Decimal(0)))
+        total.executions += each.executions
+        total.wasted_usd += each.wasted_usd
+        total.estimated_burn += each.estimated_burn
+        total.waste_is_partial |= each.waste_is_partial
+    return sorted(totals.values(), key=lambda s: (-s.wasted_usd, -s.waste_is_partial, -s.estimated_burn, s.signature))

@@ -4,6 +4,7 @@ Spend is read from a copy of all their calls under one name, so that an export i
 counts twice. Waste and savings are each project's own, added up.
 """
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
@@ -13,17 +14,16 @@ from msgspec.structs import asdict, replace
 
 from wastewatch.analysis.report import sql
 from wastewatch.analysis.report.breakdown import MAX_EXECUTIONS, ExecutionSpend
-from wastewatch.analysis.report.problem_waste import ProblemWaste
-from wastewatch.analysis.report.report import MAX_SIGNATURES, Report, SignatureWaste, build_report
+from wastewatch.analysis.report.problem_waste import ProblemWaste, SignatureWaste
+from wastewatch.analysis.report.report import MAX_SIGNATURES, Report, build_report
 from wastewatch.analysis.savings.input import HourCache, InputPart, Misses
 from wastewatch.analysis.savings.savings import Saving
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import MAX_FINDINGS
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.signals.signal import Signal
-from wastewatch.analysis.tags.filter import Tag
+from wastewatch.analysis.sums import Sums
 from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.sinks.clickhouse.period import Period
 
 T = TypeVar("T")
 
@@ -65,19 +65,11 @@ def pool_calls(database: Database, projects: Sequence[str]) -> str:
     return pool
 
 
-def build_pooled_report(
-    database: Database,
-    settings: SpendSettings,
-    pool: str,
-    projects: Sequence[str],
-    period: Period,
-    *,
-    tag_values: int = 100,
-    tag: Tag | None = None,
-) -> Report:
-    """Like `build_report`. The rows that belong to one project name it."""
-    whole = build_report(database, settings, pool, period, tag_values=tag_values, tag=tag, with_savings=False)
-    parts = [build_report(database, settings, project, period, tag_values=1, tag=tag) for project in projects]
+def build_pooled_report(sums: Sums, settings: SpendSettings, pool: str, *, tag_values: int = 100) -> Report:
+    """Like `build_report`, from the sums of the pool and of the other projects. Rows that belong to one name it."""
+    own = {project: dataclasses.replace(sums, projects=[project]) for project in sums.projects}
+    whole = build_report(own.pop(pool), settings, tag_values=tag_values, with_savings=False)
+    parts = [build_report(each, settings, tag_values=1) for each in own.values()]
     parts.sort(key=lambda part: (-part.cost_usd, part.project))
     with_calls = [part for part in parts if part.rows]
 

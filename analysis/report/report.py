@@ -9,24 +9,21 @@ from typing import Any, TypeVar
 import msgspec
 
 from wastewatch.analysis.report import sql
-from wastewatch.analysis.report.breakdown import Breakdown, ExecutionSpend, TagSpend, break_down
-from wastewatch.analysis.report.problem_waste import ProblemWaste, rank_problems
+from wastewatch.analysis.report.breakdown import ExecutionSpend, TagSpend, break_down, costliest_executions
+from wastewatch.analysis.report.problem_waste import ProblemWaste, SignatureWaste, rank_problems, rank_signatures
 from wastewatch.analysis.savings.input import HourCache, InputPart, Misses
 from wastewatch.analysis.savings.savings import Outlook, Saving, find_savings
 from wastewatch.analysis.signals.kinds import KINDS
-from wastewatch.analysis.signals.queries import can_judge, find, read_traffic, summarise
+from wastewatch.analysis.signals.queries import can_judge, find, read_traffic, services_with_tag, summarise
 from wastewatch.analysis.signals.settings import SpendSettings
-from wastewatch.analysis.signals.signal import Signal
-from wastewatch.analysis.signals.spend_signals import UsageRow, evaluate
-from wastewatch.analysis.tags.filter import Tag, ask, tag_parameters
+from wastewatch.analysis.signals.signal import Row, Signal, SignalFinding, SignalKind
+from wastewatch.analysis.signals.spend_signals import Evaluation, UsageRow, evaluate
+from wastewatch.analysis.sums import Sums, together
 from wastewatch.schemas.money import known_dollars
 from wastewatch.schemas.phrases import counted
-from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.sinks.clickhouse.period import Period
 
 K = TypeVar("K")
 MAX_SIGNATURES = 20
-_ALL_TIME = Period()
 
 
 class Totals(msgspec.Struct, kw_only=True):
@@ -97,15 +94,6 @@ class Coverage(msgspec.Struct):
         return f"{self.provider} has both on {days}: live calls {live}, export {export}, of it beyond the calls {added}"
 
 
-class SignatureWaste(msgspec.Struct):
-    signature: str
-    rule: str
-    executions: int
-    wasted_usd: Decimal
-    estimated_burn: Decimal
-    waste_is_partial: bool = False
-
-
 class ProjectSpend(msgspec.Struct):
     project: str
     cost_usd: Decimal
@@ -166,50 +154,39 @@ class _Exported(msgspec.Struct):
 
 
 def build_report(
-    database: Database,
+    sums: Sums,
     settings: SpendSettings,
-    project: str,
-    period: Period = _ALL_TIME,
     *,
     tag_values: int = 100,
-    tag: Tag | None = None,
     with_breakdown: bool = True,
     with_savings: bool = True,
 ) -> Report:
-    """Blocks for several passes over the project's calls. Lists the costliest `tag_values` values of each tag.
+    """Blocks. Lists the costliest `tag_values` values of each tag.
 
-    With `tag` it covers the usage that has it. The five spend signals still judge the whole project, and the others
-    each whole service that has such calls. Without the breakdown, which is one of those passes, the report lists no
-    tags and executions, and its signals name no tags. Without savings, it has no signals across executions either.
+    With a tag it covers the usage that has it, and the signals across executions judge each whole service that has such
+    calls. Without the breakdown the report lists no tags and executions, and its signals name no tags. Without savings,
+    it has no signals across executions either.
     """
-    evaluation = evaluate(database, settings, project, period)
-    breakdown = Breakdown([], [])
-    if with_breakdown:
-        breakdown = break_down(database, settings, project, period, evaluation, tag_values, tag)
-    scope = {"project": project, **period.parameters(), **tag_parameters(tag)}
-    signatures = ask(database, sql("signatures"), scope | {"top": MAX_SIGNATURES})
-    problems = rank_problems(database, scope, limit=MAX_SIGNATURES) if signatures else []
-    if tag:
+    project, period, tag = sums.project, sums.period, sums.tag
+
+    def spend() -> tuple[Evaluation, list[TagSpend]]:
+        evaluation = evaluate(sums, settings)
+        return evaluation, break_down(sums, evaluation, tag_values) if with_breakdown else []
+
+    (findings, traffic, outlook), (evaluation, tags), problems, executions, exported = together(
+        lambda: _across_executions(sums, settings) if with_savings else ({name: [] for name in KINDS}, [], Outlook()),
+        spend,
+        lambda: rank_problems(sums),
+        lambda: costliest_executions(sums) if with_breakdown else [],
         # An export is set against all of a day's calls, so that comparison has no part for one tag.
-        exported, rows = [], msgspec.convert(database.query(sql("tagged_rows"), scope), list[UsageRow])
-        services, fees = tagged_calls(database, settings, project, period, tag)
-    else:
-        exported = msgspec.convert(database.query(sql("exported"), scope), list[_Exported], strict=False)
-        rows, services = evaluation.rows, None
-        fees = sorted({fee for row in rows for fee in row.unpriced_fees})
+        lambda: [] if tag else msgspec.convert(sums.query(sql("exported")), list[_Exported], strict=False),
+    )
+    rows, signatures = evaluation.rows, rank_signatures(problems)
     has_calls = with_savings and bool(_live(rows))
-    traffic = read_traffic(database, settings, project, period, services) if has_calls else []
-    # On little data, planning a view takes longer than running it.
-    judging = [name for name, kind in KINDS.items() if can_judge(kind, settings, traffic)]
-    findings = {
-        name: find(kind, database, settings, project, period, services) if has_calls and name in judging else []
-        for name, kind in KINDS.items()
-    }
     across = [
         summarise(KINDS[name], found, settings, has_calls=has_calls, traffic=traffic)
         for name, found in findings.items()
     ]
-    outlook = find_savings(database, settings, project, period, findings, tag) if has_calls else Outlook()
     models = [
         ModelSpend(provider=provider, model=model, has_unpriced=any(r.has_unpriced for r in some), **_totals(some))
         for (provider, model), some in _grouped(rows, lambda row: (row.provider, row.model))
@@ -219,18 +196,18 @@ def build_report(
         tag=str(tag) if tag else None,
         since=period.since or (rows[0].day if rows else None),
         until=period.until or (rows[-1].day if rows else None),
-        wasted_usd=signatures[0]["all_wasted_usd"] if signatures else Decimal(0),
-        waste_is_partial=not _live(rows) or any(row["all_waste_is_partial"] for row in signatures),
+        wasted_usd=sum((row.wasted_usd for row in rows), Decimal(0)),
+        waste_is_partial=not _live(rows) or any(each.waste_is_partial for each in signatures),
         unpriced_models=sorted({model.model for model in models if model.has_unpriced}),
-        unpriced_fees=fees,
+        unpriced_fees=sorted({fee for row in rows for fee in row.unpriced_fees}),
         signals=evaluation.signals + across,
         days=[_day(day, some, exported) for day, some in _grouped(rows, lambda row: row.day)],
         models=sorted(models, key=lambda model: (-model.cost_usd, model.provider, model.model)),
-        tags=breakdown.tags,
+        tags=tags,
         coverage=_coverage(rows, exported),
-        signatures=msgspec.convert(signatures, list[SignatureWaste]),
-        problems=msgspec.convert(problems, list[ProblemWaste]),
-        executions=breakdown.executions,
+        signatures=signatures[:MAX_SIGNATURES],
+        problems=msgspec.convert(problems[:MAX_SIGNATURES], list[ProblemWaste]),
+        executions=executions,
         rows=[RowSpend(day=r.day, provider=r.provider, model=r.model, source=r.source, **_totals([r])) for r in rows],
         avoidable_usd=sum((saving.usd for saving in outlook.savings), Decimal(0)),
         savings=outlook.savings,
@@ -246,17 +223,22 @@ def build_report(
     return report
 
 
-def tagged_calls(
-    database: Database, settings: SpendSettings, project: str, period: Period, tag: Tag
-) -> tuple[list[str], list[str]]:
-    """The services that have calls with the tag, and the fees without a price that those calls had."""
-    scope = {"project": project, **period.parameters(), "service_tag": settings.signals.service_tag}
-    (found,) = database.query(sql("tagged_calls"), scope | tag_parameters(tag))
-    return found["services"], found["unpriced_fees"]
+def _across_executions(
+    sums: Sums, settings: SpendSettings
+) -> tuple[dict[str, list[SignalFinding]], Sequence[Row], Outlook]:
+    """Each signal's findings, what they had to judge, and the savings."""
+    services = services_with_tag(sums)
+    traffic = read_traffic(sums, settings, services)
 
+    def found_by(kinds: Iterable[SignalKind]) -> dict[str, list[SignalFinding]]:
+        return {k.name: find(k, sums, settings, services) if can_judge(k, settings, traffic) else [] for k in kinds}
 
-def list_projects(database: Database) -> list[str]:
-    return [row["project"] for row in database.query(sql("projects"))]
+    def savings() -> tuple[dict[str, list[SignalFinding]], Outlook]:
+        findings = found_by(kind for kind in KINDS.values() if kind.is_saving)
+        return findings, find_savings(sums, settings, findings)
+
+    (findings, outlook), others = together(savings, lambda: found_by(k for k in KINDS.values() if not k.is_saving))
+    return {name: (findings | others)[name] for name in KINDS}, traffic, outlook
 
 
 def _totals(rows: Sequence[UsageRow]) -> dict[str, Any]:

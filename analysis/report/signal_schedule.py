@@ -8,11 +8,12 @@ from functools import cache
 import msgspec
 
 from wastewatch.analysis.problems.store import not_waste_in
+from wastewatch.analysis.refresh.rounds import fresh_sums
 from wastewatch.analysis.report.breakdown import break_down
-from wastewatch.analysis.report.report import list_projects
 from wastewatch.analysis.signals.publisher import Alert, publish
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.signals.spend_signals import MAX_DRIVERS, evaluate
+from wastewatch.analysis.sums import list_projects
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import WastewatchError
@@ -46,9 +47,10 @@ def publish_signals(settings: SpendSettings, database: Database, project: str, n
     """Publishes the signals that have started to fire or risen in severity. Blocks; raises WastewatchError."""
     now = now.replace(microsecond=0)
     period = Period.last(settings.signals.period_days, now.date())
-    evaluation = evaluate(database, settings, project, period)
+    sums = fresh_sums(database, settings, [project], period)
+    evaluation = evaluate(sums, settings)
     signals = {signal.signal: signal for signal in evaluation.signals}
-    add_tags = cache(lambda: break_down(database, settings, project, period, evaluation, MAX_DRIVERS))
+    add_tags = cache(lambda: break_down(sums, evaluation, MAX_DRIVERS))
 
     def describe(name: str) -> Alert:
         add_tags()

@@ -8,10 +8,10 @@ import msgspec
 from wastewatch.analysis.problems.store import read_activity
 from wastewatch.analysis.savings import sql
 from wastewatch.analysis.signals.settings import SpendSettings
+from wastewatch.analysis.sums import Sums
 from wastewatch.schemas.money import dollars
 from wastewatch.schemas.phrases import counted
 from wastewatch.schemas.problem import ProblemChange
-from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
 
 _LOOKS_BACK = timedelta(days=14)
@@ -45,27 +45,21 @@ class FixSaving(msgspec.Struct):
         return f" of {', '.join(named)}{others}" if named else ""
 
 
-def fix_saving(database: Database, settings: SpendSettings, status: ProblemChange) -> FixSaving | None:
+def fix_saving(sums: Sums, settings: SpendSettings, status: ProblemChange) -> FixSaving | None:
     """None unless the problem is resolved, and had dollars in the two weeks before its last warning. Blocks."""
     # A muted problem claims nothing, however much it goes on costing.
     if status.state != "resolved" or settings.is_muted(status.project, status.problem, {}):
         return None
-    limits, fixed_at = settings.signals, status.seen_until
-    activity = read_activity(database, status.project).get(status.key)
+    fixed_at = status.seen_until
+    activity = read_activity(sums.database, status.project).get(status.key)
     last_at = min(fixed_at, activity.last_at) if activity else fixed_at
-    signal, _, service = status.problem.partition(":")
     parameters = {
-        **Period((last_at - _LOOKS_BACK).date(), None).parameters(),
-        **dict(limits.repeated_request),  # type: ignore[attr-defined]
-        **dict(limits.shared_prefix),  # type: ignore[attr-defined]
-        "project": status.project,
         "problem": status.problem,
-        "signal": signal,
-        "service": service,
-        "service_tag": limits.service_tag,
+        "service_tag": settings.signals.service_tag,
         "fixed_at": f"{fixed_at:%Y-%m-%d %H:%M:%S.%f}",
     }
-    (found,) = msgspec.convert(database.query(sql("fix"), parameters), list[FixSaving])
+    since_before = sums.during(Period((last_at - _LOOKS_BACK).date(), None))
+    (found,) = msgspec.convert(since_before.query(sql("fix"), parameters), list[FixSaving])
     if not found.usd_before:
         return None
     if found.executions_since:

@@ -1,15 +1,15 @@
 """Where input dollars go, and the cache misses that are not savings."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
 from wastewatch.analysis.savings import sql
-from wastewatch.sinks.clickhouse.database import Database
+from wastewatch.analysis.sums import Sums
 
 MAX_TOOLS = 10
 _LEAST_SHARE = 0.005
@@ -81,9 +81,9 @@ class MissRow(msgspec.Struct):
     """The places in `hour_premiums_usd` of the models that missed."""
 
 
-def read_input(database: Database, scope: Mapping[str, Any]) -> tuple[list[ServiceInput], list[MissRow]]:
-    services = msgspec.convert(database.query(sql("input"), scope), list[ServiceInput])
-    return services, msgspec.convert(database.query(sql("misses"), scope), list[MissRow]) if services else []
+def read_input(sums: Sums) -> tuple[list[ServiceInput], list[MissRow]]:
+    services = msgspec.convert(sums.query(sql("input")), list[ServiceInput])
+    return services, msgspec.convert(sums.query(sql("misses")), list[MissRow]) if services else []
 
 
 def input_parts(services: Sequence[ServiceInput]) -> list[InputPart]:

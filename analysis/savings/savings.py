@@ -23,16 +23,14 @@ from wastewatch.analysis.savings.input import (
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.signals.signal import SignalFinding
-from wastewatch.analysis.tags.filter import Tag, tag_parameters
+from wastewatch.analysis.sums import Sums
+from wastewatch.analysis.totals import read_notes
 from wastewatch.schemas.problem import ProblemChange, State
 from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.sinks.clickhouse.ingest.waste import key_parameters
 from wastewatch.sinks.clickhouse.period import Period
 
 _WEEK = timedelta(days=7)
 _DAY = timedelta(days=1)
-_SIGNALS = ("repeated_request", "shared_prefix")
-_MORE_OFFERS = "-- The offers of each signal that has findings follow here.\n"
 
 
 class Saving(msgspec.Struct, kw_only=True):
@@ -84,34 +82,26 @@ class Outlook(NamedTuple):
     remarks: list[str] = []
 
 
-def find_savings(
-    database: Database,
-    settings: SpendSettings,
-    project: str,
-    period: Period,
-    findings: Mapping[str, Sequence[SignalFinding]],
-    tag: Tag | None = None,
-) -> Outlook:
-    """`findings` has those of each signal across executions. The list starts with what costs most a month.
+def find_savings(sums: Sums, settings: SpendSettings, findings: Mapping[str, Sequence[SignalFinding]]) -> Outlook:
+    """`findings` has those of each signal that finds savings. The list starts with what costs most a month.
 
-    `tag` leaves the savings on the calls that have it. Whole services still decide what is a saving and what a month
+    A tag leaves the savings on the calls that have it. Whole services still decide what is a saving and what a month
     is, so that the lists of a tag's values add up to the project's.
     """
-    limits = settings.signals
-    scope = {"project": project, **period.parameters(), "service_tag": limits.service_tag, **tag_parameters(None)}
-    services, misses = read_input(database, scope)
+    database, project, period = sums.database, sums.project, sums.period
+    services, misses = read_input(sums.for_tag(None))
     if not services:
         return Outlook()
     hours = hour_caches(services, misses)
     newest = max(service.last_at for service in services)
     days = _days_of_data(min(service.first_at for service in services), newest, period)
-    if tag:
-        scope |= tag_parameters(tag)
-        services, misses = read_input(database, scope)
+    if sums.tag:
+        services, misses = read_input(sums)
+        if not services:
+            return Outlook()
     parameters = {
-        **dict(limits.repeated_request),  # type: ignore[attr-defined]
-        **dict(limits.shared_prefix),  # type: ignore[attr-defined]
-        **{f"{name}_services": [finding.evidence["service"] for finding in findings[name]] for name in _SIGNALS},
+        "signals": list(findings),
+        "findings": [finding.signature for some in findings.values() for finding in some],
         "hour_services": [hour.service for hour in hours],
         "hour_shares": [hour.net_share for hour in hours],
         "week_start": f"{newest - _WEEK:%Y-%m-%d %H:%M:%S.%f}",
@@ -119,7 +109,7 @@ def find_savings(
     statuses = {status.problem: status for status in read_statuses(database, project).values()}
     rows = [
         row
-        for row in database.query(_statement(findings), scope | parameters)
+        for row in sums.query(sql("savings"), parameters)
         if not _is_muted(settings, project, row["problem"], statuses.get(row["problem"]))
     ]
     words = _words(database, settings, project, rows)
@@ -138,12 +128,6 @@ def find_savings(
     return Outlook(savings, days, other_misses(misses, hours), hours, input_parts(services), remarks)
 
 
-def _statement(findings: Mapping[str, Sequence[SignalFinding]]) -> str:
-    """ClickHouse would work out a signal's calls even for an empty list of services."""
-    offers = "".join(f"UNION ALL\n{sql(f'{name}_offers')}" for name in _SIGNALS if findings[name])
-    return sql("savings").replace(_MORE_OFFERS, offers)
-
-
 def _is_muted(settings: SpendSettings, project: str, problem: str, status: ProblemChange | None) -> bool:
     return bool(status and status.state == "not_waste") or settings.is_muted(project, problem, {})
 
@@ -159,19 +143,19 @@ def _words(
     database: Database, settings: SpendSettings, project: str, rows: Sequence[Mapping[str, Any]]
 ) -> dict[str, _Words]:
     """Of each row's example, by its detection's id."""
-    examples = {detection: (rule, execution) for rule, execution, detection in (row["example"] for row in rows)}
+    examples = {detection: (rule, execution) for rule, execution, detection, _ in (row["example"] for row in rows)}
     words = {}
-    for keys in key_parameters((project, execution) for found, (_, execution) in examples.items() if found):
-        for row in database.query(sql("examples"), keys):
-            if row["id"] in examples:
-                advice = settings.advice_for(examples[row["id"]][0], msgspec.json.decode(row["evidence"]))
-                action = f"{row['suggested_action'].replace('_', ' ').capitalize()}."
-                words[row["id"]] = _Words(row["signature"], row["note"].partition(" Not paged: ")[0], advice or action)
+    for name, row in read_notes(
+        database, project, {found: run for found, (_, run) in examples.items() if found}
+    ).items():
+        advice = settings.advice_for(examples[name][0], msgspec.json.decode(row["evidence"]))
+        action = f"{row['suggested_action'].replace('_', ' ').capitalize()}."
+        words[name] = _Words(row["signature"], row["note"].partition(" Not paged: ")[0], advice or action)
     return words
 
 
 def _saving(row: Mapping[str, Any], days: int, words: Mapping[str, _Words], agents: list[str]) -> Saving:
-    rule, execution, detection = row["example"]
+    rule, execution, detection, _ = row["example"]
     signature, note, advice = words.get(detection or row["problem"], _Words(row["problem"]))
     return Saving(
         problem=row["problem"],

@@ -1,7 +1,6 @@
-"""Asking the view of a signal across executions about one project and period."""
+"""What a signal across executions has found in one project and period."""
 
 from collections.abc import Collection, Sequence
-from datetime import date
 from decimal import Decimal
 from typing import Any
 
@@ -9,12 +8,12 @@ from wastewatch.analysis.problems.store import not_waste_in
 from wastewatch.analysis.signals import sql
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.signals.signal import Row, Signal, SignalFinding, SignalKind
+from wastewatch.analysis.sums import Sums
 from wastewatch.schemas.detection import Severity
-from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
 
 MAX_FINDINGS = 50
-_TYPES = {str: "String", date: "Date", int: "UInt32", float: "Float64"}
+_COMPARED_DAYS = 14
 _COMMON = ("first_at", "last_at", "usd", "tags")
 
 
@@ -24,31 +23,29 @@ def view_parameters(kind: SignalKind, settings: SpendSettings, project: str, per
 
 
 def find(
-    kind: SignalKind,
-    database: Database,
-    settings: SpendSettings,
-    project: str,
-    period: Period,
-    services: Collection[str] | None = None,
+    kind: SignalKind, sums: Sums, settings: SpendSettings, services: Collection[str] | None = None
 ) -> list[SignalFinding]:
     """Dearest first, without those that are muted. With `services`, only those that are about one of them."""
-    parameters = view_parameters(kind, settings, project, period)
-    arguments = ", ".join(f"{name} = {{{name}:{_TYPES[type(value)]}}}" for name, value in parameters.items())
-    rows = database.query(f"SELECT * FROM {kind.name}({arguments})", parameters)
+    project = sums.project
+    rows = kind.read(sums, view_parameters(kind, settings, project, sums.period))
     rows = [row for row in rows if services is None or any(name in services for name in _services(row))]
     found = [_finding(kind, row, settings.signals.service_tag) for row in rows]
     rate = settings.signals.tokens_per_usd
     found.sort(key=lambda f: (-f.usd - f.unpriced_tokens / rate, -f.value, f.first_at, f.signature))
-    not_waste = not_waste_in(database, project) if found else set()
+    not_waste = not_waste_in(sums.database, project) if found else set()
     return [f for f in found if f.signature not in not_waste and not settings.is_muted(project, f.signature, f.tags)]
 
 
-def read_traffic(
-    database: Database, settings: SpendSettings, project: str, period: Period, services: Collection[str] | None = None
-) -> Sequence[Row]:
+def services_with_tag(sums: Sums) -> list[str] | None:
+    """These signals judge whole services: with a tag, those that have such calls. None is all."""
+    return [row["service"] for row in sums.query(sql("services"))] if sums.tag else None
+
+
+def read_traffic(sums: Sums, settings: SpendSettings, services: Collection[str] | None = None) -> Sequence[Row]:
     """What the signals had to judge, for each service or for those given."""
-    scope = {"project": project, **period.parameters(), "service_tag": settings.signals.service_tag}
-    return [row for row in database.query(sql("traffic"), scope) if services is None or row["service"] in services]
+    parameters = {"first_day": sums.period.parameters()["since"], "service_tag": settings.signals.service_tag}
+    rows = sums.from_earlier(_COMPARED_DAYS).query(sql("traffic"), parameters)
+    return [row for row in rows if services is None or row["service"] in services]
 
 
 def can_judge(kind: SignalKind, settings: SpendSettings, traffic: Sequence[Row]) -> bool:

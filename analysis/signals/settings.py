@@ -6,10 +6,15 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field, create_model
 
 from wastewatch.analysis.signals.kinds import KINDS
+from wastewatch.analysis.sums import Terms
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.detection import Severity
+from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.money import TOKENS_PER_USD
+
+_LEAST_REACH_DAYS = 9
+"""How far `spend_rate` looks back, and the refresh for the call before a pause."""
 
 
 class LowCacheUtilization(Section):
@@ -58,6 +63,13 @@ class _Signals(Section):
     premium_concentration: PremiumConcentration = Field(default_factory=PremiumConcentration)
     spend_spike: SpendSpike = Field(default_factory=SpendSpike)
     short_interaction_cost: ShortInteractionCost = Field(default_factory=ShortInteractionCost)
+
+    @property
+    def terms(self) -> Terms:
+        limits = {name: dict(getattr(self, name)) for name in KINDS}
+        text = repr((self.service_tag, self.short_interaction_cost.input_tokens, limits))
+        reach = max(_LEAST_REACH_DAYS, *(each.get("lookback_days", 0) for each in limits.values()))
+        return Terms(int(digest(text), 16), reach)
 
     def severity_of(self, usd: float | None, unpriced_tokens: float = 0) -> Severity:
         """Of a signal that fires. None is for one that has no dollars."""

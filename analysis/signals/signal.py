@@ -1,15 +1,22 @@
 """What a signal across executions is, a view with thresholds and words for its rows, and a signal in a report."""
 
-from collections.abc import Mapping
-from datetime import datetime
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime
+from importlib import resources
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
+from wastewatch.analysis.signals import sql
+from wastewatch.analysis.sums import Sums
 from wastewatch.runtime.settings import Section
+from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.detection import Severity
+from wastewatch.sinks.clickhouse.database import Database
 
 Row = Mapping[str, Any]
+_TYPES = {str: "String", date: "Date", int: "UInt32", float: "Float64"}
+_FINDING_COLUMNS = ("version", "project", "day", "signal", "first_at", "last_at", "details")
 
 
 class SignalFinding(msgspec.Struct, kw_only=True):
@@ -36,6 +43,8 @@ class SignalKind:
     """Subclass this in one file of `kinds/`; it is found there.
 
     Its view takes `project`, `since`, `until`, `service_tag` and the thresholds, and has `first_at` and `last_at`.
+    The refresh stores each row under the day of its `last_at`, so a row must not depend on later days. A signal whose
+    rows add up several days has its own `NAME.store.sql` and `NAME.read.sql`.
     """
 
     name: ClassVar[str]
@@ -52,6 +61,8 @@ class SignalKind:
     """The key of `Thresholds` that `value` is held against."""
     is_urgent: ClassVar[bool] = False
     """Whether it is about the last minutes, and not the last two days."""
+    is_saving: ClassVar[bool] = False
+    """Whether it stores the calls that it finds, whose dollars are then in the savings list."""
     Thresholds: ClassVar[type[Section]]
 
     def subject(self, row: Row) -> str:
@@ -71,9 +82,34 @@ class SignalKind:
         """Whether a row of `traffic.sql` has the least that it needs."""
         return True
 
-    def may_fire(self, recent: Row, limits: Any) -> bool:
-        """For an urgent one: whether a project's `failures` and `usd` of the last minutes are worth a closer look."""
+    def may_fire(self, day: Row, limits: Any) -> bool:
+        """Whether a row of the refresh's `activity.sql` is worth asking the view about."""
         return True
+
+    def store(self, database: Database, parameters: Mapping[str, Any], days: Sequence[date], version: int) -> None:
+        """Stores what it finds on these days of one project. `parameters` are its view's, for their whole span."""
+        if statement := self._statement("store"):
+            database.command(statement, {**parameters, "days": days, "version": version})
+            return
+        arguments = ", ".join(f"{name} = {{{name}:{_TYPES[type(value)]}}}" for name, value in parameters.items())
+        rows = [
+            (version, parameters["project"], day, self.name, first_at, last_at, json_encoder.encode(row).decode())
+            for row in database.query(f"SELECT * FROM {self.name}({arguments})", parameters)
+            for first_at, last_at in [(row.pop("first_at"), row.pop("last_at"))]
+            if (day := last_at.date()) in days
+        ]
+        database.insert("summed_findings", _FINDING_COLUMNS, rows)
+
+    def read(self, sums: Sums, parameters: Mapping[str, Any]) -> list[Row]:
+        """The rows of its view for the period, from what `store` has stored."""
+        if statement := self._statement("read"):
+            return list(sums.query(statement, parameters))
+        rows = sums.query(sql("findings"), {"signal": self.name})
+        return [msgspec.json.decode(row.pop("details")) | row for row in rows]
+
+    def _statement(self, step: str) -> str:
+        file = resources.files(f"{__package__}.kinds") / f"{self.name}.{step}.sql"
+        return file.read_text(encoding="utf-8") if file.is_file() else ""
 
 
 class Driver(msgspec.Struct):

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from wastewatch.analysis.report.report import DaySpend, Report
 from wastewatch.analysis.signals.signal import Driver, Signal
-from wastewatch.analysis.tags.filter import Tag
+from wastewatch.analysis.tag import Tag
 from wastewatch.cli.detection_view import problem_with_symptoms
 from wastewatch.cli.savings_view import below_the_list, savings_list
 from wastewatch.cli.terminal import SEVERITY_STYLES, new_table, out, plain
@@ -158,7 +158,7 @@ def _remarks(remarks: Sequence[str]) -> RenderableType:
 def _signals(signals: Sequence[Signal], *, is_filtered: bool) -> RenderableType:
     parts: list[RenderableType] = [Text("Signals", "bold")]
     if is_filtered:
-        parts.append(Text(" Not filtered: they judge the whole project, or each whole service with such calls.", "dim"))
+        parts.append(Text(" Those across executions judge each whole service that has such calls.", "dim"))
     fired = sorted((signal for signal in signals if signal.fired), key=lambda signal: -signal.wasted_usd)
     for signal in fired:
         waste = f": about {dollars(signal.wasted_usd)} {signal.dollars_are}" if signal.wasted_usd else ""

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
+from wastewatch.analysis.refresh.rounds import fresh_sums
 from wastewatch.analysis.report.report import Report, build_report
 from wastewatch.analysis.totals import read_caveats, read_detections, read_executions
 from wastewatch.runtime.kafka.admin import delete_topics, ensure_topics
@@ -73,7 +74,8 @@ def run_once(stage: Stage, items: Iterable[Event | Rejected]) -> Result:
 def reports(stage: Stage) -> list[Report]:
     """Of the projects that have most executions."""
     projects = Counter(row["project"] for row in read_executions(stage.database)).most_common(MOST_REPORTS)
-    return [build_report(stage.database, stage.settings, project, tag_values=1) for project, _ in projects]
+    each = (fresh_sums(stage.database, stage.settings, [project]) for project, _ in projects)
+    return [build_report(sums, stage.settings, tag_values=1) for sums in each]
 
 
 def _drop(database: Database, name: str) -> None:

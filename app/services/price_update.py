@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from wastewatch.analysis.report.report import list_projects
+from wastewatch.analysis.sums import list_projects
 from wastewatch.pricing import downloads
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.pricing.registry import bundled

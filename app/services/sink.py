@@ -1,4 +1,4 @@
-"""Everything that `sink` runs: storage, notifications, signals, problems' states, budgets and retention."""
+"""All that `sink` runs: storage, the refresh, notifications, signals, problems' states, budgets and retention."""
 
 import threading
 from collections.abc import Callable
@@ -7,8 +7,9 @@ from functools import partial
 
 from wastewatch.analysis.budgets.alerts import run_budgets
 from wastewatch.analysis.problems.lifecycle import run_lifecycle
+from wastewatch.analysis.refresh.live_signals import run_live_signals
+from wastewatch.analysis.refresh.rounds import run_refresh
 from wastewatch.analysis.report.signal_schedule import run_schedule
-from wastewatch.analysis.signals.live import run_live_signals
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.kafka.database_claim import bind_database
 from wastewatch.settings import Settings
@@ -28,6 +29,7 @@ def run_sink_services(settings: Settings, stop: threading.Event, database: Datab
     parts: list[Callable[[], None]] = [
         partial(run_sink, settings, stop, database, check_database),
         partial(run_notifier, _with_dashboard_url(settings), stop),
+        partial(run_refresh, settings, stop, database),
         partial(run_schedule, settings, stop, database),
         partial(run_live_signals, settings, stop, database),
         partial(run_lifecycle, settings, stop, database),

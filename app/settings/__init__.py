@@ -20,9 +20,9 @@ from wastewatch.streams.engine.settings import WorkerSettings
 class Settings(
     WebSettings,
     NotifierSettings,
+    BudgetSettings,
     SpendSettings,
     ProblemSettings,
-    BudgetSettings,
     StorageSettings,
     WorkerSettings,
     SinkSettings,

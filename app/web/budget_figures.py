@@ -1,6 +1,5 @@
-"""What the server tells guards and Prometheus about budgets. Both ask often, so the answers are kept for a moment."""
+"""What the server tells guards and Prometheus about budgets. Guards ask often, so their answer is kept for a moment."""
 
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from wastewatch.analysis.budgets.alerts import recent_blocks
-from wastewatch.analysis.budgets.use import BudgetMeter, Use
+from wastewatch.analysis.budgets.use import Use, measure_budgets
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.settings import Settings
@@ -25,8 +24,7 @@ class BudgetFigures(Collector):
     """Safe in any thread. Its methods block."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
-        self._database = database
-        self._meter, self._measuring = BudgetMeter(settings, database), threading.Lock()
+        self._settings, self._database = settings, database
         self._blocks: dict[str, list[Detection]] = {}
         self._kept_until = 0.0
 
@@ -41,8 +39,8 @@ class BudgetFigures(Collector):
     def collect(self) -> Iterator[Metric]:
         """A series for each budget, never for each value of its tag. None while the database is away."""
         budgets: defaultdict[tuple[str, str, str], list[Use]] = defaultdict(list)
-        with self._measuring, suppress(WastewatchError):
-            for use in self._meter.measure(datetime.now(UTC)):
+        with suppress(WastewatchError):
+            for use in measure_budgets(self._settings, self._database, datetime.now(UTC)):
                 budgets[use.project, use.budget.scope, use.budget.period].append(use)
         labels = ["project", "budget", "period"]
         used = GaugeMetricFamily(

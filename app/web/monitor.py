@@ -44,7 +44,7 @@ class Monitor:
         self._reports: dict[tuple[str, str], Status] = {}
         self._failing: set[str] = set()
         self._closed = threading.Event()
-        self.spend = SpendMonitor(database)
+        self.spend = SpendMonitor(settings, database)
         self.sample = self._take_sample()
         self._thread = threading.Thread(target=self._watch, name="web-monitor")
         self._thread.start()

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from wastewatch.analysis.problems.store import list_problems
 from wastewatch.analysis.problems.transitions import UnknownProblemError
+from wastewatch.analysis.refresh.rounds import current_sums
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.schemas.event import Project
 from wastewatch.services.problem_actions import change_problem, history_of
@@ -40,7 +41,8 @@ async def get_problems(request: web.Request) -> web.Response:
         if name is not None:
             if not listed:
                 raise RefusalError(404, "no problem of that name has warned in this project, or been decided on")
-            found |= msgspec.structs.asdict(history_of(parts.database, parts.settings, project, name))
+            sums = current_sums(parts.database, parts.settings, [project])
+            found |= msgspec.structs.asdict(history_of(sums, parts.settings, name))
         return json_reply(found)
 
     return await parts.off_loop(answer)

@@ -5,14 +5,16 @@ import threading
 import time
 from datetime import UTC, date, datetime
 
-from wastewatch.analysis.report.report import list_projects
-from wastewatch.analysis.tags.spend import Share, SpendQuery, added_up
+from wastewatch.analysis.refresh.rounds import current_sums
+from wastewatch.analysis.report.shares import Share, added_up, by_project
+from wastewatch.analysis.signals.settings import SpendSettings
+from wastewatch.analysis.sums import list_projects
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
 
 MAX_PROJECTS = 100
-REFRESH_SECONDS = 60
+REFRESH_SECONDS = 15
 OTHER_PROJECTS = "/other"
 """No project can have this name."""
 _BUSY_SHARE = 0.05
@@ -23,11 +25,12 @@ SpendSample = dict[str, list[Share]]
 log = logging.getLogger(__name__)
 
 
-def read_spend(database: Database, today: date) -> SpendSample:
+def read_spend(database: Database, settings: SpendSettings, today: date) -> SpendSample:
     """Both periods name the month's costliest projects, so that a series does not come and go within a month."""
     projects = list_projects(database)
+    sums = current_sums(database, settings, projects)
     month, day = (
-        {share.name: share for share in SpendQuery(database, projects, Period(since, today)).by_project()}
+        {share.name: share for share in by_project(sums.during(Period(since, today)))}
         for since in (today.replace(day=1), today)
     )
     named = list(dict.fromkeys([*month, *projects]))[:MAX_PROJECTS]
@@ -42,8 +45,8 @@ def read_spend(database: Database, today: date) -> SpendSample:
 class SpendMonitor:
     """It starts with the first call of `latest`, so a server that nobody scrapes asks nothing. Close it."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, settings: SpendSettings, database: Database) -> None:
+        self._settings, self._database = settings, database
         self._sample: SpendSample = {}
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="web-spend")
@@ -64,7 +67,7 @@ class SpendMonitor:
         while not self._closed.wait(pause):
             began = time.monotonic()
             try:
-                self._sample, is_failing = read_spend(self._database, datetime.now(UTC).date()), False
+                self._sample, is_failing = read_spend(self._database, self._settings, datetime.now(UTC).date()), False
                 pause = max(REFRESH_SECONDS, (time.monotonic() - began) / _BUSY_SHARE)
             except WastewatchError as error:
                 if not is_failing:

@@ -12,12 +12,17 @@ from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
 from wastewatch.sinks.clickhouse.connection.locks import BusyError
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.imports.manifest import changing, commit, importing_projects, tidy
+from wastewatch.sinks.clickhouse.marks import Slice, marking, refresh_turn
 from wastewatch.sinks.clickhouse.settings import StorageSettings
 from wastewatch.sinks.clickhouse.statements import sql
 
 log = logging.getLogger(__name__)
 _CHECK_SECONDS = 3600
 _EPOCH = date(1970, 1, 1)
+SUMMED_TABLES = (
+    *("summed_burns", "summed_executions", "summed_findings", "summed_problems", "summed_runs", "summed_savings"),
+    "summed_usage",
+)
 TIME_COLUMNS = {
     "stored_burns": "timestamp",
     "stored_claims": "updated_at",
@@ -26,7 +31,6 @@ TIME_COLUMNS = {
     "stored_detections": "updated_at",
     "stored_event_days": "day",
     "stored_events": "timestamp",
-    "stored_marks": "day",
     "stored_pending_claims": "updated_at",
     "stored_problem_activity": "last_at",
     "stored_signal_states": "timestamp",
@@ -34,10 +38,13 @@ TIME_COLUMNS = {
     "stored_web_records": "expires_at",
 }
 """The tables that retention deletes from, each with the column that says how old a row is."""
+_REFRESH_TABLES = ("stored_slices", *SUMMED_TABLES, "stored_marks")
+"""They go by day, after the facts. The marks are last, so that what is cut short is rebuilt from what is left."""
 _IMPORT_TABLES = ("staged_usage", "stored_import_rows", "stored_usage")
 """Their rows expire through their project's manifest."""
 _LASTING_TABLES = ("stored_budgets", "stored_problem_changes", "stored_manifests")
-PROJECT_TABLES = (*TIME_COLUMNS, *_IMPORT_TABLES, *_LASTING_TABLES)
+_FACT_TABLES = (*TIME_COLUMNS, *_IMPORT_TABLES, *_LASTING_TABLES)
+PROJECT_TABLES = (*_FACT_TABLES, *_REFRESH_TABLES)
 """Every table with projects' rows, in the order of deletion. The manifests come after the imported rows."""
 
 
@@ -56,19 +63,36 @@ def delete_project(database: Database, project: str) -> None:
         # The imports go first, and at once, so that a deletion that is cut short leaves no part of one.
         commit(database, manifest, [])
         # Also where none are counted: retention may have hidden rows that are still in the files.
-        for table in PROJECT_TABLES:
-            database.command(sql("delete_project"), {"table": table, "project": project})
+        with marking(database, _marked(database, project, date.max)):
+            for table in _FACT_TABLES:
+                database.command(sql("delete_project"), {"table": table, "project": project})
+        with refresh_turn(database):
+            for table in _REFRESH_TABLES:
+                database.command(sql("delete_project"), {"table": table, "project": project})
 
 
 def delete_before(database: Database, day: date) -> int:
     """Deletes the rows of earlier UTC days, and returns how many."""
     deleted = sum(_delete_imported_before(database, project, day) for project in importing_projects(database))
-    for table, column in TIME_COLUMNS.items():
-        parameters = {"table": table, "column": column, "day": day}
-        if rows := database.query(sql("count_old"), parameters)[0]["rows"]:
-            database.command(sql("delete_old"), parameters)
-            deleted += rows
+    with marking(database, _marked(database, "", day)):
+        deleted += sum(_delete_old(database, table, column, day) for table, column in TIME_COLUMNS.items())
+    with refresh_turn(database):
+        for table in _REFRESH_TABLES:
+            _delete_old(database, table, "day", day)
     return deleted
+
+
+def _delete_old(database: Database, table: str, column: str, day: date) -> int:
+    parameters = {"table": table, "column": column, "day": day}
+    if rows := database.query(sql("count_old"), parameters)[0]["rows"]:
+        database.command(sql("delete_old"), parameters)
+    return int(rows)
+
+
+def _marked(database: Database, project: str, day: date) -> list[Slice]:
+    """The slices before that day that have facts, of one project or of all."""
+    rows = database.query(sql("marked_slices"), {"project": project})
+    return [Slice(**row) for row in rows if row["day"] < day]
 
 
 def run_retention(settings: StorageSettings, stop: threading.Event, database: Database) -> None:

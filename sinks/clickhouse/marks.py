@@ -1,12 +1,14 @@
 """Telling the refresh which days of a project have changed. Whatever changes facts does so inside `marking`."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import date
 from typing import NamedTuple
 
 from wastewatch.sinks.clickhouse.connection.handle import Database
 
+_TURN_SECONDS = 8
+"""After which another takes over from a sink that was killed in its turn."""
 _COLUMNS = ("project", "day", "open_writes")
 
 
@@ -15,6 +17,11 @@ class Slice(NamedTuple):
 
     project: str
     day: date
+
+
+def refresh_turn(database: Database, *, wait: bool = True) -> AbstractContextManager[None]:
+    """The lock of whoever rebuilds or deletes sums. Without `wait`, entering can raise BusyError."""
+    return database.lock("refresh", wait=wait, seconds=_TURN_SECONDS)
 
 
 @contextmanager

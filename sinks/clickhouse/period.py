@@ -16,6 +16,9 @@ class Period(NamedTuple):
     def last(cls, days: int, until: date) -> "Period":
         return cls(until - timedelta(days=min(days - 1, (until - date.min).days)), until)
 
+    def has(self, day: date) -> bool:
+        return (self.since or date.min) <= day <= (self.until or date.max)
+
     def parameters(self) -> dict[str, date]:
         """Within the range of ClickHouse's Date."""
         ends = {"since": self.since or _FIRST, "until": self.until or _LAST}

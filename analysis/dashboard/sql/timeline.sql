@@ -26,8 +26,8 @@ LEFT JOIN
 LEFT JOIN
 (
     SELECT event_id, argMax(splitByChar(':', toString(problem))[2], b.usd) AS cause, max(b.usd) AS usd
-    FROM stored_burns AS b FINAL
-    WHERE project = {project:String} AND execution_id = {id:String} AND rule = 'cache_miss'
+    FROM summed_burns AS b
+    WHERE (version, project, day) IN (SELECT * FROM slices(scope = {scope:String})) AND execution_id = {id:String} AND rule = 'cache_miss'
     GROUP BY event_id
 ) AS missed ON missed.event_id = e.id
 WINDOW so_far AS (ORDER BY timestamp, version DESC, e.id ROWS UNBOUNDED PRECEDING)

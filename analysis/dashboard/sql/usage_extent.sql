@@ -1,5 +1,6 @@
--- When usage begins on its first day, and ends on its last.
-SELECT toInt64(toUnixTimestamp(min(timestamp))) AS first, toInt64(toUnixTimestamp(max(timestamp))) AS last
-FROM usage
-WHERE project = {project:String} AND day IN ({first_day:Date}, {last_day:Date})
-    AND ({tag_key:String} = '' OR tags[{tag_key:String}] = {tag_value:String})
+-- When the period's usage begins and ends, and its last call that is not in the future.
+SELECT
+    toInt64(toUnixTimestamp(min(first_at))) AS first, toInt64(toUnixTimestamp(max(last_at))) AS last,
+    toInt64(toUnixTimestamp(least(maxIf(last_at, source = 'live' AND first_at <= now()), now()))) AS last_call
+FROM summed_usage
+WHERE (version, project, day) IN (SELECT * FROM slices(scope = {scope:String})) AND label = {label:String} AND tags[{tag_key:String}] = {tag_value:String}

@@ -1,8 +1,8 @@
 -- All that the exports hold, with the part that live calls account for.
 SELECT
-    day, provider, sum(input_tokens + output_tokens) AS tokens, sum(ifNull(i.cost_usd, 0)) AS cost_usd,
-    sum(coalesce(reported_cost_usd, i.cost_usd, 0)) AS billed_usd, countIf(i.cost_usd IS NULL) > 0 AS has_unpriced
-FROM imported_usage AS i
-WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date}
+    day, provider, sum(input_tokens + output_tokens) AS tokens, sum(u.cost_usd) AS cost_usd, sum(u.billed_usd) AS billed_usd,
+    sum(unpriced_rows) > 0 AS has_unpriced
+FROM summed_usage AS u
+WHERE (version, project, day) IN (SELECT * FROM slices(scope = {scope:String})) AND label = '+'
 GROUP BY day, provider
 ORDER BY day, provider

@@ -1,37 +1,26 @@
--- Problems by dollars, those that reached warning first: one problem, or all if it is empty.
--- The symptoms of a problem burn the same calls, so an execution's burn is its largest symptom's, or what all have wasted.
--- `trend` counts the detections that opened in each bucket of `step` seconds, and `warned_trend` those not at info.
+-- One problem, or all if it is empty. `trend` has the buckets of `step` seconds, with the detections and the warnings that
+-- opened in each. The calls that lack a tag have no label, so all their executions are added up here.
 SELECT
-    problem,
-    ['info', 'warning', 'critical'][max(e.gravity)] AS severity,
-    argMax(execution_id, (e.gravity > 1, e.last_seen, execution_id)) AS latest_execution,
-    sum(e.wasted) AS wasted_usd,
-    max(e.is_partial) AS waste_is_partial,
-    sum(greatest(arrayMax(e.symptoms.4), e.wasted)) AS estimated_burn,
-    max(e.unpriced) AS has_unpriced,
-    count() AS executions,
-    countIf(e.gravity > 1) AS warned_executions,
-    min(e.first_seen) AS first_seen,
-    max(e.last_seen) AS last_seen,
-    -- Signatures, with the executions, waste, burn and warnings of each.
-    sumMap(e.symptoms.1, arrayMap(n -> toUInt64(1), e.symptoms.2), e.symptoms.3, e.symptoms.4, e.symptoms.5) AS symptoms,
-    sumMap(e.trend) AS trend,
-    sumMap(e.warned_trend) AS warned_trend,
-    count() OVER () AS total
+    problem, ['info', 'warning', 'critical'][max(gravity)] AS severity, max(latest).3 AS latest_execution,
+    sum(p.wasted_usd) AS wasted_usd, sum(p.estimated_burn) AS estimated_burn, max(p.has_unpriced) AS has_unpriced,
+    sum(p.executions) AS executions, sum(p.warned_executions) AS warned_executions, min(p.first_seen) AS first_seen,
+    max(p.last_seen) AS last_seen, min(openings.1[1]) * 60 AS first_opening, max(openings.1[-1]) * 60 AS last_opening,
+    sumMap(p.symptoms) AS symptoms,
+    sumMapIf(arrayMap(minute -> intDiv(minute * 60 - {start:Int64}, {step:Int64}), openings.1), openings.2, openings.3, {has_trend:Bool}) AS trend
 FROM
 (
-    WITH intDiv(toInt64(toUnixTimestamp(active_from)) - {start:Int64}, {step:Int64}) AS bucket
     SELECT
-        problem, execution_id, max(indexOf(['info', 'warning', 'critical'], toString(severity))) AS gravity,
-        sum(wasted_usd) AS wasted, max(waste_is_partial) AS is_partial, max(has_unpriced) AS unpriced,
-        min(opened_at) AS first_seen, max(updated_at) AS last_seen,
-        sumMap([signature], [toUInt64(1)], [wasted_usd], [estimated_burn], [toUInt64(severity != 'info')]) AS symptoms,
-        sumMap(map(bucket, 1)) AS trend,
-        sumMap(map(bucket, toUInt8(severity != 'info'))) AS warned_trend
-    FROM period_detections(project = {project:String}, since = {since:Date}, until = {until:Date}) AS d
-    WHERE {problem:String} = '' OR problem = {problem:String}
-    GROUP BY problem, execution_id
-) AS e
+        problem, executions, warned_executions, gravity, latest, wasted_usd, estimated_burn, has_unpriced, first_seen, last_seen,
+        symptoms, openings
+    FROM summed_problems
+    WHERE (version, project, day) IN (SELECT * FROM slices(scope = {history:String})) AND day BETWEEN {since:Date} AND {until:Date}
+        AND label = {label:String} AND tags[{tag_key:String}] = {tag_value:String} AND ({problem:String} = '' OR problem = {problem:String})
+    UNION ALL
+    SELECT
+        problem, 1, gravity > 1, gravity, (gravity > 1, last_seen, execution_id), wasted_usd, estimated_burn, has_unpriced, first_seen,
+        last_seen, (symptoms.1, arrayMap(count -> toUInt64(1), symptoms.2), symptoms.3, symptoms.4, symptoms.5, symptoms.6, symptoms.7), openings
+    FROM execution_problems(
+        scope = {history:String}, since = {since:Date}, until = {until:Date}, tag_key = {tag_key:String}, tag_value = {tag_value:String},
+        problem = {problem:String}, gravity = {gravity:UInt8})
+) AS p
 GROUP BY problem
-ORDER BY warned_executions = 0, wasted_usd DESC, waste_is_partial DESC, estimated_burn DESC, problem
-LIMIT {limit:UInt64} OFFSET {offset:UInt64}

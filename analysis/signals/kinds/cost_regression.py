@@ -1,11 +1,14 @@
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import Field
 
 from wastewatch.analysis.signals.signal import Row, SignalKind
+from wastewatch.analysis.sums import Sums
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.money import dollars
 
+_LOOKS_BACK_DAYS = 14
 _MOVED = 1.15
 _CACHE_POINTS = 0.1
 
@@ -35,6 +38,13 @@ class CostRegression(SignalKind):
 
     def can_judge(self, service: Row, limits: Any) -> bool:
         return bool(service["has_days_or_releases"] and service["executions"] >= 2 * limits.min_executions)
+
+    def may_fire(self, day: Row, limits: Any) -> bool:
+        """It has nothing of its own to store. It compares the stored executions when a period is asked about."""
+        return False
+
+    def read(self, sums: Sums, parameters: Mapping[str, Any]) -> list[Row]:
+        return super().read(sums.from_earlier(_LOOKS_BACK_DAYS), parameters)
 
     def note(self, row: Row) -> str:
         now, before = dollars(row["usual_usd"]), dollars(row["usual_usd_before"])

@@ -3,28 +3,42 @@
 -- before. It looks back 14 days before the period.
 -- The usual cost is the geometric mean, which one runaway hardly moves. Costs vary widely by themselves, so a rise also
 -- has to be four standard errors of the logarithms. Nor is it a rise where many more calls have only an upper bound for a cost.
-CREATE OR REPLACE VIEW cost_regression AS
+-- It reads the sums of `scope`, or the calls if that is empty.
+CREATE OR REPLACE VIEW cost_rises AS
 WITH
+    day BETWEEN greatest({since:Date}, toDate(14)) - 14 AND {until:Date} AS in_reach,
     runs AS
     (
         SELECT
-            tags[{service_tag:String}] AS service, max(if(tags['release'] != '', tags['release'], tags['version'])) AS release,
-            min(timestamp) AS began, toFloat64(sum(assumeNotNull(cost_usd))) AS cost,
+            service, max(part.release) AS release, min(at) AS began, began AS last_began, toFloat64(sum(usd)) AS cost,
             -- These add up, so the same arithmetic serves a day, a week and a release.
-            [1., log(cost), log(cost) * log(cost), toFloat64(count()), toFloat64(sum(ifNull(input_tokens, 0))),
-                toFloat64(sum(cache_read_tokens)), toFloat64(sum(ifNull(output_tokens, 0))),
-                toFloat64(sumIf(ifNull(input_tokens, 0), cost_is_upper_bound))] AS sums,
-            argMax(toString(model), (assumeNotNull(cost_usd), toString(model))) AS model_of_run
-        FROM stored_events FINAL
-        WHERE project = {project:String} AND day BETWEEN greatest({since:Date}, toDate(14)) - 14 AND {until:Date} AND cost_usd > 0
+            arrayConcat([1., log(cost), log(cost) * log(cost)], sumForEach(counts)) AS sums, map(max(dearest_call).2, toUInt64(1)) AS models
+        FROM
+        (
+            SELECT
+                execution_id, tags[{service_tag:String}] AS service, if(tags['release'] != '', tags['release'], tags['version']) AS release,
+                timestamp AS at, assumeNotNull(cost_usd) AS usd, (usd, toString(model)) AS dearest_call,
+                CAST([1, ifNull(input_tokens, 0), cache_read_tokens, ifNull(output_tokens, 0), ifNull(input_tokens, 0) * cost_is_upper_bound] AS Array(Float64)) AS counts
+            FROM stored_events FINAL
+            WHERE {scope:String} = '' AND project = {project:String} AND in_reach AND cost_usd > 0
+            UNION ALL
+            SELECT
+                execution_id, tags[{service_tag:String}], if(tags['release'] != '', tags['release'], tags['version']), began, cost_usd,
+                (dearest_call.1, dearest_call.2), counts
+            FROM summed_executions
+            WHERE (version, project, day) IN (SELECT * FROM slices(scope = {scope:String})) AND is_split AND cost_usd > 0
+        ) AS part
         GROUP BY service, execution_id
+        UNION ALL
+        SELECT service, release, first_at, last_at, cost, sums, models FROM summed_runs
+        WHERE (version, project, day) IN (SELECT * FROM slices(scope = {scope:String}))
     ),
     -- Each execution counts twice: on its release's day, and on its service's day whatever the release.
     days AS
     (
         SELECT
             service, by_release, if(by_release, r.release, '') AS release, toDate(began) AS day, min(began) AS first_at,
-            max(began) AS last_at, sumForEach(sums) AS own, sumMap(map(model_of_run, 1)) AS own_models, sum(cost) AS own_usd
+            max(last_began) AS last_at, sumForEach(sums) AS own, sumMap(models) AS own_models, sum(cost) AS own_usd
         FROM runs AS r
         ARRAY JOIN [true, false] AS by_release
         GROUP BY service, by_release, release, day
@@ -90,3 +104,8 @@ SELECT
 FROM (SELECT *, groupArrayIf(toDate(began), by_release) OVER (PARTITION BY service) AS deploys FROM rises)
 WHERE by_release OR NOT arrayExists(deploy -> toDate(began) BETWEEN deploy AND deploy + 13, deploys)
 GROUP BY service, release, previous_release;
+
+CREATE OR REPLACE VIEW cost_regression AS
+SELECT * FROM cost_rises(
+    project = {project:String}, since = {since:Date}, until = {until:Date}, service_tag = {service_tag:String},
+    growth = {growth:Float64}, min_executions = {min_executions:UInt32}, scope = '');

@@ -1,10 +1,15 @@
+from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any
 
 from pydantic import Field
 
 from wastewatch.analysis.signals.signal import Row, SignalKind
+from wastewatch.analysis.sums import Sums
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.phrases import counted, duration, listed
+from wastewatch.sinks.clickhouse.database import Database
+from wastewatch.sinks.clickhouse.period import Period
 
 
 class Thresholds(Section):
@@ -47,5 +52,14 @@ class ProviderErrors(SignalKind):
         first = "your rate limits and quota" if 2 * row["rate_limited"] > row["failures"] else "the provider's status"
         return f"Check {first}. Retry with backoff and jitter in one layer only, and hold batch work until it is over."
 
-    def may_fire(self, recent: Row, limits: Any) -> bool:
-        return bool(recent["failures"] >= limits.min_calls)
+    def may_fire(self, day: Row, limits: Any) -> bool:
+        return bool(day["failures"] >= limits.min_calls)
+
+    def store(self, database: Database, parameters: Mapping[str, Any], days: Sequence[date], version: int) -> None:
+        """Each day has its stretches as they stood at its end, also one that began the day before."""
+        for day in days:
+            super().store(database, {**parameters, **Period.last(2, day).parameters()}, [day], version)
+
+    def read(self, sums: Sums, parameters: Mapping[str, Any]) -> list[Row]:
+        """A stretch that went on past midnight is in both days, and whole in the later."""
+        return list({(row["provider"], row["first_at"]): row for row in super().read(sums, parameters)}.values())

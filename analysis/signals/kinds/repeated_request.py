@@ -23,6 +23,7 @@ class RepeatedRequest(SignalKind):
     quiet = "No request was paid for in several executions."
     unjudged = "No call says which request it made, so repeats cannot be told."
     threshold = "min_executions"
+    is_saving = True
     Thresholds = Thresholds
 
     def value(self, row: Row) -> float:
@@ -30,6 +31,9 @@ class RepeatedRequest(SignalKind):
 
     def can_judge(self, service: Row, limits: Any) -> bool:
         return bool(service["has_requests"])
+
+    def may_fire(self, day: Row, limits: Any) -> bool:
+        return bool(day["requests"])
 
     def note(self, row: Row) -> str:
         requests = "The same request" if row["requests"] == 1 else f"The same {row['requests']:,} requests"

@@ -1,27 +1,50 @@
 -- The successful calls that repeat a request which another execution of their service had made before.
 -- One without a price has no dollars, and `unpriced_tokens` in their place. Ten that are read from the cache count as one.
+-- Whether a call is one depends on its day and the `lookback_days` before it, and not on the period.
 CREATE OR REPLACE VIEW repeated_calls AS
-WITH day BETWEEN greatest({since:Date}, toDate({lookback_days:UInt16})) - {lookback_days:UInt16} AND {until:Date} AS in_reach
-SELECT day, timestamp, execution_id, id, service, tags, model, request_hash, ifNull(cost_usd, 0) AS usd, gap_seconds, unpriced_tokens
-FROM
-(
-    SELECT
-        day, timestamp, execution_id, id, tags[{service_tag:String}] AS service, tags, model, request_hash, cost_usd,
-        if(cost_usd IS NULL, toUInt64(greatest(ifNull(input_tokens, 0) - 0.9 * cache_read_tokens, 0)) + ifNull(output_tokens, 0), 0) AS unpriced_tokens,
-        toFloat64(timestamp) - lagInFrame(toFloat64(timestamp)) OVER so_far AS gap_seconds,
-        min(execution_id) OVER so_far != max(execution_id) OVER so_far AS was_made_elsewhere,
-        uniqUpTo(100)(execution_id) OVER (PARTITION BY service, request_hash) AS executions
-    FROM stored_events FINAL
-    WHERE project = {project:String} AND in_reach AND (cost_usd > 0 OR unpriced_tokens > 0) AND status BETWEEN 200 AND 299 AND error = ''
-        AND request_hash IN (
-            SELECT request_hash FROM stored_events
-            WHERE project = {project:String} AND in_reach AND request_hash != 0
-            GROUP BY request_hash
-            HAVING count() > 1)
-    WINDOW so_far AS (PARTITION BY service, request_hash ORDER BY timestamp, execution_id, id ROWS UNBOUNDED PRECEDING)
-)
-WHERE day >= {since:Date} AND was_made_elsewhere AND executions >= {min_executions:UInt8}
-    AND gap_seconds <= 86400 * {lookback_days:UInt16};
+WITH
+    project = {project:String} AND day BETWEEN greatest({since:Date}, toDate({lookback_days:UInt16})) - {lookback_days:UInt16} AND {until:Date} AS in_reach,
+    request_hash IN (
+        SELECT request_hash FROM stored_events
+        WHERE in_reach AND request_hash IN (
+            SELECT request_hash FROM stored_events WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date} AND request_hash != 0)
+        GROUP BY request_hash
+        HAVING count() > 1) AS is_shared,
+    -- Each is a time, an execution, an id, tags, a model, dollars and unpriced tokens.
+    by_day AS
+    (
+        SELECT
+            tags[{service_tag:String}] AS service, request_hash, day,
+            groupArray((timestamp, execution_id, id, tags, model, ifNull(cost_usd, 0), unpriced)) AS calls,
+            uniqUpToArray(100)(groupUniqArray(101)(execution_id)) OVER (
+                PARTITION BY service, request_hash ORDER BY day RANGE BETWEEN {lookback_days:UInt16} PRECEDING AND CURRENT ROW) AS executions
+        FROM
+        (
+            SELECT
+                *, day,
+                if(cost_usd IS NULL, toUInt64(greatest(ifNull(input_tokens, 0) - 0.9 * cache_read_tokens, 0)) + ifNull(output_tokens, 0), 0) AS unpriced
+            FROM stored_events FINAL
+            -- Every version of a call has the same request, and the row that cancels it has none.
+            PREWHERE is_shared OR is_deleted
+            WHERE in_reach
+        )
+        WHERE (cost_usd > 0 OR unpriced > 0) AND status BETWEEN 200 AND 299 AND error = ''
+        GROUP BY service, request_hash, day
+    ),
+    in_order AS
+    (
+        SELECT
+            day, call.1 AS timestamp, call.2 AS execution_id, call.3 AS id, service, call.4 AS tags, call.5 AS model, request_hash,
+            call.6 AS usd, call.7 AS unpriced_tokens, executions, lagInFrame(toFloat64(timestamp)) OVER so_far AS previous_at,
+            lagInFrame(execution_id) OVER so_far AS previous_execution
+        FROM by_day
+        ARRAY JOIN calls AS call
+        WINDOW so_far AS (PARTITION BY service, request_hash ORDER BY timestamp, execution_id, id ROWS UNBOUNDED PRECEDING)
+    )
+SELECT day, timestamp, execution_id, id, service, tags, model, request_hash, usd, toFloat64(timestamp) - previous_at AS gap_seconds, unpriced_tokens
+FROM in_order
+QUALIFY day >= {since:Date} AND executions >= {min_executions:UInt8} AND toFloat64(timestamp) - 86400 * {lookback_days:UInt16} <= maxIf(
+    previous_at, previous_execution != execution_id) OVER (PARTITION BY service, request_hash ORDER BY timestamp, execution_id, id ROWS UNBOUNDED PRECEDING);
 
 -- One row for each service that has such calls. `tags` has those that 90% of the dollars share, or without any, of the tokens.
 CREATE OR REPLACE VIEW repeated_request AS

@@ -25,6 +25,7 @@ class SharedPrefix(SignalKind):
     quiet = "No long start that executions share goes uncached."
     unjudged = "No call shows both its tools or system prompt and what it read from the cache."
     threshold = "min_conversations"
+    is_saving = True
     Thresholds = Thresholds
 
     def value(self, row: Row) -> float:
@@ -32,6 +33,9 @@ class SharedPrefix(SignalKind):
 
     def can_judge(self, service: Row, limits: Any) -> bool:
         return bool(service["has_starts"])
+
+    def may_fire(self, day: Row, limits: Any) -> bool:
+        return bool(day["unread_starts"] > 1)
 
     def note(self, row: Row) -> str:
         found = (

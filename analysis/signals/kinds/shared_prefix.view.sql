@@ -8,10 +8,10 @@ WITH
         AND start_tokens >= cache_minimum_tokens AND NOT cache_unknown
         AND if(input_cost_usd IS NULL, cache_needs_mark OR provider NOT IN ('aws', 'cohere'), cache_read_rate < input_rate) AS can_cache,
     cache_read_tokens * 2 < start_tokens AS is_unread,
-    can_cache AND start_hash IN (
-        SELECT start_hash FROM stored_events WHERE can_cache AND is_unread GROUP BY start_hash HAVING count() > 1) AS is_judged,
-    cityHash64(tags[{service_tag:String}], model, start_hash) AS prefix,
-    cityHash64(execution_id, start_hash) AS thread,
+    can_cache AND (day, start_hash) IN (
+        SELECT day, start_hash FROM stored_events WHERE can_cache AND is_unread GROUP BY day, start_hash HAVING count() > 1) AS is_judged,
+    cityHash64(day, tags[{service_tag:String}], model, start_hash) AS prefix,
+    cityHash64(day, execution_id, start_hash) AS thread,
     toFloat64(timestamp) AS sent_at,
     -- No cache expires between two calls of one slot, so slots are sorted in place of calls.
     intDiv(
@@ -55,6 +55,7 @@ FROM
     SELECT
         *,
         sum(gain) OVER alike AS all_gains, sum(premium) OVER alike AS all_premiums, count() OVER alike AS conversations,
+        countIf(unread > 0) OVER alike AS unread_calls,
         countIf(gain > 0 OR unpriced_tokens > 0) OVER alike / greatest(countIf(is_warm) OVER alike, 1) AS unread_share
     FROM
     (
@@ -74,10 +75,10 @@ FROM
         JOIN chains ON slot_prefix = call_prefix AND slot_number = call_slot AND lifetime = cache_seconds
     )
     WHERE is_first
-    WINDOW alike AS (PARTITION BY call_prefix, day)
+    WINDOW alike AS (PARTITION BY call_prefix)
 )
 WHERE ((gain > 0 AND all_gains > all_premiums) OR unpriced_tokens > 0) AND conversations >= {min_conversations:UInt32}
-    AND unread_share >= {unread_share:Float64};
+    AND unread_share >= {unread_share:Float64} AND unread_calls > 1;
 
 -- One row for each service that has such calls. The columns from `model` on describe its costliest prefix.
 CREATE OR REPLACE VIEW shared_prefix AS
@@ -100,10 +101,9 @@ FROM
             arrayMap((name, value) -> concat(name, '\0', value), mapKeys(tags), mapValues(tags)),
             arrayMap(name -> c.usd, mapKeys(tags)), arrayMap(name -> c.unpriced_tokens, mapKeys(tags))) AS by_tag,
         max(start_tokens) AS tokens, argMax(execution_id, (timestamp, execution_id)) AS example,
-        toBool(uniq(sent_tools_hash) > 1) AS tools_vary,
-        -- A date changes too rarely to explain most misses.
-        toBool(uniq(sent_system_hash) > uniq(day)) AS system_varies,
-        arrayMap(count -> toUInt64(count), uniqForEach(arrayMap(each -> each.3, system_variables))) AS spellings,
+        -- What changes only from day to day, such as a date, is too rare to explain most misses.
+        toBool(uniqExact(day, sent_tools_hash) > uniq(day)) AS tools_vary, toBool(uniqExact(day, sent_system_hash) > uniq(day)) AS system_varies,
+        uniqExactForEach(arrayMap(each -> cityHash64(day, each.3), system_variables)) AS spellings,
         max(system_variables)[indexOf(spellings, arrayMax(spellings)) * (arrayMax(spellings) > uniq(day))] AS variable,
         toBool(avg(c.is_unmarked) > 0.5) AS is_unmarked
     FROM unshared_prefix_calls(

@@ -43,5 +43,5 @@ class SpendRate(SignalKind):
     def advice(self, row: Row) -> str:
         return "Open the latest executions. Look for a backfill, a restart loop, a burst of users or a leaked key."
 
-    def may_fire(self, recent: Row, limits: Any) -> bool:
-        return bool(recent["usd"] >= limits.min_usd)
+    def may_fire(self, day: Row, limits: Any) -> bool:
+        return bool(day["usd"] >= limits.min_usd)

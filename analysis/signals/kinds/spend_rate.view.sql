@@ -11,7 +11,7 @@ WITH
             tags[{service_tag:String}] AS service, toInt64(intDiv(toUnixTimestamp(timestamp), 300)) AS slot,
             toFloat64(sum(assumeNotNull(cost_usd))) AS cost, min(timestamp) AS first_at, max(timestamp) AS last_at
         FROM stored_events FINAL
-        WHERE project = {project:String} AND day BETWEEN greatest({since:Date}, toDate(8)) - 8 AND {until:Date} AND cost_usd > 0
+        WHERE project = {project:String} AND day BETWEEN greatest({since:Date}, toDate(9)) - 9 AND {until:Date} AND cost_usd > 0
             AND api NOT IN ('claude_code.log', 'codex.log')
         GROUP BY service, slot
     ),
@@ -32,7 +32,7 @@ WITH
     (
         SELECT
             service, peak, own,
-            least(intDiv(hour - min(hour) OVER (PARTITION BY service), 24), 7) AS days,
+            least(intDiv(hour - min(hour) OVER (PARTITION BY service ORDER BY hour RANGE BETWEEN 192 PRECEDING AND CURRENT ROW), 24), 7) AS days,
             greatest(
                 arrayReverseSort(groupArray(near) OVER (same_hour RANGE BETWEEN 7 PRECEDING AND 1 PRECEDING))[greatest(intDiv(days + 1, 2), 1)],
                 max(near) OVER (same_hour RANGE BETWEEN 7 PRECEDING AND 7 PRECEDING)) AS for_the_hour,

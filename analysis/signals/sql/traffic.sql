@@ -1,15 +1,22 @@
--- For each service with calls in the period: whether they give each signal across executions anything to judge.
--- Comparisons look back before the period, by at most 14 days.
-WITH ifNull(cost_usd, 0) > 0 AS is_priced
+-- For each service with calls since `first_day`: whether they give each signal across executions anything to judge.
 SELECT
-    tags[{service_tag:String}] AS service,
-    max(request_hash != 0 AND day >= {since:Date}) AS has_requests,
-    max(start_hash != 0 AND NOT cache_unknown AND day >= {since:Date}) AS has_starts,
-    dateDiff('hour', minIf(timestamp, is_priced), maxIf(timestamp, is_priced)) AS hours,
-    uniqIf(execution_id, is_priced) AS executions,
-    uniqUpToIf(2)(day, tags['release'], tags['version'], is_priced) > 1 AS has_days_or_releases
-FROM stored_events FINAL
-WHERE project = {project:String} AND day BETWEEN greatest({since:Date}, toDate(14)) - 14 AND {until:Date}
-    AND (is_priced OR (cost_usd IS NULL AND input_tokens > 0))
+    service, max(part.requests) AS has_requests, max(part.starts) AS has_starts,
+    ifNull(dateDiff('hour', min(first_priced_at), max(last_priced_at)), 0) AS hours, sum(runs) AS executions,
+    uniqUpToIf(2)(day, release, runs > 0) > 1 AS has_days_or_releases
+FROM
+(
+    SELECT
+        toString(service) AS service, day, has_requests AND day >= {first_day:Date} AS requests,
+        has_starts AND day >= {first_day:Date} AS starts, first_priced_at, last_priced_at, 0. AS runs, '' AS release,
+        (cost_usd > 0 OR has_unpriced_input) AND day >= {first_day:Date} AS has_calls
+    FROM summed_usage
+    WHERE (version, project, day) IN (SELECT * FROM slices(scope = {scope:String})) AND label = '' AND source = 'live'
+    UNION ALL
+    SELECT service, day, 0, 0, NULL, NULL, sums[1], release, 0 FROM summed_runs
+    WHERE (version, project, day) IN (SELECT * FROM slices(scope = {scope:String}))
+    UNION ALL
+    SELECT tags[{service_tag:String}], day, 0, 0, NULL, NULL, 1, concat(tags['release'], tags['version']), 0 FROM summed_executions
+    WHERE (version, project, day) IN (SELECT * FROM slices(scope = {scope:String})) AND is_split AND cost_usd > 0
+) AS part
 GROUP BY service
-HAVING max(day) >= {since:Date}
+HAVING max(has_calls)

@@ -45,6 +45,8 @@ def problems(
     A running pipeline follows within seconds. `show` gives a problem's changes, and what its fix has saved.
     """
     from wastewatch.analysis.problems.store import list_problems
+    from wastewatch.analysis.refresh.rounds import fresh_sums
+    from wastewatch.cli.refresh_progress import refresh_progress
     from wastewatch.services.problem_actions import change_problem, history_of
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
@@ -64,7 +66,9 @@ def problems(
             return print_json({"project": project, "problems": listed}) if as_json else _print_list(listed, project)
         if not (found := [each for each in listed if each.problem == problem]):
             raise SettingsError(f"no problem {problem[:200]!r} has warned in project {project}, or been decided on")
-        history = history_of(database, settings, project, problem)
+        with refresh_progress() as progress:
+            sums = fresh_sums(database, settings, [project], progress=progress)
+        history = history_of(sums, settings, problem)
     if as_json:
         return print_json({"project": project, "problems": found, "changes": history.changes, "fix": history.fix})
     _print_list(found, project)

@@ -76,10 +76,13 @@ def report(
     It covers what is stored, on all days unless given a period. Given files or folders, it covers those alone: it
     needs no broker, and keeps nothing.
     """
+    from wastewatch.analysis.refresh.rounds import fresh_sums
     from wastewatch.analysis.report.csv_tables import report_csv
     from wastewatch.analysis.report.projects import build_pooled_report
-    from wastewatch.analysis.report.report import build_report, list_projects
-    from wastewatch.analysis.tags.filter import Tag
+    from wastewatch.analysis.report.report import build_report
+    from wastewatch.analysis.sums import list_projects
+    from wastewatch.analysis.tag import Tag
+    from wastewatch.cli.refresh_progress import refresh_progress
     from wastewatch.cli.report_view import print_report
     from wastewatch.settings import load_settings
 
@@ -93,13 +96,16 @@ def report(
     with _from_files(files, settings, project, dates) if files else _stored(settings, project) as subject:
         database, project = subject.database, subject.project
         values = sys.maxsize if by == "tag" else 100
+        with refresh_progress() as progress:
+            sums = fresh_sums(database, settings, [project, *subject.pooled], period, only, progress)
         if subject.pooled:
-            result = build_pooled_report(
-                database, settings, project, subject.pooled, period, tag_values=values, tag=only
-            )
+            result = build_pooled_report(sums, settings, project, tag_values=values)
         else:
-            result = build_report(database, settings, project, period, tag_values=values, tag=only)
+            result = build_report(sums, settings, tag_values=values)
         result.remarks, result.other_projects = [*subject.left_out, *result.remarks], list(subject.others)
+        if behind := sums.lag_notice:
+            result.remarks.insert(0, behind)
+            err.print(behind, style="yellow")
         if not result.rows and subject.pooled:
             err.print(
                 plain(f"The files hold no {only.calls if only else 'usage'}{' in this period' if any(period) else ''}.")
@@ -125,7 +131,7 @@ def report(
 
 @contextmanager
 def _stored(settings: "Settings", project: str | None) -> Iterator[_Subject]:
-    from wastewatch.analysis.report.report import list_projects
+    from wastewatch.analysis.sums import list_projects
     from wastewatch.sinks.clickhouse.database import open_database
 
     mention_unstored(settings)

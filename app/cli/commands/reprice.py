@@ -26,7 +26,7 @@ def reprice(
 
     Each row gets the price of its own day. Waste falls with a call's cost, and never rises.
     """
-    from wastewatch.analysis.report.report import list_projects
+    from wastewatch.analysis.sums import list_projects
     from wastewatch.pricing.pricer import Pricer
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse import reprice as repricing

@@ -21,7 +21,9 @@ def sql(
     Try `wastewatch sql "SELECT model, sum(cost_usd) FROM calls GROUP BY model"`. `SHOW TABLES` lists the views,
     and a closing `FORMAT CSVWithNames`, or any other format, gives ClickHouse's own output.
     """
+    from wastewatch.analysis.refresh.rounds import fresh_sums
     from wastewatch.cli.query_output import QueryResult, print_result, run_statement, statements_in
+    from wastewatch.cli.refresh_progress import refresh_progress
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
 
@@ -37,6 +39,10 @@ def sql(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
     with open_database(settings) as database:
+        # No other view reads the sums.
+        if "burns" in statements[0]:
+            with refresh_progress() as progress:
+                fresh_sums(database, settings, [], progress=progress)
         result = run_statement(database, statements[0], all_rows=as_json)
     if not isinstance(result, QueryResult):
         sys.stdout.buffer.write(result or (b"[]\n" if as_json else b""))

@@ -21,7 +21,7 @@ routes = web.RouteTableDef()
 
 def budgets(context: PageContext) -> View:
     found = in_force(context.settings, stored_budgets(context.database, context.project), context.project)
-    uses = read_uses(context.database, found, datetime.now(UTC))
+    uses = read_uses(context.all_sums, found, datetime.now(UTC))
     if tag := context.tag:
         uses = [[use for use in some if use.tags.get(tag.key, "") == tag.value] for some in uses]
     shown = [(each, some) for each, some in zip(found, uses, strict=True) if some or not context.tag]

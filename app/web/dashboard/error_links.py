@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from aiohttp import web
 
-from wastewatch.analysis.tags.filter import Tag
+from wastewatch.analysis.tag import Tag
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.web.dashboard.page_context import PageContext
 from wastewatch.web.dashboard.selection import PERIOD_KEYS, choose, with_query

@@ -1,7 +1,6 @@
 """The list of executions, and the page of one."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 from wastewatch.analysis.dashboard import sql
@@ -9,6 +8,7 @@ from wastewatch.analysis.totals import read_detections, read_executions
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.money import known_dollars
 from wastewatch.schemas.phrases import counted
+from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.web.dashboard import snippets
 from wastewatch.web.dashboard.charts import Column, stack
 from wastewatch.web.dashboard.execution_problems import by_problem
@@ -18,6 +18,7 @@ from wastewatch.web.dashboard.pagination import Pagination
 from wastewatch.web.refusal import RefusalError
 
 ORDERS = {"wasted": "Most wasted", "cost": "Costliest", "latest": "Latest"}
+_COLUMNS = {"wasted": "wasted_usd", "cost": "cost_usd", "latest": "last_seen"}
 _EXECUTIONS = 50
 _EVENTS = 100
 _MOST_BARS = 120
@@ -32,8 +33,9 @@ def executions(context: PageContext) -> View:
         raise RefusalError(400, f"order must be one of {', '.join(ORDERS)}")
     pagination = Pagination.requested(context.query, _EXECUTIONS)
     # Whoever has an id seldom knows its day.
-    among = replace(context, query={"days": "all", "tag": context.query.get("tag", "")}) if search else context
-    rows = pagination.checked(among.rows("executions", search=search, order=order, **pagination.parameters()))
+    among = context.sums.during(Period()) if search else context.sums
+    parameters = {"search": search, "order": _COLUMNS[order], **pagination.parameters()}
+    rows = pagination.checked(among.query(sql("executions"), parameters))
     return "executions", {
         "executions": rows,
         "pagination": pagination,
@@ -94,7 +96,7 @@ def execution(context: PageContext) -> View:
 
 def _from_timeline(context: PageContext, name: str, **parameters: object) -> list[Row]:
     statement = f"WITH timeline AS (\n{sql('timeline')}\n)\n{sql(name)}"
-    return context.database.query(statement, {**parameters, "project": context.project})
+    return context.all_sums.query(statement, parameters)
 
 
 def _openings(events: list[Row], detections: list[Detection]) -> dict[int, list[str]]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from wastewatch.analysis.report.report import Report, build_report
-from wastewatch.analysis.tags.filter import Tag
-from wastewatch.analysis.tags.spend import added_up
+from wastewatch.analysis.report.shares import added_up, by_project, by_tag, tag_keys
+from wastewatch.analysis.sums import together
+from wastewatch.analysis.tag import Tag
 from wastewatch.schemas.money import known_dollars
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database
@@ -22,11 +23,11 @@ _WARNINGS = 5
 _NO_USAGE = {"cost_usd": 0, "wasted_usd": 0, "has_unpriced": False, "has_live_calls": True}
 
 
-def spend_by_tag(selection: Selection, service_tag: str) -> dict[str, Any]:
+def spend_by_tag(selection: Selection) -> dict[str, Any]:
     """The values of `by_tag.html`, for the key in `?by=` or else the likeliest."""
-    keys = selection.spending.keys()
-    key = selection.query.get("by") or _likeliest(keys, service_tag, selection.tag)
-    found = selection.spending.by_tag(key, _VALUES) if key else None
+    keys = tag_keys(selection.sums)
+    key = selection.query.get("by") or _likeliest(keys, selection.settings.signals.service_tag, selection.tag)
+    found = by_tag(selection.sums, key, _VALUES) if key else None
     listed = added_up([*found.values, *filter(None, [found.untagged])]) if found else None
     return {"tag_keys": keys if key in keys or not key else [*keys, key], "by": key, "by_tag": found, "listed": listed}
 
@@ -40,22 +41,17 @@ def _likeliest(keys: Sequence[str], service_tag: str, tag: Tag | None) -> str:
 def overview(context: PageContext) -> View:
     if context.newest_day is None:
         return "empty", {}
-    report = build_report(
-        context.database,
-        context.settings,
-        context.project,
-        context.choice.period,
-        tag=context.tag,
-        with_breakdown=False,
+    report, warnings, shares = together(
+        partial(build_report, context.sums, context.settings, with_breakdown=False),
+        lambda: context.with_notes(context.rows("latest_warnings", limit=_WARNINGS)),
+        lambda: spend_by_tag(context),
     )
-    values = {"report": report, "warnings": context.rows("latest_warnings", limit=_WARNINGS)}
-    if report.rows:
-        values |= _over_time(context, report) | spend_by_tag(context, context.settings.signals.service_tag)
-    return "overview", values
+    values = {"report": report, "warnings": warnings, **shares}
+    return "overview", values | _over_time(context, report) if report.rows else values
 
 
 def _over_time(context: PageContext, report: Report) -> dict[str, Any]:
-    (extent,) = context.rows("usage_extent", first_day=report.days[0].day, last_day=report.days[-1].day)
+    (extent,) = context.rows("usage_extent")
     # An export can be as coarse as a day.
     least_step = DAY if any(row.source == "export" for row in report.rows) else 60
     scale = Scale.covering(extent["first"], extent["last"], _MOST_BARS, least_step)
@@ -77,6 +73,7 @@ def _over_time(context: PageContext, report: Report) -> dict[str, Any]:
 class AllProjects(Selection):
     """Every query that goes through it is bound to `names`."""
 
+    settings: Settings
     database: Database
     names: list[str]
     query: Mapping[str, str]
@@ -99,8 +96,8 @@ class AllProjects(Selection):
         return project_url(name, **period, tag=self.tag)
 
 
-def projects(everything: AllProjects, settings: Settings) -> View:
-    shares = everything.spending.by_project()
+def projects(everything: AllProjects) -> View:
+    shares = by_project(everything.sums)
     idle = sorted(set(everything.names) - {share.name for share in shares})
     values = {"selection": everything, "shares": shares, "idle": idle, "total": added_up(shares)}
-    return "projects", values | spend_by_tag(everything, settings.signals.service_tag)
+    return "projects", values | spend_by_tag(everything)

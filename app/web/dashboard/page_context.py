@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from wastewatch.analysis.dashboard import sql
-from wastewatch.analysis.tags.filter import ask, tag_parameters
+from wastewatch.analysis.totals import read_notes
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.web.dashboard.selection import Selection, with_query
@@ -37,11 +37,11 @@ class PageContext(Selection):
     def path(self, page: str = "") -> str:
         return project_url(self.project, page)
 
-    @property
-    def scope(self) -> dict[str, object]:
-        """The parameters of a query: the project, the period's `since` and `until`, and the tag."""
-        return {"project": self.project, **self.choice.period.parameters(), **tag_parameters(self.tag)}
-
     def rows(self, name: str, **parameters: object) -> list[Row]:
-        """Of a query that may also use `scope`."""
-        return ask(self.database, sql(name), parameters | self.scope)
+        """Of a query that may also use the parameters of `Sums.query`."""
+        return self.sums.query(sql(name), parameters)
+
+    def with_notes(self, rows: list[Row]) -> list[Row]:
+        """Each row of an `execution_id` gains the `note` of the detection that is its `example`."""
+        notes = read_notes(self.database, self.project, {row["example"]: row["execution_id"] for row in rows})
+        return [row | {"note": notes.get(row["example"], {}).get("note", "")} for row in rows]

@@ -7,7 +7,7 @@ from importlib import resources
 
 from aiohttp import web
 
-from wastewatch.analysis.report.report import list_projects
+from wastewatch.analysis.sums import list_projects
 from wastewatch.web.dashboard.budgets import budgets
 from wastewatch.web.dashboard.executions import execution, executions
 from wastewatch.web.dashboard.overview import AllProjects, overview, projects
@@ -63,7 +63,7 @@ async def get_projects(request: web.Request) -> web.Response:
             return redirect(
                 project_url(names[0], **{key: request.query.get(key) for key in (*PERIOD_KEYS, "tag", "by")})
             )
-        return render(request, *projects(AllProjects(parts.database, names, request.query), parts.settings))
+        return render(request, *projects(AllProjects(parts.settings, parts.database, names, request.query)))
 
     return await parts.off_loop(page)
 

@@ -22,6 +22,9 @@ class Pagination(NamedTuple):
     def parameters(self) -> dict[str, int]:
         return {"limit": self.size, "offset": (self.number - 1) * self.size}
 
+    def of(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return rows[(self.number - 1) * self.size : self.number * self.size]
+
     def page_of(self, place: int) -> int:
         """The page that holds the item at this place, counted from 1."""
         return math.ceil(place / self.size)

@@ -1,16 +1,18 @@
 """The list of problems, the page of one, and changing its state. Signatures are a problem's symptoms."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from aiohttp import web
 
 from wastewatch.analysis.dashboard import sql
 from wastewatch.analysis.problems.store import read_statuses
 from wastewatch.analysis.report.problem_waste import rank_problems
-from wastewatch.analysis.tags.filter import tag_parameters
+from wastewatch.analysis.sums import together
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.schemas.phrases import counted
 from wastewatch.services.problem_actions import change_problem, history_of
+from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.streams.engine.registry import RULES
 from wastewatch.web.dashboard import snippets
 from wastewatch.web.dashboard.charts import Chart, Column, Scale, stack
@@ -61,6 +63,7 @@ def problem(context: PageContext) -> View:
         scale, rows = _ranked(context, name, Pagination(1, 1), _MOST_BARS)
     signature = rows[0]["symptoms"][0].signature if rows else _leading_signature(context, name)
     rule, pagination = signature.partition(":")[0], Pagination.requested(context.query, _EXECUTIONS)
+    executions = context.rows("problem_executions", problem=name, **pagination.parameters())
     return "problem", {
         "name": name,
         "signature": signature,
@@ -69,40 +72,51 @@ def problem(context: PageContext) -> View:
         "siblings": siblings,
         "problem": rows[0] if rows else None,
         "scale": scale,
-        "executions": pagination.checked(context.rows("problem_executions", problem=name, **pagination.parameters())),
+        "executions": pagination.checked(context.with_notes(executions)),
         "pagination": pagination,
-        "history": history_of(context.database, context.settings, context.project, name),
+        "history": history_of(context.all_sums, context.settings, name),
         "mute": snippets.mute_problem(context.project, name),
         "thresholds": snippets.rule_thresholds(context.settings, context.project, rule),
     }
 
 
 def _problems_of(context: PageContext, signature: str) -> list[str]:
-    """The likeliest first. A signature that was never seen stands for itself."""
-    rows = context.rows("signature_problems", signature=signature, limit=1 + _SIBLINGS)
-    return [row["problem"] for row in rows] or [signature]
+    """Those of the period first, then those that warned, by dollars. An unknown signature stands for itself."""
+    names = [
+        row["problem"]
+        for sums in (context.sums.for_tag(None), context.all_sums)
+        for row in rank_problems(sums)
+        if any(symptom.signature == signature for symptom in row["symptoms"])
+    ]
+    return list(dict.fromkeys(names))[: 1 + _SIBLINGS] or [signature]
 
 
 def _leading_signature(context: PageContext, name: str) -> str:
     """Of a problem that the period or tag lacks. A rule's name serves too, so that its playbook has an address."""
-    for row in context.database.query(
-        sql("problem_history"), context.scope | tag_parameters(None) | {"problems": [name]}
-    ):
-        return str(row["leading_signature"])
+    for row in rank_problems(context.all_sums, name):
+        return str(row["symptoms"][0].signature)
     if name.partition(":")[0] not in RULES:
         raise RefusalError(404, "no problem has that signature or name")
     return name
 
 
 def _ranked(context: PageContext, name: str, pagination: Pagination, bars: int) -> tuple[Scale, list[Row]]:
-    """First and last seen are of all time."""
-    (extent,) = context.rows("detection_extent", problem=name)
-    scale = Scale.covering(extent["first"], extent["last"], bars)
-    rows = rank_problems(context.database, context.scope | scale.parameters(), problem=name, **pagination.parameters())
-    names = [row["problem"] for row in rows]
-    history = {row["problem"]: row for row in context.rows("problem_history", problems=names)} if rows else {}
+    """First and last seen are of all time. A trend runs to the last call, to show when a problem has stopped."""
+    sums = context.sums
+    found, ever, (usage,) = together(
+        partial(rank_problems, sums, name),
+        partial(rank_problems, sums.during(Period()), name),
+        partial(sums.for_tag(None).query, sql("usage_extent")),
+    )
+    if not found:
+        return Scale.covering(0, 0, bars), []
+    first, last = min(row["first_opening"] for row in found), max(row["last_opening"] for row in found)
+    scale, history = Scale.covering(first, max(last, usage["last_call"]), bars), {row["problem"]: row for row in ever}
+    rows = pagination.of(rank_problems(sums, name, scale.parameters()))
     for row in rows:
-        row |= history.get(row["problem"], {}) | {"chart": _trend(row, scale), "direction": _direction(row, scale)}
+        row |= {key: history.get(row["problem"], row)[key] for key in ("first_seen", "last_seen")}
+        row["trend"], row["warned_trend"] = (dict(zip(row["trend"][0], n, strict=True)) for n in row["trend"][1:])
+        row |= {"total": len(found), "chart": _trend(row, scale), "direction": _direction(row, scale)}
     return scale, rows
 
 

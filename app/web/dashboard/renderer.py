@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from wastewatch.analysis.tags.filter import Tag
+from wastewatch.analysis.tag import Tag
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.money import dollars, known_dollars, upper_bound_note, visibly_differ
 from wastewatch.schemas.phrases import counted

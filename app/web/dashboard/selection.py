@@ -11,9 +11,11 @@ from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 from wastewatch.analysis.dashboard import sql
-from wastewatch.analysis.tags.filter import Tag
-from wastewatch.analysis.tags.spend import SpendQuery
+from wastewatch.analysis.refresh.rounds import current_sums
+from wastewatch.analysis.sums import Sums
+from wastewatch.analysis.tag import Tag
 from wastewatch.schemas.errors import SettingsError
+from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.web.dashboard.formats import day
@@ -64,6 +66,7 @@ def with_query(path: str, query: Mapping[str, object]) -> str:
 class Selection(ABC):
     """Its methods block, and raise RefusalError for a wrong query."""
 
+    settings: Settings
     database: Database
     query: Mapping[str, str]
 
@@ -96,9 +99,14 @@ class Selection(ABC):
         except SettingsError as error:
             raise RefusalError(400, str(error)) from None
 
+    @cached_property
+    def all_sums(self) -> Sums:
+        """Of all days and tags."""
+        return current_sums(self.database, self.settings, self.projects)
+
     @property
-    def spending(self) -> SpendQuery:
-        return SpendQuery(self.database, self.projects, self.choice.period, self.tag)
+    def sums(self) -> Sums:
+        return self.all_sums.during(self.choice.period).for_tag(self.tag)
 
     def url(self, page: str = "", /, **query: object) -> str:
         """Of another page, for the same period and tag unless `query` gives others."""

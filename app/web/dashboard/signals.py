@@ -1,9 +1,8 @@
 """The page of a signal. Its problem is its signature."""
 
 from wastewatch.analysis.report.breakdown import break_down
-from wastewatch.analysis.report.report import tagged_calls
 from wastewatch.analysis.signals.kinds import KINDS
-from wastewatch.analysis.signals.queries import find, read_traffic, summarise
+from wastewatch.analysis.signals.queries import find, read_traffic, services_with_tag, summarise
 from wastewatch.analysis.signals.spend_signals import MAX_DRIVERS, evaluate
 from wastewatch.analysis.totals import read_detections
 from wastewatch.schemas.phrases import counted
@@ -20,22 +19,20 @@ def is_signal(signature: str) -> bool:
 
 
 def signal_page(context: PageContext, signature: str) -> View:
-    name, settings, period = signature.partition(":")[0], context.settings, context.choice.period
+    name, settings, sums = signature.partition(":")[0], context.settings, context.sums
     if kind := KINDS.get(name):
-        services = (
-            tagged_calls(context.database, settings, context.project, period, context.tag)[0] if context.tag else None
-        )
-        findings = find(kind, context.database, settings, context.project, period, services)
-        traffic = None if findings else read_traffic(context.database, settings, context.project, period, services)
+        services = services_with_tag(sums)
+        findings = find(kind, sums, settings, services)
+        traffic = None if findings else read_traffic(sums, settings, services)
         # The one that the link was about leads the page.
         findings.sort(key=lambda finding: finding.signature != signature)
         signal = summarise(kind, findings, settings, has_calls=context.newest_day is not None, traffic=traffic)
         judged_over = "in the last minutes" if kind.is_urgent else "over today and yesterday"
     else:
-        evaluation = evaluate(context.database, settings, context.project, period)
+        evaluation = evaluate(sums, settings)
         signal = next(signal for signal in evaluation.signals if signal.signal == name)
         if signal.fired:
-            break_down(context.database, settings, context.project, period, evaluation, MAX_DRIVERS)
+            break_down(sums, evaluation, MAX_DRIVERS)
         judged_over = f"over the last {counted(settings.signals.period_days, 'day')}"
     # The bare name of a signal across executions only lists its findings, each of which is a problem.
     has_state = signature != name or not kind or any(finding.signature == name for finding in signal.findings)
@@ -48,7 +45,7 @@ def signal_page(context: PageContext, signature: str) -> View:
         "judged_over": judged_over,
         "published": published[::-1][:_PUBLISHED],
         "thresholds": snippets.table(f"signals.{name}", getattr(settings.signals, name)),
-        "history": history_of(context.database, settings, context.project, signature),
+        "history": history_of(context.all_sums, settings, signature),
         "mute": snippets.mute_problem(context.project, signature) if has_state else "",
         "has_state": has_state,
     }

@@ -7,6 +7,7 @@ from typing import BinaryIO, cast
 import msgspec
 from aiohttp import web
 
+from wastewatch.analysis.refresh.rounds import refresh
 from wastewatch.schemas.hashes import digest
 from wastewatch.services.importer import hash_of, import_export
 from wastewatch.sinks.clickhouse.imports.history import Undone, UnknownImportError, list_imports, undo_import
@@ -141,6 +142,9 @@ def _standing_outcome(request: web.Request, project: str, sending: str) -> _Outc
 
 
 def _answer(request: web.Request, project: str, outcome: _Outcome, status: int = 200) -> web.Response:
+    if outcome.imported or outcome.undone:
+        # Whoever has changed the imports looks at the overview next.
+        refresh(request.app[PARTS].database, request.app[PARTS].settings, [project])
     if not is_browser(request):
         return _page(request, project, outcome, status)
     secret = new_secret()

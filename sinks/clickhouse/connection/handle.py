@@ -58,8 +58,11 @@ class Database:
         """The output of any statement as ClickHouse wrote it: tab-separated, unless it has a FORMAT clause."""
         return bytes(self._connection.call("raw", sql))
 
-    def lock(self, name: str, *, wait: bool = True) -> AbstractContextManager[None]:
-        """Among all threads and processes that use this database. Without `wait`, entering can raise BusyError."""
+    def lock(self, name: str, *, wait: bool = True, seconds: int | None = None) -> AbstractContextManager[None]:
+        """Among all threads and processes that use this database. Without `wait`, entering can raise BusyError.
+
+        On a server, a lock that a killed process left is free after `seconds`.
+        """
         if self._folder:
             return file_lock(self._folder / f"{name}_lock", wait=wait)
-        return table_lock(self._connection, f"{name}_lock", wait=wait)
+        return table_lock(self._connection, f"{name}_lock", wait=wait, seconds=seconds)

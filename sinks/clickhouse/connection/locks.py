@@ -11,7 +11,8 @@ from wastewatch.sinks.clickhouse.connection import sql
 from wastewatch.sinks.clickhouse.connection.clients import Connection, DatabaseError
 
 ABANDONED_SECONDS = 60
-_RENEW_SECONDS = 10
+_RENEWALS = 4
+"""In the time after which a lock counts as abandoned."""
 _TABLE_ALREADY_EXISTS = 57
 
 
@@ -31,8 +32,9 @@ def file_lock(path: Path, *, wait: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def table_lock(connection: Connection, table: str, *, wait: bool = True) -> Iterator[None]:
-    """Only one of several processes can create a table. One that nobody renews is free after `ABANDONED_SECONDS`."""
+def table_lock(connection: Connection, table: str, *, wait: bool = True, seconds: int | None = None) -> Iterator[None]:
+    """Only one of several processes can create a table. One that nobody renews is free after `seconds`."""
+    seconds = seconds or ABANDONED_SECONDS
     release = f"DROP TABLE IF EXISTS {table}"
     while True:
         try:
@@ -41,13 +43,13 @@ def table_lock(connection: Connection, table: str, *, wait: bool = True) -> Iter
         except DatabaseError as error:
             if error.code != _TABLE_ALREADY_EXISTS:
                 raise
-        if connection.call("query", sql("lock_abandoned"), {"table": table, "seconds": ABANDONED_SECONDS})[1]:
+        if connection.call("query", sql("lock_abandoned"), {"table": table, "seconds": seconds})[1]:
             connection.call("command", release, {})
         elif not wait:
             raise BusyError(f"{table} is taken")
         time.sleep(0.2)
     done = threading.Event()
-    renewing = threading.Thread(target=_renew, args=(connection, table, done), name=table)
+    renewing = threading.Thread(target=_renew, args=(connection, table, seconds / _RENEWALS, done), name=table)
     renewing.start()
     try:
         yield
@@ -57,8 +59,8 @@ def table_lock(connection: Connection, table: str, *, wait: bool = True) -> Iter
         connection.call("command", release, {})
 
 
-def _renew(connection: Connection, table: str, done: threading.Event) -> None:
+def _renew(connection: Connection, table: str, pause: float, done: threading.Event) -> None:
     """Copying a large table takes longer than others wait for a lock that was left behind."""
-    while not done.wait(_RENEW_SECONDS):
+    while not done.wait(pause):
         with suppress(DatabaseError):
             connection.call("command", f"ALTER TABLE {table} MODIFY COMMENT 'renewed at {time.time()}'", {})

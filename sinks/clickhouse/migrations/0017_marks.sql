@@ -4,13 +4,13 @@ CREATE TABLE IF NOT EXISTS stored_marks
 (
     project LowCardinality(String),
     day Date,
-    second UInt8 DEFAULT toUnixTimestamp(now()) % 60 COMMENT 'Keeps the last minute''s marks apart, to tell how long one has waited.',
+    slot UInt8 DEFAULT intDiv(toUnixTimestamp(now()), 2) % 12 COMMENT 'Keeps recent marks apart, to tell how long one has waited.',
     marks SimpleAggregateFunction(sum, UInt64) DEFAULT 1,
     open_writes SimpleAggregateFunction(sum, Int64),
     marked_at SimpleAggregateFunction(max, DateTime64(3, 'UTC')) DEFAULT now64(3)
 )
 ENGINE = AggregatingMergeTree
-ORDER BY (project, day, second)
+ORDER BY (project, day, slot)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
 
 -- During a rolling upgrade, sinks of an earlier release go on storing, and set no marks of their own.

@@ -13,7 +13,7 @@ from tests.support.stored import writer_for
 from wastewatch.analysis.problems.lifecycle import Lifecycle
 from wastewatch.analysis.problems.store import following, read_history, read_statuses, store_changes
 from wastewatch.analysis.problems.transitions import decide
-from wastewatch.analysis.signals.live import LiveSignals
+from wastewatch.analysis.refresh.live_signals import LiveSignals
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.schemas.errors import SettingsError, WastewatchError
 from wastewatch.services.problem_actions import change_problem, history_of

@@ -8,7 +8,7 @@ from tests.support.processes import Service, wait_for
 from tests.support.receiver import Receiver
 from tests.support.spend import noon
 from tests.support.topics import send_events
-from wastewatch.analysis.signals.live import LiveSignals
+from wastewatch.analysis.refresh.live_signals import LiveSignals
 
 
 def raised(kafka, account, minutes):

@@ -10,7 +10,7 @@ from tests.streams.rules.test_cache_terms import anthropic_warm_up
 from tests.support.company import cron, plain_call, questions, steady
 from tests.support.conversations import DAY, MANUAL, START, Conversation, events_of
 from wastewatch.analysis.report.report import build_report
-from wastewatch.analysis.tags.filter import Tag
+from wastewatch.analysis.tag import Tag
 from wastewatch.analysis.totals import read_executions
 from wastewatch.cli.report_view import print_report
 from wastewatch.schemas.event import Usage

@@ -16,10 +16,10 @@ from tests.support.company import cron
 from tests.support.conversations import DAY, START
 from wastewatch.analysis.report.csv_tables import report_csv
 from wastewatch.analysis.report.report import Report
+from wastewatch.analysis.report.shares import SpendQuery
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import read_traffic, summarise
-from wastewatch.analysis.tags.filter import Tag
-from wastewatch.analysis.tags.spend import SpendQuery
+from wastewatch.analysis.tag import Tag
 from wastewatch.cli.main import build_app
 from wastewatch.services.scratch_database import load
 from wastewatch.sinks.clickhouse.period import Period

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from tests.sinks.clickhouse.imports.test_imports import OVERLAPS, console
 from tests.support.spend import HAIKU, Account, M, claude, day, table
-from wastewatch.analysis.report.report import list_projects
+from wastewatch.analysis.sums import list_projects
 from wastewatch.cli.main import build_app
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.services.importer import import_export

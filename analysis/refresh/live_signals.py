@@ -1,22 +1,26 @@
 """Raising the signals across executions as they happen.
 
-Urgent ones are asked in every round, of the projects whose last minutes could make them fire. The others are asked
-when a project has new calls, as often as their cost allows.
+Each round refreshes the last two days, so that an outage need not wait for the refresh's own pace. Urgent signals are
+then asked where they have found something. The others are asked when a project has new calls, as often as their cost
+allows.
 """
 
 import threading
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from wastewatch.analysis.problems.store import read_statuses
-from wastewatch.analysis.signals import sql
+from wastewatch.analysis.refresh import sql
+from wastewatch.analysis.refresh.rounds import refresh
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.publisher import Alert, publish
 from wastewatch.analysis.signals.queries import find, severity_of
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.signals.signal import Row, SignalFinding, SignalKind
+from wastewatch.analysis.sums import Sums, list_projects
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.periodic import run_periodically
 from wastewatch.schemas.detection import Detection
@@ -25,7 +29,6 @@ from wastewatch.sinks.clickhouse.period import Period
 
 _URGENT = timedelta(minutes=15)
 """An urgent signal fires for this long after its last call, so that one incident with gaps is told once."""
-_LOOKED_AT = _URGENT + timedelta(minutes=10)
 _REST_FOR_EACH_SECOND = 100
 """A signal that is not urgent takes at most a hundredth of the time, for each project."""
 
@@ -55,27 +58,26 @@ class LiveSignals:
     def round(self, now: datetime) -> list[Detection]:
         """Publishes what has started to fire. Blocks; raises WastewatchError."""
         now = now.replace(microsecond=0)
-        days = Period.last(2, now.date()).parameters()
-        projects = self._database.query(sql("activity"), days | {"recent": now - _LOOKED_AT})
+        period, terms = Period.last(2, now.date()), self._settings.signals.terms
+        freshness = refresh(self._database, self._settings, period=period, by_sink=True)
+        sums = Sums(self._database, terms, freshness, list_projects(self._database), period)
+        projects = sums.query(sql("recent"), {"recent": now - _URGENT})
         pairs = [(kind, project) for project in projects for kind in KINDS.values()]
         self._asked = {key: self._asked[key] for key in map(_key, pairs) if key in self._asked}
         published = []
         for kind, project in pairs:
-            if kind.is_urgent and self._may_change(kind, project) and not self._stop.is_set():
-                published += self._ask(kind, project, now)
+            if kind.is_urgent and kind.name in (*project["found"], *project["firing"]) and not self._stop.is_set():
+                published += self._ask(kind, project, sums, now)
 
         # Those that have waited longest go first, and none may keep the next round waiting.
         due = [pair for pair in pairs if not pair[0].is_urgent and self._is_due(*pair, now)]
         due.sort(key=lambda pair: asked.at.timestamp() if (asked := self._asked.get(_key(pair))) else 0)
         deadline = time.monotonic() + self._settings.signals.live_seconds
         for kind, project in due:
-            published += self._ask(kind, project, now)
+            published += self._ask(kind, project, sums, now)
             if self._stop.is_set() or time.monotonic() > deadline:
                 break
         return published
-
-    def _may_change(self, kind: SignalKind, project: Row) -> bool:
-        return kind.name in project["firing"] or kind.may_fire(project, getattr(self._settings.signals, kind.name))
 
     def _is_due(self, kind: SignalKind, project: Row, now: datetime) -> bool:
         asked = self._asked.get(_key((kind, project)))
@@ -87,10 +89,9 @@ class LiveSignals:
             has_news and rested >= _REST_FOR_EACH_SECOND * asked.seconds
         )
 
-    def _ask(self, kind: SignalKind, project: Row, now: datetime) -> list[Detection]:
+    def _ask(self, kind: SignalKind, project: Row, sums: Sums, now: datetime) -> list[Detection]:
         settings, start = self._settings, time.monotonic()
-        period = Period((now - _LOOKED_AT).date(), now.date()) if kind.is_urgent else Period.last(2, now.date())
-        findings = find(kind, self._database, settings, project["project"], period)
+        findings = find(kind, replace(sums, projects=[project["project"]]), settings)
         asked = _Asked(now, time.monotonic() - start, project["calls"])
         published = self._publish(kind, project, now, findings)
         # Only now, so that the next round does again what has failed.

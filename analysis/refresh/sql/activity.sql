@@ -1,0 +1,21 @@
+-- For each slice, upper bounds of what the signals across executions could find in it. `failures` and `usd` are of any ten
+-- minutes that end on its day.
+SELECT project, day, requests, unread_starts, 2 * max(most_failures) OVER near AS failures, 2 * max(most_usd) OVER near AS usd
+FROM
+(
+    SELECT
+        project, day, sum(with_request) AS requests, sum(unread) AS unread_starts, max(failed) AS most_failures, max(cost) AS most_usd
+    FROM
+    (
+        SELECT
+            project, day, countIf(request_hash != 0) AS with_request,
+            countIf(start_hash != 0 AND cache_read_tokens * 2 < start_tokens) AS unread,
+            countIf(status = 429 OR status >= 500 OR error != '') AS failed, toFloat64(sum(ifNull(cost_usd, 0))) AS cost
+        FROM stored_events
+        WHERE (project, day) IN (
+            SELECT each.1, each.2 - arrayJoin([0, 1]) FROM (SELECT arrayJoin({slices:Array(Tuple(String, Date))}) AS each))
+        GROUP BY project, day, intDiv(toUnixTimestamp(timestamp), 600)
+    )
+    GROUP BY project, day
+)
+WINDOW near AS (PARTITION BY project ORDER BY day RANGE BETWEEN 1 PRECEDING AND CURRENT ROW)

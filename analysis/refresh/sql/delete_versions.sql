@@ -1,0 +1,1 @@
+ALTER TABLE {table:Identifier} DELETE WHERE (version, project, day) IN {versions:Array(Tuple(UInt64, String, Date))}

@@ -1,0 +1,69 @@
+INSERT INTO summed_executions (
+    version, project, day, execution_id, is_split, tags, first_seen, last_seen, calls, unpriced_calls, unknown_waste_calls,
+    cost_usd, wasted_usd, gravity, detections, began, counts, dearest_call)
+WITH
+    (project, day) IN {slices:Array(Tuple(String, Date))} AS is_rebuilt,
+    toDateTime64(0, 6, 'UTC') AS never,
+    toDecimal128(0, 12) AS nothing,
+    parts AS
+    (
+        WITH kind NOT IN ('checkpoint', 'long_running', 'end') AS is_call, ifNull(cost_usd, 0) AS usd, usd > 0 AS costs
+        SELECT
+            project, day, execution_id, CAST(mapSort(mapFilter((key, value) -> key != '', tags)) AS Map(String, String)) AS own_tags,
+            toNullable(min(timestamp)) AS first_at, toNullable(max(timestamp)) AS last_at, countIf(is_call) AS own_calls,
+            countIf(is_call AND cost_usd IS NULL) AS unpriced, countIf(is_waste_unknown) AS unknown, sum(usd) AS cost,
+            arrayMap(
+                (detection, held) -> (detection, 0, 0, '', '', never, never, nothing, nothing, held),
+                (sumMapIf(claimants, amounts, notEmpty(amounts)) AS by_detection).1, by_detection.2) AS entries,
+            minOrNullIf(timestamp, costs) AS first_priced_at,
+            CAST([
+                countIf(costs), sumIf(ifNull(input_tokens, 0), costs), sumIf(cache_read_tokens, costs),
+                sumIf(ifNull(output_tokens, 0), costs), sumIf(ifNull(input_tokens, 0), costs AND cost_is_upper_bound)
+            ] AS Array(Float64)) AS own_counts,
+            (max(usd), argMax(toString(model), (usd, toString(model)))) AS dearest
+        FROM
+        (
+            SELECT *, day, cost_is_upper_bound, is_waste_unknown FROM stored_events FINAL WHERE is_rebuilt
+        ) AS e
+        LEFT ANY JOIN
+        (
+            SELECT project, day, execution_id, event_id AS id, claims.detection_id AS claimants, claims.usd AS amounts
+            FROM stored_waste FINAL
+            WHERE is_rebuilt
+        ) AS w USING (project, day, execution_id, id)
+        GROUP BY project, day, execution_id, tags
+        UNION ALL
+        SELECT
+            project, day, execution_id, map(), NULL, NULL, 0, 0, 0, nothing,
+            groupArray((
+                id, toUInt8(indexOf(['warning', 'critical'], toString(severity)) + 1), toUInt64(precedence), signature, problem,
+                opened_at, updated_at, estimated_burn, wasted_usd, nothing)),
+            NULL, [0., 0., 0., 0., 0.], (nothing, '')
+        FROM stored_detection_days FINAL
+        WHERE is_rebuilt AND toDate(updated_at) = day
+        GROUP BY project, day, execution_id
+    ),
+    -- Those that other slices have too. Equal hashes of different executions only cost time.
+    seen_elsewhere AS
+    (
+        SELECT execution_hash FROM summed_executions
+        WHERE (version, project, day) IN (SELECT * FROM slices(scope = {history:String})) AND NOT is_rebuilt AND execution_hash IN (
+            SELECT cityHash64(project, execution_id) FROM stored_events WHERE is_rebuilt
+            UNION ALL
+            SELECT cityHash64(project, execution_id) FROM stored_detection_days WHERE is_rebuilt)
+    )
+SELECT
+    {version:UInt64}, project, day, execution_id,
+    count() OVER (PARTITION BY project, execution_id) > 1 OR cityHash64(project, execution_id) IN seen_elsewhere
+        OR arrayExists(entry -> entry.2 > 0 AND toDate(entry.6) != toDate(entry.7), all_entries),
+    row_tags, min(first_at), max(last_at), sum(own_calls), sum(unpriced), sum(unknown), sum(cost), arraySum(all_entries.10),
+    arrayMax(all_entries.2), groupArrayArray(entries) AS all_entries, ifNull(min(first_priced_at), never), sumForEach(own_counts),
+    max(dearest)
+FROM
+(
+    -- Marks and detections go with the first of the day's calls.
+    SELECT *, if(own_calls > 0, own_tags, argMinIf(own_tags, (first_at, cityHash64(own_tags)), own_calls > 0) OVER same_day) AS row_tags
+    FROM parts
+    WINDOW same_day AS (PARTITION BY project, day, execution_id)
+)
+GROUP BY project, day, execution_id, row_tags
