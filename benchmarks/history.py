@@ -22,6 +22,7 @@ from clickhouse_connect import get_client
 
 from wastewatch.analysis.budgets.alerts import BudgetAlerts
 from wastewatch.analysis.refresh.live_signals import LiveSignals
+from wastewatch.analysis.refresh.rounds import fresh_sums
 from wastewatch.analysis.report.report import Report, build_report
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.services.embedded_broker import embedded_broker
@@ -74,7 +75,7 @@ def ask_overview(database: Database) -> Report:
 
 
 def ask_report(database: Database) -> Report:
-    return build_report(database, Settings(), PROJECT, Period(LAST_DAY, LAST_DAY))
+    return build_report(fresh_sums(database, Settings(), [PROJECT], Period(LAST_DAY, LAST_DAY)), Settings())
 
 
 def first_round(settings: Settings, database: Database) -> None:

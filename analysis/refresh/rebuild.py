@@ -5,7 +5,7 @@ Nothing is visible before the last step, so a crash at any point only causes ano
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -101,9 +101,11 @@ class Rebuild:
 
     def _parameters(self) -> dict[str, Any]:
         signals, (since, until) = self._settings.signals, Period().parameters().values()
+        before = {Slice(project, max(day - timedelta(days=1), since)) for project, day in self._marks}
         return {
             "version": self._version,
             "slices": list(self._marks),
+            "days_before": sorted(before - self._marks.keys()),
             "history": str(Scope(self._terms, self._as_of, self._projects, since, until, self._version)),
             "built": str(Scope(self._terms, 0, self._projects, since, until, self._version)),
             "since": since,

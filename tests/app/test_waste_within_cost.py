@@ -9,10 +9,10 @@ import pytest
 
 from tests.streams.worker.workers import start_worker, wait_until_read
 from tests.support.processes import wait_for
+from tests.support.spend import report_of
 from tests.support.storage import database  # noqa: F401
 from tests.support.stored import CALL_USD, NOON, call, running
 from tests.support.waste import amounts_above_cost
-from wastewatch.analysis.report.report import build_report
 from wastewatch.analysis.totals import read_executions
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.kafka.offsets import GroupOffsets
@@ -20,7 +20,6 @@ from wastewatch.schemas.event import Input
 from wastewatch.services.sender import send
 from wastewatch.settings import load_settings
 from wastewatch.sinks.clickhouse.ingest.service import run_sink
-from wastewatch.sinks.clickhouse.period import Period
 
 pytestmark = pytest.mark.slow
 
@@ -82,13 +81,13 @@ def test_resends_delays_and_restarts_leave_waste_within_cost(kafka, database, tm
             assert (row["calls"], row["cost_usd"]) == (len(events), len(events) * CALL_USD)
             if row["execution_id"].startswith("loop"):
                 assert row["wasted_usd"] >= row["cost_usd"] - CALL_USD
-        days = [build_report(database, kafka, "default", Period(day.day, day.day)) for day in report().days]
+        days = [report_of(database, kafka, "default", day.day, day.day) for day in report().days]
         assert len(days) == 2
         assert all(0 < day.wasted_usd <= day.cost_usd for day in days)
         assert sum(day.wasted_usd for day in days) == sum(row["wasted_usd"] for row in rows.values())
 
     def report():
-        return build_report(database, kafka, "default")
+        return report_of(database, kafka, "default")
 
     run_pipeline(kafka, database, tmp_path / "log", [[event for events in executions for event in events], resends()])
     check()

@@ -1,15 +1,18 @@
 """Holds the topics and ClickHouse against the engine, run offline on the events that Kafka acknowledged."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 
 from tests.faults.comparing import compare, distinct
 from tests.faults.traffic import home_partition
 from tests.support.engine import apply_event
+from tests.support.recount import recounted, summed
 from tests.support.topics import read_topic
+from wastewatch.analysis.refresh.rounds import fresh_sums
 from wastewatch.analysis.totals import read_detections, read_executions
 from wastewatch.schemas.codec import Origin, decode_detection, decode_event, encode_detection
 from wastewatch.services.scanner import scan
+from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.streams.engine.engine import Engine
 from wastewatch.streams.engine.state import State
 
@@ -95,8 +98,15 @@ class Checker:
                 (((row["detection_id"], row["event_id"]), row["usd"]) for row in claims),
             ),
             compare(STORED_TOTALS, totals, ((row["execution_id"], row) for row in read_executions(database))),
+            self._check_sums(database),
             self._check_dead_letters("sink"),
         ]
+
+    def _check_sums(self, database):
+        """As a command would read them, which rebuilds only what the sink has left stale."""
+        ((project, _),) = Counter(event.project for event in self._events).most_common(1)
+        figures = summed(fresh_sums(database, self._settings, [project]), self._settings)
+        return compare("figures from the stored sums", recounted(database, project, Period()), figures.items())
 
     def _check_dead_letters(self, service):
         """Each service answers for its own, or the other's copies would hide a loss."""

@@ -7,7 +7,15 @@ from tests.faults import faults, stories
 from tests.faults.pipeline import Pipeline
 from tests.faults.plans import Fault
 from tests.faults.run import Run
-from tests.faults.traps import BROKER_STEPS, CHILDREN, NOTIFIER_STEPS, ROUND_STEPS, SINK_STEPS, WORKER_STEPS
+from tests.faults.traps import (
+    BROKER_STEPS,
+    CHILDREN,
+    NOTIFIER_STEPS,
+    REFRESH_STEPS,
+    ROUND_STEPS,
+    SINK_STEPS,
+    WORKER_STEPS,
+)
 from wastewatch.services.embedded_broker import embedded_broker
 
 _IS_UP = "wastewatch is up"
@@ -16,7 +24,7 @@ _IS_UP = "wastewatch is up"
 def all_faults(up, rng):
     listed = [
         *_endings(up) * 2,
-        *_traps(up, "up", SINK_STEPS + NOTIFIER_STEPS + ROUND_STEPS),
+        *_traps(up, "up", SINK_STEPS + NOTIFIER_STEPS + ROUND_STEPS + REFRESH_STEPS),
         *_traps(up, "its worker", WORKER_STEPS, f"{CHILDREN}/"),
         *_traps(up, "its broker", BROKER_STEPS * 2, f"{CHILDREN}/"),
     ]
@@ -26,7 +34,7 @@ def all_faults(up, rng):
 def some_faults(up, rng):
     listed = [
         *_endings(up)[:2],
-        *_traps(up, "up", [*rng.sample(SINK_STEPS, 1), rng.choice(NOTIFIER_STEPS)]),
+        *_traps(up, "up", [*rng.sample(SINK_STEPS, 1), rng.choice(NOTIFIER_STEPS), rng.choice(REFRESH_STEPS)]),
         *_traps(up, "its broker", BROKER_STEPS, f"{CHILDREN}/"),
     ]
     return rng.sample(listed, len(listed))

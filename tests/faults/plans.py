@@ -10,7 +10,15 @@ from functools import partial
 from typing import NamedTuple
 
 from tests.faults import faults
-from tests.faults.traps import NOTIFIER_STEPS, RECOVERING, REPLACING, ROUND_STEPS, SINK_STEPS, WORKER_STEPS
+from tests.faults.traps import (
+    NOTIFIER_STEPS,
+    RECOVERING,
+    REFRESH_STEPS,
+    REPLACING,
+    ROUND_STEPS,
+    SINK_STEPS,
+    WORKER_STEPS,
+)
 
 _SIGNALS = {"leaves": signal.SIGTERM, "is killed": signal.SIGKILL}
 
@@ -29,7 +37,7 @@ class Planner:
     def short(self):
         sample = self._rng.sample
         worker = [*_traps(self._worker, sample(WORKER_STEPS, 2)), self._frozen(self._rng.choice(WORKER_STEPS[1:5]))]
-        steps = [*sample(SINK_STEPS, 2), self._rng.choice(NOTIFIER_STEPS)]
+        steps = [*sample(SINK_STEPS, 2), self._rng.choice(NOTIFIER_STEPS), self._rng.choice(REFRESH_STEPS)]
         return [self._stage(worker, [*_traps(self._sink, steps), self._refusal(5), self._broker()])]
 
     def full(self):
@@ -81,7 +89,7 @@ class Planner:
         return [*_traps(self._worker, WORKER_STEPS), *_restarts(self._worker), *successors]
 
     def _sink_deaths(self):
-        return [*_traps(self._sink, SINK_STEPS + NOTIFIER_STEPS + ROUND_STEPS), *_restarts(self._sink)]
+        return [*_traps(self._sink, SINK_STEPS + NOTIFIER_STEPS + ROUND_STEPS + REFRESH_STEPS), *_restarts(self._sink)]
 
     def _worker_upsets(self):
         """Faults that the process outlives."""

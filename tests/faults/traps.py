@@ -39,6 +39,13 @@ ROUND_STEPS = (
     "between storing a problem's change and publishing it",
     "between publishing a budget's block and storing it",
 )
+REFRESH_STEPS = (
+    "between inserting calls and closing their marks",
+    "between naming a version of the sums and writing it",
+    "with half of the sums written",
+    "between writing the sums and publishing them",
+    "after publishing the sums",
+)
 BROKER_STEPS = ("between appending and committing", "between committing and acknowledging")
 
 
@@ -193,6 +200,33 @@ def trap_the_rounds(folder):
         return published
 
 
+def trap_the_refresh(folder):
+    from wastewatch.analysis.refresh.rebuild import Rebuild
+    from wastewatch.sinks.clickhouse.database import Database
+
+    unmarked, named, half_written, written, published = REFRESH_STEPS
+
+    @around(Database, "insert")
+    def _(insert, self, table, columns, rows):
+        rows = list(rows)
+        insert(self, table, columns, rows)
+        if rows and table == "stored_events":
+            trap(folder, unmarked)
+
+    @around(Rebuild, "_record")
+    def _(record, self, slices, is_published):
+        if is_published:
+            trap(folder, written)
+        record(self, slices, is_published=is_published)
+        trap(folder, published if is_published else named)
+
+    @around(Rebuild, "_run")
+    def _(run, self, name, **parameters):
+        run(self, name, **parameters)
+        if name == "live_usage":
+            trap(folder, half_written)
+
+
 def trap_the_broker(folder):
     from wastewatch.runtime.broker.log import Log
 
@@ -222,7 +256,7 @@ def trap_the_children(folder):
 
 
 CHILDREN = "children"
-_OF_THE_SINK = [trap_the_sink, trap_the_notifier, trap_the_rounds]
+_OF_THE_SINK = [trap_the_sink, trap_the_notifier, trap_the_rounds, trap_the_refresh]
 _TRAPS = {"worker": [trap_the_worker], "sink": _OF_THE_SINK, "serve": [], "up": [*_OF_THE_SINK, trap_the_children]}
 
 if __name__ == "__main__":

@@ -7,10 +7,10 @@ import pytest
 
 from tests.releases.frozen_database import frozen, thawed
 from tests.releases.frozen_streams import RELEASES
+from tests.support.spend import report_of
 from tests.support.stored import call, writer_for
 from wastewatch.analysis.budgets.store import stored_budgets
 from wastewatch.analysis.problems.store import read_statuses
-from wastewatch.analysis.report.report import build_report
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.sinks.clickhouse.connection import clients
 from wastewatch.sinks.clickhouse.database import open_database
@@ -34,10 +34,10 @@ def as_json(value):
 
 
 def assert_whole(database, settings, sample):
+    report = as_json(report_of(database, settings, "shop"))
     for view, rows in sample["views"].items():
         lines = database.raw(f"SELECT {', '.join(rows[0])} FROM {view} FORMAT JSONStringsEachRow").splitlines()
         assert sorted(map(json.loads, lines), key=str) == sorted(rows, key=str), view
-    report = as_json(build_report(database, settings, "shop"))
     # Later releases list more signals after these.
     del report["signals"][len(sample["report"]["signals"]) :]
     for signal in sample["report"]["signals"]:

@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.storage import SERVER
+from wastewatch.analysis.refresh.rounds import fresh_sums
 from wastewatch.analysis.report.report import build_report
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.event import Event, Usage
@@ -66,8 +67,15 @@ class Account:
         query = "SELECT sum({column:Identifier}) AS total FROM usage WHERE project = {project:String}"
         return self.database.query(query, {"column": column, "project": self.project})[0]["total"]
 
-    def report(self, since=None, until=None):
-        return build_report(self.database, self.settings, self.project, Period(since, until))
+    def sums(self, since=None, until=None, tag=None):
+        return fresh_sums(self.database, self.settings, [self.project], Period(since, until), tag)
+
+    def report(self, since=None, until=None, tag=None):
+        return build_report(self.sums(since, until, tag), self.settings)
+
+
+def report_of(database, settings, project, since=None, until=None):
+    return build_report(fresh_sums(database, settings, [project], Period(since, until)), settings)
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,7 @@ FROM
             countIf(start_hash != 0 AND cache_read_tokens * 2 < start_tokens) AS unread,
             countIf(status = 429 OR status >= 500 OR error != '') AS failed, toFloat64(sum(ifNull(cost_usd, 0))) AS cost
         FROM stored_events
-        WHERE (project, day) IN (
-            SELECT each.1, each.2 - arrayJoin([0, 1]) FROM (SELECT arrayJoin({slices:Array(Tuple(String, Date))}) AS each))
+        WHERE (project, day) IN {slices:Array(Tuple(String, Date))} OR (project, day) IN {days_before:Array(Tuple(String, Date))}
         GROUP BY project, day, intDiv(toUnixTimestamp(timestamp), 600)
     )
     GROUP BY project, day

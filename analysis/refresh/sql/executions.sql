@@ -43,11 +43,18 @@ WITH
         WHERE is_rebuilt AND toDate(updated_at) = day
         GROUP BY project, day, execution_id
     ),
-    -- Those that other slices have too. Equal hashes of different executions only cost time.
+    -- Those that other slices have too, and those of the day before, whose slice may be built after this one.
+    -- An execution that is taken for split and is not, as by an equal hash, only costs time.
     seen_elsewhere AS
     (
-        SELECT execution_hash FROM summed_executions
-        WHERE (version, project, day) IN (SELECT * FROM slices(scope = {history:String})) AND NOT is_rebuilt AND execution_hash IN (
+        SELECT hash FROM
+        (
+            SELECT execution_hash AS hash FROM summed_executions
+            WHERE (version, project, day) IN (SELECT * FROM slices(scope = {history:String})) AND NOT is_rebuilt
+            UNION ALL
+            SELECT cityHash64(project, execution_id) FROM stored_events WHERE (project, day) IN {days_before:Array(Tuple(String, Date))}
+        )
+        WHERE hash IN (
             SELECT cityHash64(project, execution_id) FROM stored_events WHERE is_rebuilt
             UNION ALL
             SELECT cityHash64(project, execution_id) FROM stored_detection_days WHERE is_rebuilt)

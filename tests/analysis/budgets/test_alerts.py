@@ -10,7 +10,8 @@ from tests.support.stored import writer_for
 from wastewatch.analysis.budgets.alerts import BudgetAlerts
 from wastewatch.analysis.budgets.settings import Budget
 from wastewatch.analysis.budgets.store import store_budget
-from wastewatch.analysis.budgets.use import BudgetMeter
+from wastewatch.analysis.budgets.use import measure_budgets
+from wastewatch.analysis.refresh.rounds import refresh
 from wastewatch.analysis.totals import read_detections
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.errors import SettingsError
@@ -109,7 +110,7 @@ def test_use_counts_exports_once_and_gives_the_day_on_which_it_runs_out(account)
         {"per": "customer", "usd": 4},
         {"project": account.project, "tags": {"customer": "a"}, "usd": 70},
     ]
-    uses = BudgetMeter(load_settings(budgets=budgets), account.database).measure(noon(8) + timedelta(hours=12))
+    uses = measure_budgets(load_settings(budgets=budgets), account.database, noon(8) + timedelta(hours=12))
     assert [
         (use.name, use.share, use.runs_out and use.runs_out.day) for use in uses if use.project == account.project
     ] == [
@@ -135,10 +136,16 @@ def test_a_wrong_budget_is_explained(budgets, message):
 
 def test_the_next_round_sees_an_import_an_undo_a_repricing_and_a_deletion(account, monkeypatch):
     database, project = account.database, account.project
-    meter = BudgetMeter(load_settings(budgets=[{"project": project, "usd": 100}]), database)
+    settings = load_settings(budgets=[{"project": project, "usd": 100}])
 
     def spent():
-        return next(use.spent.usd for use in meter.measure(noon(1)) if use.project == project)
+        """From the calls of the days that are stale, and then from their sums."""
+        amounts = []
+        for _ in range(2):
+            amounts += [use.spent.usd for use in measure_budgets(settings, database, noon(1)) if use.project == project]
+            refresh(database, settings, [project])
+        assert amounts[0] == amounts[1]
+        return amounts[0]
 
     def measuring_first(method, *arguments, call=database.connection.call):
         if method == "insert" and arguments[0] == "stored_manifests":

@@ -130,7 +130,7 @@ def test_a_fix_saves_the_rate_before_over_the_traffic_since_of_the_services_that
         return [plain_call(f"{service}-{start}-{n}", start + n, service) for n in range(count)]
 
     def fix():
-        return history_of(account.database, account.settings, account.project, STUCK).fix
+        return history_of(account.sums(), account.settings, STUCK).fix
 
     account.judge(*stuck("a", START), *stuck("b", START + 600, calls=6), *healthy(8, START + 100))
     by_hand(account, "resolved", 60)

@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support.spend import HAIKU, M, claude, noon
+from wastewatch.analysis.refresh.rounds import fresh_sums
 from wastewatch.analysis.report.csv_tables import report_csv
 from wastewatch.analysis.report.projects import build_pooled_report, pool_calls
 from wastewatch.cli.main import build_app
@@ -14,7 +15,6 @@ from wastewatch.cli.report_view import print_report
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.services.scratch_database import load, scratch_database
 from wastewatch.settings import Settings
-from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.sources.files.call_log import read_record
 
 
@@ -32,7 +32,8 @@ def report():
     settings = Settings()
     with scratch_database(settings) as database:
         projects = load(database, [read_record(line, settings) for line in lines], settings)
-        return build_pooled_report(database, settings, pool_calls(database, projects), projects, Period())
+        pool = pool_calls(database, projects)
+        return build_pooled_report(fresh_sums(database, settings, [pool, *projects]), settings, pool)
 
 
 def test_totals_cover_all_and_executions_with_one_id_stay_apart(report):

@@ -5,15 +5,17 @@ from msgspec.structs import replace
 
 from tests.support.company import cron, outage, plain_call, questions, steady
 from tests.support.conversations import DAY, MANUAL, START, events_of
+from tests.support.recount import assert_finds_as_its_view
 from tests.support.spend import day
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import find
 from wastewatch.settings import Settings
-from wastewatch.sinks.clickhouse.period import Period
 
 
 def found(account, signal, since=None, until=None):
-    return find(KINDS[signal], account.database, account.settings, account.project, Period(since, until))
+    sums = account.sums(since, until)
+    assert_finds_as_its_view(sums, account.settings, signal)
+    return find(KINDS[signal], sums, account.settings)
 
 
 def test_a_repeated_request_costs_every_one_after_the_first(account):

@@ -1,14 +1,23 @@
 """The views, asked as an analyst would ask them. Haiku costs $1 in and $5 out per million, and Opus five times that."""
 
-import pytest
+from datetime import UTC, date, datetime
 
+import pytest
+from msgspec.structs import replace
+
+from tests.support.recount import assert_spend_signals_as_their_views
 from tests.support.spend import HAIKU, OPUS, M, claude, day, table
+from wastewatch.analysis.refresh.rounds import fresh_sums
 from wastewatch.analysis.signals.spend_signals import Driver, evaluate
+from wastewatch.analysis.tag import Tag
 from wastewatch.settings import Settings
-from wastewatch.sinks.clickhouse.period import Period
 
 
 def ask(account, signal):
+    """The report has to agree with it."""
+    sums = account.sums(date(2026, 1, 1), date(2027, 1, 1))
+    own = [each for each in evaluate(sums, account.settings).signals if each.signal == signal]
+    assert_spend_signals_as_their_views(sums, account.settings, own)
     thresholds = ", ".join(f"{name} = {value}" for name, value in getattr(account.settings.signals, signal))
     (row,) = account.database.query(
         f"SELECT * FROM {signal}(project = '{account.project}', "
@@ -89,6 +98,34 @@ def test_neither_one_old_row_nor_an_unpriced_week_makes_a_spike(account):
     assert ask(account, "spend_spike")["fired"] is None
 
 
+def test_the_signals_follow_a_tag(account):
+    flat = [account.call(number, HAIKU, 100 * M, tags={"team": "flat"}) for number in range(14)]
+    account.store(*flat, *(account.call(n, OPUS, M if n < 7 else 16 * M, tags={"team": "up"}) for n in range(14)))
+    whole, flat, up = (account.report(tag=tag).signals for tag in (None, Tag("team", "flat"), Tag("team", "up")))
+    assert [(signals[3].fired, round(signals[3].value, 2)) for signals in (whole, flat, up)] == [
+        (True, 0.71),
+        (False, 0),
+        (True, 15),
+    ]
+    assert [signals[2].fired for signals in (whole, flat, up)] == [False, False, True]
+    assert up[3].tags == [Driver("team=up", 525)]
+
+
+@pytest.mark.parametrize(("last_usd", "growth"), [(0.001, 0.5), (6, 1.0)], ids=["one call", "a spike of its own"])
+def test_an_unfinished_day_hides_no_spike(account, last_usd, growth):
+    account.store(*(account.call(number, HAIKU, M if number < 7 else 3 * M // 2) for number in range(14)))
+    late = account.call(14, HAIKU, int(last_usd * M))
+    account.store(replace(late, timestamp=late.timestamp - 11.9 * 3600))
+    row = ask(account, "spend_spike")
+    assert (row["fired"], row["severity"], row["value"]) == (True, "warning", growth)
+
+
+def test_todays_export_is_unfinished(account):
+    today = (datetime.now(UTC).date() - day(0)).days
+    account.load(claude(*((today - 14 + n, HAIKU, M if n < 7 else 3 * M // 2) for n in range(14)), (today, HAIKU, 9)))
+    assert account.report().signals[3].value == 0.5
+
+
 def test_a_period_without_usage_has_no_spike(account):
     account.load(claude(*[(n, HAIKU, M if n < 7 else 2 * M) for n in range(14)]))
     assert account.report(day(14), day(14)).signals[3].fired is None
@@ -115,14 +152,14 @@ def test_an_export_that_does_not_is_judged_by_the_day(account, tokens, fired):
 
 
 def test_with_no_data_no_signal_can_tell(account):
-    signals = evaluate(account.database, account.settings, account.project, Period()).signals
+    signals = evaluate(account.sums(), account.settings).signals
     assert [(signal.fired, signal.wasted_usd) for signal in signals] == [(None, 0)] * 5
 
 
 def test_a_lighter_model_that_is_dearer_is_not_recommended(account):
     account.settings = Settings(quality_tier={HAIKU: OPUS})
     account.load(claude((0, HAIKU, M)))
-    premium = evaluate(account.database, account.settings, account.project, Period()).signals[2]
+    premium = evaluate(account.sums(), account.settings).signals[2]
     assert (premium.fired, premium.wasted_usd, premium.lighter_model) == (True, 0, None)
     assert premium.models == [Driver(HAIKU, 0)]
 
@@ -137,12 +174,12 @@ def test_thresholds_are_settings(account):
         "short_interaction_cost": {"input_tokens": 1000, "share": 0},
     }
     for settings, fired in (Settings(), False), (Settings(signals=thresholds), True):
-        signals = evaluate(account.database, settings, account.project, Period()).signals
+        signals = evaluate(fresh_sums(account.database, settings, [account.project]), settings).signals
         assert [signal.fired for signal in signals] == [fired] * 5
 
 
 def test_a_hit_rate_of_zero_is_not_quoted_as_fine_where_nobody_caches(account):
     account.load(claude((0, HAIKU, M)))
-    signal = evaluate(account.database, account.settings, account.project, Period()).signals[0]
+    signal = evaluate(account.sums(), account.settings).signals[0]
     assert (signal.fired, signal.value) == (False, 0)
     assert signal.note == "Little or no prompt caching is in use, so its hit rate is not judged."

@@ -3,13 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
+from tests.analysis.refresh.test_live_signals import raised
 from tests.analysis.signals.test_kinds import found
-from tests.analysis.signals.test_live import raised
 from tests.sources.wire_samples import call, read
 from tests.streams.rules.test_cache_terms import anthropic_warm_up
 from tests.support.company import cron, plain_call, questions, steady
 from tests.support.conversations import DAY, MANUAL, START, Conversation, events_of
-from wastewatch.analysis.report.report import build_report
 from wastewatch.analysis.tag import Tag
 from wastewatch.analysis.totals import read_executions
 from wastewatch.cli.report_view import print_report
@@ -37,7 +36,7 @@ def test_calls_without_a_cached_count_are_null_have_an_upper_bound_and_raise_not
     assert read_executions(account.database, [(account.project, "short")])[0]["cache_read_tokens"] == 0
 
     report = account.report()
-    tagged = build_report(account.database, account.settings, account.project, tag=Tag("service", "support"))
+    tagged = account.report(tag=Tag("service", "support"))
     assert (report.cache_hit_rate, report.upper_bound_calls) == (tagged.cache_hit_rate, tagged.upper_bound_calls)
     assert (report.cache_hit_rate, report.upper_bound_calls, report.savings) == (0.8, 11, [])
     assert scan([*unknown, known], account.settings).as_json()["upper_bound_calls"] == 11

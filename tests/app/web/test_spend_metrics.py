@@ -17,7 +17,7 @@ def test_a_scrape_starts_the_sums_and_projects_beyond_the_costliest_share_one_la
     site.store("b", loop(2, start=DAY))
     site.store("c", [call_line(DAY), call_line(-30 * DAY)])
     read = spend_monitor.read_spend
-    monkeypatch.setattr(spend_monitor, "read_spend", lambda database, _: read(database, date(2025, 10, 10)))
+    monkeypatch.setattr(spend_monitor, "read_spend", lambda *given: read(*given[:-1], date(2025, 10, 10)))
     monkeypatch.setattr(spend_monitor, "MAX_PROJECTS", 1)
 
     def dollars():

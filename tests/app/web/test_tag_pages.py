@@ -14,15 +14,15 @@ from tests.app.web.serving import call_line
 from tests.app.web.shared_site import links, loop, words
 from tests.support.company import cron
 from tests.support.conversations import DAY, START
+from wastewatch.analysis.refresh.rounds import fresh_sums
 from wastewatch.analysis.report.csv_tables import report_csv
 from wastewatch.analysis.report.report import Report
-from wastewatch.analysis.report.shares import SpendQuery
+from wastewatch.analysis.report.shares import by_tag
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import read_traffic, summarise
 from wastewatch.analysis.tag import Tag
 from wastewatch.cli.main import build_app
 from wastewatch.services.scratch_database import load
-from wastewatch.sinks.clickhouse.period import Period
 
 AT = int(START) - 1_760_000_000
 
@@ -57,7 +57,7 @@ def test_the_overview_divides_spend_and_waste_by_team_and_shows_what_is_untagged
 
 
 def test_values_beyond_the_costliest_are_counted(site):
-    found = SpendQuery(site.database, ["support"], Period()).by_tag("team", 1)
+    found = by_tag(fresh_sums(site.database, site.open.settings, ["support"]), "team", 1)
     assert ([share.name for share in found.values], found.more, found.untagged.cost_usd) == (
         ["data"],
         2,
@@ -71,7 +71,7 @@ def test_a_filtered_overview_has_only_that_teams_dollars_and_its_links_keep_the_
 
     assert "Spend $1.56 6 calls Avoidable $1.30 83% of spend, with what is wasted Wasted $1.30" in text
     assert "$1.56 spent, $1.30 wasted" in text
-    assert "Signals not filtered" in text
+    assert "Signals those across executions judge each whole service" in text
     assert [other for other in ("deploy", "release-7", "digest") if other in text] == []
     unfiltered = {link for link in links(reply) if link.startswith("/projects/") and "tag=team%3Dcx" not in link}
     assert unfiltered == {"/projects/support/?days=7"}, "only the link that removes it"
@@ -95,7 +95,8 @@ def test_a_signal_says_how_far_a_filter_reaches_it(site):
 
     assert "$2.00 avoidable" in page("repeated_request", "data")
     assert "$2.00" not in page("repeated_request", "cx")
-    assert "This signal is not filtered" in page("spend_spike", "cx")
+    assert "judges whole services" in page("repeated_request", "cx")
+    assert "judges whole services" not in page("spend_spike", "cx")
 
 
 def test_all_the_projects_of_a_reader_add_up_and_no_other_does(site):
@@ -136,7 +137,7 @@ def test_what_drove_a_signal_names_every_team_and_says_what_its_dollars_are(site
     assert re.search(r"Tag team , by spend on those models: a \(\S+\), b \(\S+\), c \(\S+\)", page)
 
     settings = site.open.settings
-    traffic = read_traffic(site.database, settings, "driven", Period())
+    traffic = read_traffic(fresh_sums(site.database, settings, ["driven"]), settings)
     judged = {
         name for name, kind in KINDS.items() if summarise(kind, [], settings, has_calls=True, traffic=traffic).judged
     }

@@ -94,7 +94,7 @@ def test_a_long_migration_keeps_its_turn(database, monkeypatch):
     def is_older_than_a_second(table):
         return database.query(connection_sql("lock_abandoned"), {"table": table, "seconds": 1})
 
-    monkeypatch.setattr(locks, "_RENEW_SECONDS", 0.1)
+    monkeypatch.setattr(locks, "_RENEWALS", 600)
     with locks.table_lock(database.connection, "migration_lock"):
         database.command("CREATE TABLE made_later (unused UInt8) ENGINE = Null")
         wait_for(lambda: is_older_than_a_second("made_later"))
@@ -110,7 +110,7 @@ def test_the_engine_starts_under_any_time_zone_and_works_in_utc(zone):
 def test_every_table_that_keeps_rows_syncs_them_to_disk(database):
     tables = database.query(
         "SELECT name, engine_full LIKE '%fsync_after_insert = 1%' AS syncs FROM system.tables "
-        "WHERE database = currentDatabase() AND name LIKE 'stored%'"
+        "WHERE database = currentDatabase() AND match(name, '^(stored|summed)')"
     )
     assert len(tables) > 5
     assert [table["name"] for table in tables if not table["syncs"]] == []
