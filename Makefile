@@ -13,7 +13,7 @@ STORAGE_TESTS := tests/sinks/clickhouse tests/analysis tests/releases/test_datab
 	--ignore tests/sinks/clickhouse/test_service.py --ignore tests/analysis/report/test_signal_schedule.py \
 	-k 'not demo_works and not again_and_again and not mute_only_that_project and not reach_on_call'
 
-.PHONY: help demo test test-slow test-engines test-client test-frameworks faults bench docs lint tree
+.PHONY: help demo test test-slow test-engines test-client test-frameworks faults bench docs schema lint tree
 
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/'
@@ -47,6 +47,9 @@ bench: .venv/installed-dev ## Measure speed and memory: LOG=calls.jsonl for your
 
 docs: .venv/installed ## Generate the reference of rules and settings
 	$(BIN)/python -m wastewatch.cli.reference docs/reference
+
+schema: .venv/installed-dev ## Generate the tables of a new database from the migrations
+	$(BIN)/python -m tests.support.schema
 
 lint: .venv/installed-dev tree ## Check style, types and import rules
 	$(BIN)/ruff check .

@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.processes import Service, wait_for, wastewatch
 from tests.support.receiver import Receiver
+from tests.support.schema import tables_of
 from tests.support.storage import database  # noqa: F401
 from wastewatch.runtime.settings import load
 from wastewatch.schemas.errors import SettingsError, WastewatchError
@@ -159,3 +160,20 @@ def test_a_malformed_url_is_refused_without_being_repeated(url):
 def test_an_unusable_data_folder_names_its_setting(folder):
     with pytest.raises(WastewatchError, match="WASTEWATCH_DATA_DIR"), open_database(StorageSettings(data_dir=folder)):
         pass
+
+
+def test_a_new_database_has_the_tables_that_the_migrations_make(database):
+    from_the_schema = tables_of(database)
+    for row in database.query("SELECT name FROM system.tables WHERE database = currentDatabase()"):
+        database.command("DROP TABLE {name:Identifier}", row)
+    migrate.migrate(database.connection, schema=None)
+    assert tables_of(database) == from_the_schema, "run `make schema`"
+
+
+def test_a_first_start_that_was_cut_short_begins_again(database):
+    whole = tables_of(database)
+    database.command("ALTER TABLE migrations DELETE WHERE number > 0 SETTINGS mutations_sync = 2")
+    database.command("DROP TABLE mark_events")
+    database.command("ALTER TABLE stored_budgets DROP COLUMN block")
+    migrate.migrate(database.connection)
+    assert tables_of(database) == whole

@@ -1,1 +1,0 @@
-INSERT INTO migrations (number, name) SELECT {number:UInt16}, {name:String}
