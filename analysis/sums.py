@@ -1,4 +1,4 @@
-"""Reading the stored sums: which slices are stale, and the versions that one page or report sees of them."""
+"""Reading the stored sums: which slices are outdated, and the versions that one page or report sees of them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +20,7 @@ MAX_LAG = timedelta(seconds=15)
 _SLOT = timedelta(seconds=2)
 """Of the marks that are set within this time, the database keeps the time of the last."""
 _OPEN_SECONDS = 60
-"""After a write that never closed its mark, its slices stay stale for this long."""
+"""After a write that never closed its mark, its slices stay outdated for this long."""
 _THREADS = 3
 
 
@@ -32,7 +32,7 @@ class Terms(NamedTuple):
     """How many days before its own a slice depends on."""
 
 
-class Stale(msgspec.Struct, array_like=True):
+class Outdated(msgspec.Struct, array_like=True):
     project: str
     day: date
     marks: int
@@ -47,7 +47,7 @@ class Freshness(msgspec.Struct):
     """The newest version that is published."""
     sink_read_at: datetime
     """When a sink last began to rebuild one of these slices."""
-    stale: list[Stale]
+    outdated: list[Outdated]
 
 
 class Scope(msgspec.Struct):
@@ -72,7 +72,7 @@ def list_projects(database: Database) -> list[str]:
 def read_freshness(database: Database, terms: Terms, projects: Sequence[str] = ()) -> Freshness:
     """Of these projects, or of all. Blocks."""
     parameters = {"projects": list(projects), "terms": terms.hash, "reach": terms.reach_days}
-    (row,) = database.query(sql("stale_slices"), parameters | {"open_seconds": _OPEN_SECONDS})
+    (row,) = database.query(sql("outdated_slices"), parameters | {"open_seconds": _OPEN_SECONDS})
     return msgspec.convert(row, Freshness, strict=False)
 
 
@@ -96,7 +96,7 @@ class Sums:
     def lag_notice(self) -> str:
         """Empty unless a day of the period is further behind the facts than `MAX_LAG`."""
         limit = self.freshness.checked_at - MAX_LAG + _SLOT
-        days = {each.day for each in self.freshness.stale if each.waits_since < limit and self.period.has(each.day)}
+        days = {each.day for each in self.freshness.outdated if each.waits_since < limit and self.period.has(each.day)}
         if not days:
             return ""
         return (

@@ -70,16 +70,16 @@ class Use:
 def read_spent(sums: Sums, budget: Budget) -> list[dict[str, Spent]]:
     """In parts, each by the value of the `per` tag or under the empty name. Blocks.
 
-    A budget cannot wait for the refresh, so the days whose sums are stale are added up from their calls.
+    A budget cannot wait for the refresh, so the days whose sums are outdated are added up from their calls.
     """
-    stale = [s.day for s in sums.freshness.stale if s.project == sums.project and sums.period.has(s.day)]
-    scope = {"per": budget.per or "", "names": list(budget.tags), "values": list(budget.tags.values()), "stale": stale}
+    outdated = [s.day for s in sums.freshness.outdated if s.project == sums.project and sums.period.has(s.day)]
+    scope = {"per": budget.per or "", "names": list(budget.tags), "values": list(budget.tags.values()), "outdated": outdated}
     if budget.tags:
         is_one_tag = len(budget.tags) == 1 and not budget.per
         scope["label"] = "=".join(*budget.tags.items()) if is_one_tag else "*"
     parts = [sums.query(sql("summed_spend"), scope)]
-    if stale:
-        parts.append(sums.during(Period(min(stale), max(stale))).query(sql("unsummed_spend"), scope))
+    if outdated:
+        parts.append(sums.during(Period(min(outdated), max(outdated))).query(sql("unsummed_spend"), scope))
     return [{row["value"]: Spent(row["usd"], row["has_unpriced"]) for row in rows} for rows in parts]
 
 

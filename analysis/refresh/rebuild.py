@@ -1,4 +1,4 @@
-"""Rebuilding stale slices under a new version. docs/internals/sums.md has the same steps.
+"""Rebuilding outdated slices under a new version. docs/internals/sums.md has the same steps.
 
 Nothing is visible before the last step, so a crash at any point only causes another rebuild.
 """
@@ -13,7 +13,7 @@ from wastewatch.analysis.refresh import sql
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import view_parameters
 from wastewatch.analysis.signals.settings import SpendSettings
-from wastewatch.analysis.sums import Freshness, Scope, Stale, together
+from wastewatch.analysis.sums import Freshness, Scope, Outdated, together
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.marks import Slice
 from wastewatch.sinks.clickhouse.period import Period
@@ -31,7 +31,7 @@ class Rebuild:
         database: Database,
         settings: SpendSettings,
         freshness: Freshness,
-        batch: Sequence[Stale],
+        batch: Sequence[Outdated],
         *,
         by_sink: bool,
     ) -> None:

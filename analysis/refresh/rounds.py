@@ -16,7 +16,7 @@ from itertools import accumulate
 from wastewatch.analysis.refresh import sql
 from wastewatch.analysis.refresh.rebuild import Rebuild
 from wastewatch.analysis.signals.settings import SpendSettings
-from wastewatch.analysis.sums import MAX_LAG, Freshness, Stale, Sums, read_freshness
+from wastewatch.analysis.sums import MAX_LAG, Freshness, Outdated, Sums, read_freshness
 from wastewatch.analysis.tag import Tag
 from wastewatch.runtime.periodic import run_periodically
 from wastewatch.schemas.phrases import counted
@@ -53,9 +53,9 @@ def refresh(
     *,
     by_sink: bool = False,
 ) -> Freshness:
-    """Rebuilds the slices that are stale now, of these projects or of all, the newest first."""
+    """Rebuilds the slices that are outdated now, of these projects or of all, the newest first."""
     freshness = read_freshness(database, settings.signals.terms, projects)
-    wanted = {_key(each) for each in freshness.stale if period.has(each.day)}
+    wanted = {_key(each) for each in freshness.outdated if period.has(each.day)}
     total = len(wanted)
     while wanted:
         progress(total - len(wanted), total)
@@ -86,10 +86,10 @@ def current_sums(database: Database, settings: SpendSettings, projects: Sequence
     """For pages, which wait for nobody. Where no sink has refreshed lately, they rebuild one batch themselves."""
     terms = settings.signals.terms
     freshness = read_freshness(database, terms, projects)
-    if freshness.stale and freshness.checked_at - freshness.sink_read_at > MAX_LAG:
+    if freshness.outdated and freshness.checked_at - freshness.sink_read_at > MAX_LAG:
         try:
             with suppress(BusyError):
-                _rebuild_some(database, settings, projects, set(map(_key, freshness.stale)), wait=False)
+                _rebuild_some(database, settings, projects, set(map(_key, freshness.outdated)), wait=False)
         except DatabaseError as error:
             return _sums_of_others(database, settings, projects, error)
         freshness = read_freshness(database, terms, projects)
@@ -119,9 +119,9 @@ class Refresher:
 
     def round(self, now: datetime) -> None:
         """Rebuilds the slices since yesterday and at least a batch of the older ones, and then rests."""
-        began, stale = time.monotonic(), read_freshness(self._database, self._settings.signals.terms).stale
-        recent = {_key(each) for each in stale if each.day >= now.date() - timedelta(days=1)}
-        wanted, older = set(map(_key, stale)), len(stale) - len(recent)
+        began, outdated = time.monotonic(), read_freshness(self._database, self._settings.signals.terms).outdated
+        recent = {_key(each) for each in outdated if each.day >= now.date() - timedelta(days=1)}
+        wanted, older = set(map(_key, outdated)), len(outdated) - len(recent)
         with suppress(BusyError):
             while wanted and not self._stop.is_set() and (wanted & recent or len(wanted) == older):
                 wanted = _rebuild_some(self._database, self._settings, (), wanted, wait=False, by_sink=True)
@@ -130,7 +130,7 @@ class Refresher:
             elif self._backlog:
                 log.info("All stored calls are added up")
             self._backlog = len(wanted)
-        if stale and not wanted:
+        if outdated and not wanted:
             # A change that just missed this round waits for it, for the rest, and for the next round.
             took = time.monotonic() - began
             self._stop.wait(min(_REST_FOR_EACH_SECOND * took, _LAG_SECONDS - 2 * took))
@@ -149,18 +149,18 @@ def _rebuild_some(
     with refresh_turn(database, wait=wait):
         # Whoever had the lock before may have done some.
         freshness = read_freshness(database, settings.signals.terms, projects)
-        stale = sorted(
-            (s for s in freshness.stale if _key(s) in wanted), key=lambda s: (s.day, s.project), reverse=True
+        outdated = sorted(
+            (s for s in freshness.outdated if _key(s) in wanted), key=lambda s: (s.day, s.project), reverse=True
         )
-        batch = _first_batch(database, stale)
+        batch = _first_batch(database, outdated)
         if batch:
             Rebuild(database, settings, freshness, batch, by_sink=by_sink).run()
             _delete_replaced(database, settings)
-    return set(map(_key, stale[len(batch) :]))
+    return set(map(_key, outdated[len(batch) :]))
 
 
-def _first_batch(database: Database, stale: list[Stale]) -> list[Stale]:
-    batch = stale[:BATCH_SLICES]
+def _first_batch(database: Database, outdated: list[Outdated]) -> list[Outdated]:
+    batch = outdated[:BATCH_SLICES]
     if len(batch) <= 1:
         return batch
     rows = database.query(sql("sizes"), {"slices": list(map(_key, batch))})
@@ -182,5 +182,5 @@ def _delete_replaced(database: Database, settings: SpendSettings) -> None:
             )
 
 
-def _key(stale: Stale) -> Slice:
-    return Slice(stale.project, stale.day)
+def _key(outdated: Outdated) -> Slice:
+    return Slice(outdated.project, outdated.day)

@@ -103,7 +103,7 @@ class Checker:
         ]
 
     def _check_sums(self, database):
-        """As a command would read them, which rebuilds only what the sink has left stale."""
+        """As a command would read them, which rebuilds only what the sink has left outdated."""
         ((project, _),) = Counter(event.project for event in self._events).most_common(1)
         figures = summed(fresh_sums(database, self._settings, [project]), self._settings)
         return compare("figures from the stored sums", recounted(database, project, Period()), figures.items())

@@ -1,4 +1,4 @@
--- How often each project's facts of each day have changed. A slice of sums is stale once its marks differ from those
+-- How often each project's facts of each day have changed. A slice of sums is outdated once its marks differ from those
 -- that it was built from. See marks.py.
 CREATE TABLE IF NOT EXISTS stored_marks
 (

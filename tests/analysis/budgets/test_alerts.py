@@ -139,7 +139,7 @@ def test_the_next_round_sees_an_import_an_undo_a_repricing_and_a_deletion(accoun
     settings = load_settings(budgets=[{"project": project, "usd": 100}])
 
     def spent():
-        """From the calls of the days that are stale, and then from their sums."""
+        """From the calls of the days that are outdated, and then from their sums."""
         amounts = []
         for _ in range(2):
             amounts += [use.spent.usd for use in measure_budgets(settings, database, noon(1)) if use.project == project]

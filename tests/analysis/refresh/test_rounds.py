@@ -21,9 +21,9 @@ from wastewatch.sinks.clickhouse.deletion import SUMMED_TABLES
 from wastewatch.sinks.clickhouse.marks import marking, refresh_turn
 
 
-def stale_days(account):
+def outdated_days(account):
     return sorted(
-        s.day for s in read_freshness(account.database, account.settings.signals.terms, [account.project]).stale
+        s.day for s in read_freshness(account.database, account.settings.signals.terms, [account.project]).outdated
     )
 
 
@@ -39,12 +39,12 @@ def cost(sums):
     )[0]["usd"]
 
 
-def test_a_change_makes_its_day_stale_and_the_days_that_look_back_on_it(account):
+def test_a_change_makes_its_day_outdated_and_the_days_that_look_back_on_it(account):
     account.judge(*(plain_call(f"run-{n}", START + n * DAY, "chat") for n in (0, 1, 10, 11)))
     account.sums()
-    assert stale_days(account) == []
+    assert outdated_days(account) == []
     account.judge(plain_call("late", START + DAY, "chat"))
-    assert stale_days(account) == [day(1), day(10)]
+    assert outdated_days(account) == [day(1), day(10)]
 
 
 def test_an_execution_that_runs_for_days_counts_once_and_leaves_its_old_days_alone(account):
@@ -66,10 +66,10 @@ def test_a_write_that_was_killed_is_rebuilt_until_it_must_have_ended(account, mo
     with pytest.raises(KeyboardInterrupt), marking(account.database, [(account.project, day(0))]):
         raise KeyboardInterrupt
     account.sums()
-    assert stale_days(account) == [day(0)]
+    assert outdated_days(account) == [day(0)]
     monkeypatch.setattr(sums_module, "_OPEN_SECONDS", 0)
     account.sums()
-    assert stale_days(account) == []
+    assert outdated_days(account) == []
 
 
 def test_a_reader_keeps_its_versions_while_newer_ones_are_published(account):
@@ -90,7 +90,7 @@ def test_a_page_waits_for_nobody_and_says_when_it_is_behind(account):
         waiting = current_sums(account.database, account.settings, [account.project])
     assert "more than 15 seconds behind" in waiting.lag_notice and str(day(20)) in waiting.lag_notice
     assert waiting.during(waiting.period._replace(until=day(19))).lag_notice == ""
-    assert current_sums(account.database, account.settings, [account.project]).freshness.stale == []
+    assert current_sums(account.database, account.settings, [account.project]).freshness.outdated == []
 
 
 def test_other_settings_have_sums_of_their_own(account):
@@ -100,7 +100,7 @@ def test_other_settings_have_sums_of_their_own(account):
     assert [
         s.service for s in build_report(fresh_sums(account.database, by_app, [account.project]), by_app).savings
     ] == ["mail"]
-    assert stale_days(account) == []
+    assert outdated_days(account) == []
 
 
 def test_a_sink_begins_with_the_newest_days_and_an_interrupted_command_keeps_its_work(account, monkeypatch):
@@ -109,7 +109,7 @@ def test_a_sink_begins_with_the_newest_days_and_an_interrupted_command_keeps_its
     refresh(database, account.settings)
     account.judge(*(plain_call(f"run-{n}", START + 20 * n * DAY, "chat") for n in range(4)))
     Refresher(account.settings, database, threading.Event()).round(datetime.fromtimestamp(START + 60 * DAY, UTC))
-    assert stale_days(account) == [day(0), day(20)]
+    assert outdated_days(account) == [day(0), day(20)]
 
     def interrupting(done, total):
         steps.append((done, total))
@@ -118,7 +118,7 @@ def test_a_sink_begins_with_the_newest_days_and_an_interrupted_command_keeps_its
 
     with pytest.raises(KeyboardInterrupt):
         refresh(database, account.settings, [account.project], progress=interrupting)
-    assert (steps, stale_days(account)) == ([(0, 2), (1, 2)], [day(0)])
+    assert (steps, outdated_days(account)) == ([(0, 2), (1, 2)], [day(0)])
 
 
 def test_replaced_versions_are_deleted_and_the_present_ones_stay(account, monkeypatch):

@@ -31,7 +31,7 @@ SELECT
     checked_at, max(last_built.1) AS as_of, maxIf(last_built.3, last_built.4) AS sink_read_at,
     groupArrayIf(
         (toString(project), day, marks, if(empty(unseen), last_built.3, arrayMin(unseen)), export_version != 0),
-        marks = 0 OR marks != last_built.2) AS stale
+        marks = 0 OR marks != last_built.2) AS outdated
 FROM
 (
     SELECT
