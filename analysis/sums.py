@@ -17,6 +17,8 @@ from wastewatch.sinks.clickhouse.statements import statements_of
 sql = statements_of("wastewatch.analysis")
 
 MAX_LAG = timedelta(seconds=15)
+LEADING = 100
+"""So many executions of a slice are kept apart for each order, so that the start of a list reads only those."""
 _SLOT = timedelta(seconds=2)
 """Of the marks that are set within this time, the database keeps the time of the last."""
 _OPEN_SECONDS = 60
@@ -118,7 +120,7 @@ class Sums:
         """Blocks. The statement has these parameters too:
 
         - `scope` for the period's slices, and `history` for those of all days
-        - `project`, `since` and `until`
+        - `project`, `since`, `until` and `leading`
         - `label`, `tag_key` and `tag_value` for the rows of the tag. Without one, `tags[tag_key] = tag_value` holds.
         """
         tag, days = self.tag or Tag("", ""), self.period.parameters()
@@ -127,6 +129,7 @@ class Sums:
             "history": self._scope(Period()),
             "project": self.projects[0] if len(self.projects) == 1 else "",
             "label": f"{tag.key}={tag.value}" if tag.value else "*" if tag.key else "",
+            "leading": LEADING,
             "tag_key": tag.key,
             "tag_value": tag.value,
         }

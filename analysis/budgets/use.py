@@ -73,7 +73,12 @@ def read_spent(sums: Sums, budget: Budget) -> list[dict[str, Spent]]:
     A budget cannot wait for the refresh, so the days whose sums are outdated are added up from their calls.
     """
     outdated = [s.day for s in sums.freshness.outdated if s.project == sums.project and sums.period.has(s.day)]
-    scope = {"per": budget.per or "", "names": list(budget.tags), "values": list(budget.tags.values()), "outdated": outdated}
+    scope = {
+        "per": budget.per or "",
+        "names": list(budget.tags),
+        "values": list(budget.tags.values()),
+        "outdated": outdated,
+    }
     if budget.tags:
         is_one_tag = len(budget.tags) == 1 and not budget.per
         scope["label"] = "=".join(*budget.tags.items()) if is_one_tag else "*"

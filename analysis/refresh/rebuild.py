@@ -13,7 +13,7 @@ from wastewatch.analysis.refresh import sql
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import view_parameters
 from wastewatch.analysis.signals.settings import SpendSettings
-from wastewatch.analysis.sums import Freshness, Scope, Outdated, together
+from wastewatch.analysis.sums import LEADING, Freshness, Scope, Outdated, together
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.marks import Slice
 from wastewatch.sinks.clickhouse.period import Period
@@ -110,6 +110,7 @@ class Rebuild:
             "built": str(Scope(self._terms, 0, self._projects, since, until, self._version)),
             "since": since,
             "until": until,
+            "leading": LEADING,
             "service_tag": signals.service_tag,
             "short_tokens": signals.short_interaction_cost.input_tokens,
         }

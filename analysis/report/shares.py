@@ -40,13 +40,13 @@ def tag_keys(sums: Sums) -> list[str]:
 
 def by_project(sums: Sums) -> list[Share]:
     """The costliest first. Projects without usage are left out."""
-    return list(map(_share, sums.query(sql("shares"), {"key": "", "limit": len(sums.projects)})))
+    return list(map(_share, _of_projects(sums)))
 
 
-def by_tag(sums: Sums, key: str, most: int) -> ByTag:
+def by_tag(sums: Sums, key: str, most: int, service_tag: str) -> ByTag:
     """What lacks the key is the whole, less all its values."""
-    values = sums.query(sql("shares"), {"key": key, "limit": most})
-    wholes = sums.query(sql("shares"), {"key": "", "limit": len(sums.projects)})
+    values = sums.query(sql("shares"), {"key": key, "limit": most, "service_tag": service_tag})
+    wholes = _of_projects(sums)
     if not wholes:
         return ByTag([], None, 0)
     counts, usd = wholes[0]["all_counts"], wholes[0]["all_usd"]
@@ -55,6 +55,10 @@ def by_tag(sums: Sums, key: str, most: int) -> ByTag:
     rest = {"name": "", "counts": counts, "last_warning": None, **dict(zip(_AMOUNTS, usd, strict=True))}
     more = values[0]["all_names"] - len(values) if values else 0
     return ByTag(list(map(_share, values)), _share(rest) if counts[0] else None, more)
+
+
+def _of_projects(sums: Sums) -> list[dict[str, Any]]:
+    return sums.query(sql("shares"), {"key": "", "limit": len(sums.projects), "service_tag": ""})
 
 
 def _share(row: Mapping[str, Any]) -> Share:

@@ -23,7 +23,7 @@ FROM
     (
         SELECT execution_id, last_seen, calls, unpriced_calls, unknown_waste_calls, cost_usd, wasted_usd, gravity
         FROM summed_executions
-        WHERE is_whole
+        WHERE is_whole AND (is_leading OR concat({tag_key:String}, {search:String}) != '' OR {limit:UInt64} + {offset:UInt64} > {leading:UInt64})
         ORDER BY {order:Identifier} DESC, cost_usd DESC, execution_id
         LIMIT {limit:UInt64} + {offset:UInt64}
     )

@@ -1,6 +1,6 @@
 INSERT INTO summed_executions (
     version, project, day, execution_id, is_split, tags, first_seen, last_seen, calls, unpriced_calls, unknown_waste_calls,
-    cost_usd, wasted_usd, gravity, detections, began, counts, dearest_call)
+    cost_usd, wasted_usd, gravity, detections, began, counts, dearest_call, is_leading)
 WITH
     (project, day) IN {slices:Array(Tuple(String, Date))} AS is_rebuilt,
     toDateTime64(0, 6, 'UTC') AS never,
@@ -58,19 +58,29 @@ WITH
             SELECT cityHash64(project, execution_id) FROM stored_events WHERE is_rebuilt
             UNION ALL
             SELECT cityHash64(project, execution_id) FROM stored_detection_days WHERE is_rebuilt)
+    ),
+    whole AS
+    (
+        SELECT
+            project, day, execution_id,
+            count() OVER (PARTITION BY project, execution_id) > 1 OR cityHash64(project, execution_id) IN seen_elsewhere
+                OR arrayExists(entry -> entry.2 > 0 AND toDate(entry.6) != toDate(entry.7), all_entries) AS is_split,
+            row_tags, min(first_at), max(last_at) AS latest, sum(own_calls) AS calls, sum(unpriced), sum(unknown), sum(cost) AS spent,
+            arraySum(all_entries.10) AS wasted, arrayMax(all_entries.2), groupArrayArray(entries) AS all_entries,
+            ifNull(min(first_priced_at), never), sumForEach(own_counts), max(dearest)
+        FROM
+        (
+            -- Marks and detections go with the first of the day's calls.
+            SELECT *, if(own_calls > 0, own_tags, argMinIf(own_tags, (first_at, cityHash64(own_tags)), own_calls > 0) OVER same_day) AS row_tags
+            FROM parts
+            WINDOW same_day AS (PARTITION BY project, day, execution_id)
+        )
+        GROUP BY project, day, execution_id, row_tags
     )
 SELECT
-    {version:UInt64}, project, day, execution_id,
-    count() OVER (PARTITION BY project, execution_id) > 1 OR cityHash64(project, execution_id) IN seen_elsewhere
-        OR arrayExists(entry -> entry.2 > 0 AND toDate(entry.6) != toDate(entry.7), all_entries),
-    row_tags, min(first_at), max(last_at), sum(own_calls), sum(unpriced), sum(unknown), sum(cost), arraySum(all_entries.10),
-    arrayMax(all_entries.2), groupArrayArray(entries) AS all_entries, ifNull(min(first_priced_at), never), sumForEach(own_counts),
-    max(dearest)
-FROM
-(
-    -- Marks and detections go with the first of the day's calls.
-    SELECT *, if(own_calls > 0, own_tags, argMinIf(own_tags, (first_at, cityHash64(own_tags)), own_calls > 0) OVER same_day) AS row_tags
-    FROM parts
-    WINDOW same_day AS (PARTITION BY project, day, execution_id)
-)
-GROUP BY project, day, execution_id, row_tags
+    {version:UInt64}, *,
+    least(
+        row_number() OVER (alike ORDER BY spent DESC, execution_id), row_number() OVER (alike ORDER BY wasted DESC, spent DESC, execution_id),
+        row_number() OVER (alike ORDER BY latest DESC, spent DESC, execution_id)) <= {leading:UInt64}
+FROM whole
+WINDOW alike AS (PARTITION BY project, day, is_split, calls > 0, latest IS NULL)

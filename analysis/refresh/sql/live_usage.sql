@@ -4,7 +4,7 @@ INSERT INTO summed_usage (
     unpriced_rows, calls, unpriced_calls, upper_bound_calls, input_tokens, cache_read_tokens, cache_write_tokens, output_tokens,
     cache_unknown_tokens, unpriced_tokens, has_unpriced_input, input_without_rate, output_without_rate, unpriced_fees, cost_usd,
     reported_cost_usd, billed_usd, output_cost_usd, full_cache_saving_usd, lighter_saving_usd, short_cost_usd, short_saving_usd,
-    by_minute, wasted_usd, unknown_waste_calls, warned_at, input_usd, start_usd, by_tool, unmarked_premium_usd,
+    by_minute, by_key, wasted_usd, unknown_waste_calls, warned_at, input_usd, start_usd, by_tool, unmarked_premium_usd,
     marked_premium_usd, coding_agents, first_priced_at, last_priced_at, has_requests, has_starts)
 WITH
     (project, day) IN {slices:Array(Tuple(String, Date))} AS is_rebuilt,
@@ -23,7 +23,7 @@ WITH
     (input_cost - start_cost) / greatest(tokens - start, toFloat64(arraySum(mapValues(carried))), 1) AS other_rate,
     (cache_write_tokens - cache_write_1h_tokens) * (cache_write_1h_rate - cache_write_rate) AS premium
 SELECT
-    {version:UInt64}, project, day, '*', mapSort(mapFilter((key, value) -> key != '', tags)), tags[{service_tag:String}], biller, model,
+    {version:UInt64}, project, day, '*', mapSort(mapFilter((key, value) -> key != '', tags)) AS own_tags, tags[{service_tag:String}], biller, model,
     'live', model_key, lighter_model, min(timestamp), max(timestamp), count(),
     countIf(is_unpriced), count(), countIf(is_unpriced), countIf(cost_is_upper_bound), sum(input), sum(cache_read_tokens),
     sum(cache_write_tokens), sum(output), sumIf(input, cache_unknown), sumIf(input + output, is_unpriced), max(is_unpriced AND input > 0),
@@ -32,6 +32,7 @@ SELECT
     sum(ifNull(reported_cost_usd, usd)), sum(ifNull(output_cost_usd, 0)), sumIf(full_cache_saving_usd, NOT cache_unknown),
     sum(lighter_saving_usd), sumIf(usd, is_short), sumIf(lighter_saving_usd, is_short),
     sumMap([toUInt16(intDiv(toUnixTimestamp(timestamp) % 86400, 60))], [toUInt64(1)], [toUInt64(is_unpriced)], [usd], [wasted]),
+    (CAST(mapKeys(own_tags) AS Array(String)), arrayWithConstant(length(own_tags), count()), arrayWithConstant(length(own_tags), sum(usd))),
     sum(wasted), countIf(is_waste_unknown AND last_warning IS NOT NULL), max(last_warning), sum(input_cost), sum(start_cost),
     sumMap(CAST(mapKeys(carried) AS Array(String)), arrayMap(count -> count * other_rate, mapValues(carried))),
     sumIf(premium, NOT cache_needs_mark), sumIf(premium, cache_needs_mark),

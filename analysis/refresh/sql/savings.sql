@@ -40,7 +40,7 @@ WITH
             arrayFilter(each -> each.5 = 2 AND each.2 != 'cache_miss:expired', parts) AS others,
             arrayFirstIndex(each -> each.3 NOT IN {signals:Array(String)}, others) AS best_of_rules
         SELECT
-            project, day, execution_id, timestamp, model, cache_needs_mark, tags[{service_tag:String}] AS service,
+            project, day, execution_id, id, timestamp, model, cache_needs_mark, tags[{service_tag:String}] AS service,
             CAST(mapSort(mapFilter((key, value) -> key != '', tags)) AS Map(String, String)) AS call_tags,
             (cache_write_tokens - cache_write_1h_tokens) * (cache_write_1h_rate - cache_write_rate) AS premium,
             -- Each part, with what is claimed of it, its rival, and the signals that offer more.
@@ -62,16 +62,17 @@ SELECT
     max((net, timestamp, execution_id, detection_id, toString(model))),
     -- Only a tag that has nearly all of a saving is shown.
     (
-        arrayFilter((tag, usd) -> usd * 100 >= total, (sumMap(names, arrayMap(name -> net, names)) AS by_tag).1, by_tag.2),
+        arrayFilter((tag, usd) -> usd * 100 >= total, (sumMap(names, arrayMap(name -> amount, names)) AS by_tag).1, by_tag.2),
         arrayFilter(usd -> usd * 100 >= total, by_tag.2)),
-    sum(net) AS total, groupArray((timestamp, cityHash64(execution_id), amount, claimed, rival)),
+    sum(amount) AS total, groupArray(amount), groupArray(timestamp), groupArray(cityHash64(execution_id)), claimed, rival,
     cache_needs_mark AND kind > 2 AS needs_mark, sum(saving), sum(premium)
 FROM
 (
     SELECT
         *, entry.1.2 AS problem, entry.1.3 AS rule, entry.1.4 AS detection_id, entry.1.5 AS kind, entry.1.6 AS saving,
-        if(kind = 2, least(entry.1.1, cost), entry.1.1) AS amount, entry.2 AS claimed, entry.3 AS rival, entry.4 AS outranked_by,
-        amount - claimed AS net, arrayMap((key, value) -> concat(key, '\0', value), mapKeys(call_tags), mapValues(call_tags)) AS names
+        entry.3 AS rival, entry.4 AS outranked_by, if(kind = 2, least(entry.1.1, cost), entry.1.1) - entry.2 AS net,
+        rival > 0 OR (problem = 'cache_miss:expired' AND entry.2 > 0) AS competes, entry.2 * competes AS claimed, net + claimed AS amount,
+        arrayMap((key, value) -> concat(key, '\0', value), mapKeys(call_tags), mapValues(call_tags)) AS names
     FROM by_call
     ARRAY JOIN entries AS entry
     WHERE net > 0
@@ -79,4 +80,4 @@ FROM
 ARRAY JOIN arrayConcat(
     [('', map()), ('*', call_tags)],
     arrayMap((key, value) -> (concat(key, '=', value), map(key, value)), mapKeys(call_tags), mapValues(call_tags))) AS each
-GROUP BY project, day, label, label_tags, kind, service, problem, rule, outranked_by, needs_mark
+GROUP BY project, day, label, label_tags, kind, service, problem, rule, outranked_by, needs_mark, claimed, rival, if(competes, (execution_id, id), ('', ''))

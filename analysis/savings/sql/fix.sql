@@ -3,9 +3,9 @@
 WITH
     had AS
     (
-        SELECT call.execution AS execution, sum(call.amount - call.claimed) AS usd
+        SELECT execution, sum(amount - claimed) AS usd
         FROM summed_savings
-        ARRAY JOIN calls AS call
+        ARRAY JOIN executions AS execution, amounts AS amount
         WHERE (version, project, day) IN (SELECT * FROM slices(scope = {scope:String})) AND label = ''
             AND problem = {problem:String} AND kind IN ('claim', 'offer')
         GROUP BY execution

@@ -6,22 +6,18 @@ WITH by_rule AS
         -- A longer lifetime makes every write of the service dearer, which leaves this share of its gains.
         toDecimal128({hour_shares:Array(Float64)}[indexOf({hour_services:Array(String)}, service)], 6) AS hour_share,
         kind = 'offer' AND problem = 'cache_miss:expired' AS is_expired,
-        arrayMap(
-            (amount, claimed, rival) -> greatest(multiIf(
-                is_expired, toDecimal128(amount * hour_share, 12) * (amount * hour_share > rival),
-                rival = 0, amount,
-                amount * (rival * hour_share <= amount)) - claimed, 0),
-            calls.amount, calls.claimed, calls.rival) AS amounts
+        arraySum(arrayFilter((amount, at) -> at > {week_start:DateTime64(6, 'UTC')}, amounts, times)) AS recent_amount,
+        if(is_expired, s.usd * hour_share > rival, rival * hour_share <= s.usd) AS is_best,
+        if(is_expired, toDecimal128(s.usd * hour_share, 12), s.usd) - claimed AS counted,
+        if(is_expired, toDecimal128(recent_amount * hour_share, 12), recent_amount) - claimed AS recently_counted
     SELECT
-        problem, service, rule, sum(arraySum(amounts)) AS rule_usd,
-        sum(arraySum(arrayFilter((usd, at) -> at > {week_start:DateTime64(6, 'UTC')}, amounts, calls.timestamp))) AS recent,
-        uniqExactArrayState(arrayFilter((execution, usd) -> usd > 0, calls.execution, amounts)) AS found_in,
-        max(arrayMax(arrayFilter((at, usd) -> usd > 0, calls.timestamp, amounts))) AS last_at,
-        max(s.example) AS best, sumMap(s.by_tag) AS tag_usd, sum(s.usd) AS all_usd
+        problem, service, rule, sum(counted) AS rule_usd, sum(greatest(recently_counted, 0)) AS recent,
+        uniqExactArrayState(s.executions) AS found_in, max(arrayMax(times)) AS last_at, max(s.example) AS best,
+        sumMap(s.by_tag) AS tag_usd, sum(s.usd) AS all_usd
     FROM summed_savings AS s
     WHERE (version, project, day) IN (SELECT * FROM slices(scope = {scope:String})) AND label = {label:String} AND tags[{tag_key:String}] = {tag_value:String}
         AND kind IN ('claim', 'offer') AND (rule NOT IN {signals:Array(String)} OR problem IN {findings:Array(String)})
-        AND NOT hasAny(outranked_by, {findings:Array(String)}) AND arrayMax(amounts) > 0
+        AND NOT hasAny(outranked_by, {findings:Array(String)}) AND is_best AND counted > 0
     GROUP BY problem, service, rule
 )
 SELECT

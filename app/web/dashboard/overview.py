@@ -25,9 +25,9 @@ _NO_USAGE = {"cost_usd": 0, "wasted_usd": 0, "has_unpriced": False, "has_live_ca
 
 def spend_by_tag(selection: Selection) -> dict[str, Any]:
     """The values of `by_tag.html`, for the key in `?by=` or else the likeliest."""
-    keys = tag_keys(selection.sums)
-    key = selection.query.get("by") or _likeliest(keys, selection.settings.signals.service_tag, selection.tag)
-    found = by_tag(selection.sums, key, _VALUES) if key else None
+    keys, service_tag = tag_keys(selection.sums), selection.settings.signals.service_tag
+    key = selection.query.get("by") or _likeliest(keys, service_tag, selection.tag)
+    found = by_tag(selection.sums, key, _VALUES, service_tag) if key else None
     listed = added_up([*found.values, *filter(None, [found.untagged])]) if found else None
     return {"tag_keys": keys if key in keys or not key else [*keys, key], "by": key, "by_tag": found, "listed": listed}
 

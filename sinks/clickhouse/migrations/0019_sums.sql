@@ -57,6 +57,8 @@ CREATE TABLE IF NOT EXISTS summed_usage
     short_saving_usd SimpleAggregateFunction(sum, Float64),
     by_minute SimpleAggregateFunction(sumMap, Tuple(Array(UInt16), Array(UInt64), Array(UInt64), Array(Decimal(38, 12)), Array(Decimal(38, 12))))
         COMMENT 'The minutes of the day, with the rows, unpriced rows, cost and waste of each.',
+    by_key SimpleAggregateFunction(sumMap, Tuple(Array(String), Array(UInt64), Array(Decimal(38, 12))))
+        COMMENT 'The keys of all its tags, with the rows and the cost that have each.',
 
     -- The rest is of live calls alone.
     wasted_usd SimpleAggregateFunction(sum, Decimal(38, 12)),
@@ -87,6 +89,7 @@ CREATE TABLE IF NOT EXISTS summed_executions
     execution_id String,
     execution_hash UInt64 DEFAULT cityHash64(project, execution_id),
     is_split Bool COMMENT 'Whether the execution has other rows. It is then in neither summed_problems nor summed_runs.',
+    is_leading Bool COMMENT 'Whether it is among its slice''s first by cost, by waste or by time.',
     tags Map(LowCardinality(String), LowCardinality(String)),
     first_seen Nullable(DateTime64(6, 'UTC')) COMMENT 'NULL if it has only detections.',
     last_seen Nullable(DateTime64(6, 'UTC')),
@@ -105,7 +108,7 @@ CREATE TABLE IF NOT EXISTS summed_executions
     dearest_call Tuple(usd Decimal(38, 12), model String)
 )
 ENGINE = MergeTree
-ORDER BY (version, project, day, is_split, gravity, cost_usd)
+ORDER BY (version, project, day, is_split, is_leading, gravity)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, old_parts_lifetime = 30, index_granularity = 512;
 
 -- The rows of execution_problems, added up.
@@ -196,8 +199,9 @@ ENGINE = MergeTree
 ORDER BY (version, project, day, signal)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, old_parts_lifetime = 30, min_bytes_for_wide_part = 1000000;
 
--- What warnings claimed and fixes would save, and the cache misses. The arrays have an entry for each call, because a
--- month's pace and the gain from a longer lifetime depend on the period that is asked about.
+-- What warnings claimed and fixes would save, and the cache misses. The arrays have an entry for each call.
+-- The gain from a longer lifetime depends on the period that is asked about. So a call on which that gain competes with
+-- other dollars has rows of its own, with `claimed` and `rival`.
 CREATE TABLE IF NOT EXISTS summed_savings
 (
     version UInt64,
@@ -212,10 +216,12 @@ CREATE TABLE IF NOT EXISTS summed_savings
     outranked_by Array(String) COMMENT 'The signals that offer more for the same calls.',
     example Tuple(usd Decimal(38, 12), timestamp DateTime64(6, 'UTC'), execution_id String, detection_id String, model String),
     by_tag Tuple(Array(String), Array(Decimal(38, 12))),
-    usd Decimal(38, 12) COMMENT 'The amounts, less what is claimed.',
-    calls Array(Tuple(
-        timestamp DateTime64(6, 'UTC'), execution UInt64, amount Decimal(38, 12), claimed Decimal(38, 12), rival Decimal(38, 12)))
-        COMMENT 'The rival of an expired cache is the best other offer, and it is theirs.',
+    usd Decimal(38, 12) COMMENT 'The sum of the amounts.',
+    amounts Array(Decimal(38, 12)),
+    times Array(DateTime64(6, 'UTC')),
+    executions Array(UInt64),
+    claimed Decimal(38, 12) COMMENT 'What warnings hold of the amount.',
+    rival Decimal(38, 12) COMMENT 'For an expired cache the best other offer, and for those the offer of the expired cache.',
     needs_mark Bool COMMENT 'This and the rest are for misses.',
     saving_usd Decimal(38, 12),
     premium_usd Decimal(38, 12) COMMENT 'What the longer lifetime would add to the writes of these calls as they were.'

@@ -57,7 +57,7 @@ def test_the_overview_divides_spend_and_waste_by_team_and_shows_what_is_untagged
 
 
 def test_values_beyond_the_costliest_are_counted(site):
-    found = by_tag(fresh_sums(site.database, site.open.settings, ["support"]), "team", 1)
+    found = by_tag(fresh_sums(site.database, site.open.settings, ["support"]), "team", 1, "service")
     assert ([share.name for share in found.values], found.more, found.untagged.cost_usd) == (
         ["data"],
         2,
