@@ -11,17 +11,32 @@ Change = Literal["opened", "escalated", "updated"]
 SEVERITY_RANK: dict[str, int] = {"info": 0, "warning": 1, "critical": 2}
 
 
+class Share(msgspec.Struct, omit_defaults=True, frozen=True, gc=False):
+    """Part of a call at any prices: so much of each part of its price, added up and held within its cost."""
+
+    cost: float = 0.0
+    input: float = 0.0
+    above_lighter: float = 0.0
+    unread_tokens: int = 0
+    written_tokens: int = 0
+    written_1h_tokens: int = 0
+    is_taken: bool = False
+
+
 class Claim(msgspec.Struct, omit_defaults=True):
     event_id: str
     usd: Decimal
     since: datetime | None = None
+    shares: tuple[Share, ...] = ()
 
 
-class CallBurn(msgspec.Struct):
+class CallBurn(msgspec.Struct, omit_defaults=True, gc=False):
     event_id: str
     timestamp: datetime
     usd: Decimal
     saving_usd: Decimal
+    share: Share | None = None
+    saving_share: Share | None = None
 
 
 class Detection(msgspec.Struct, kw_only=True):

@@ -1,9 +1,11 @@
 """Deleting a project from the database, and from all else that the data folder holds."""
 
 import re
+import threading
 
 import msgspec
 
+from wastewatch.runtime.kafka.deletions import announce_deletion
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.schemas.topics import execution_key
 from wastewatch.services.embedded_broker import open_log
@@ -20,13 +22,34 @@ def delete_everywhere(settings: Settings, database: Database, project: str) -> N
     """Blocks. Raises WastewatchError, and can then be run again."""
     erase_waiting_calls(settings.data_dir, project)
     erase_project(settings, project)
-    if settings.embedded_broker():
-        # A running `up` may have fetched events already, and would store them after the tables were emptied.
-        calls, detections = settings.topics.calls, settings.topics.detections
-        if not all(catch_up(settings, *each) for each in (("worker", calls), ("sink", calls), ("sink", detections))):
+    is_embedded = bool(settings.embedded_broker())
+    if not (is_embedded or settings.kafka):
+        delete_project(database, project)
+        return
+    # Workers stop publishing about it, and what is on its way is stored before the tables are emptied.
+    announce_deletion(settings, project)
+    if is_embedded:
+        if not _drain(settings, threading.Event()):
             raise WastewatchError("`up` has stopped reading, so some of the project may be left; run this again")
         erase_project(settings, project)
+    else:
+        # Workers or sinks may be down, and find the notice when they are back.
+        gave_up = threading.Event()
+        timer = threading.Timer(settings.kafka_timeout_seconds, gave_up.set)
+        timer.start()
+        try:
+            _drain(settings, gave_up)
+        finally:
+            timer.cancel()
     delete_project(database, project)
+    # Calls that came meanwhile have been deleted too.
+    announce_deletion(settings, project)
+
+
+def _drain(settings: Settings, stop: threading.Event) -> bool:
+    calls, detections = settings.topics.calls, settings.topics.detections
+    readers = ("worker", calls), ("sink", calls), ("sink", detections)
+    return all(catch_up(settings, service, topic, [stop]) for service, topic in readers)
 
 
 def erase_project(settings: Settings, project: str) -> None:

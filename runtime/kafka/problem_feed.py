@@ -7,6 +7,7 @@ import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 
 from wastewatch.runtime.kafka.admin import unreachable
+from wastewatch.runtime.kafka.deletions import deleted_hash, project_hash
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.runtime.kafka.side_topics import partitions_of
 from wastewatch.schemas.problem import ProblemChange, ProblemKey
@@ -20,6 +21,8 @@ class ProblemFeed:
 
     def __init__(self, settings: KafkaSettings) -> None:
         self.statuses: dict[ProblemKey, ProblemChange] = {}
+        self.deletions: dict[str, float] = {}
+        """When projects were last deleted, by `project_hash`."""
         config = settings.consumer_config(settings.topics.group("reader"))
         self._consumer = Consumer(config | {"enable.partition.eof": True, "fetch.wait.max.ms": 250})
         try:
@@ -54,6 +57,11 @@ class ProblemFeed:
                 raise unreachable(settings, f"{topic}: {error.str() if error else 'no answer'}")
 
     def _take(self, message: Message) -> None:
+        if deleted := deleted_hash(message.key()):
+            self.deletions[deleted] = message.timestamp()[1] / 1000
+            for key in [key for key in self.statuses if project_hash(key[0]) == deleted]:
+                del self.statuses[key]
+            return
         project, _, problem = (message.key() or b"").decode(errors="replace").partition("/")
         try:
             if value := message.value():

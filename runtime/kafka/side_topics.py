@@ -80,9 +80,11 @@ class Appender:
         value: bytes | None,
         key: bytes | None = None,
         headers: Sequence[tuple[str, str | bytes | None]] = (),
+        partition: int | None = None,
     ) -> None:
-        """To the key's partition, or else to the first. Blocks only while the queue is full."""
-        partition = -1 if key else 0
+        """By default to the key's partition, or else to the first. Blocks only while the queue is full."""
+        if partition is None:
+            partition = -1 if key else 0
         while True:
             try:
                 self._producer.produce(

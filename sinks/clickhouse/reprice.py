@@ -16,7 +16,8 @@ from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.imports.manifest import changing, commit
 from wastewatch.sinks.clickhouse.imports.prices import COUNTS, TERMS, ExportPricer
 from wastewatch.sinks.clickhouse.ingest.rows import CALL_PRICE_COLUMNS, call_price_values
-from wastewatch.sinks.clickhouse.ingest.waste import settle_waste
+from wastewatch.sinks.clickhouse.ingest.waste import repricing, settle_repriced
+from wastewatch.sinks.clickhouse.marks import marking
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.sinks.clickhouse.statements import sql
 
@@ -33,8 +34,8 @@ class Repriced(msgspec.Struct):
 
 
 class _Table(NamedTuple):
-    name: str | None
-    """Where changed rows go."""
+    store: Callable[[Database, list[Stored]], None] | None
+    """Takes a page's changed rows."""
     statement: str
     start: Stored
     prices: Callable[[list[Stored], Pricer], Iterable[Stored]]
@@ -45,18 +46,15 @@ def reprice(
 ) -> dict[str, Repriced]:
     """Returns the outcome for `calls` and `imports`. Safe to interrupt and repeat, and beside a running sink."""
     scope = {"project": project, "only_unpriced": only_unpriced, "rows": PAGE_ROWS, **period.parameters()}
-    try:
-        # The calls too, or a page of them that was read before a deletion would be stored again after it.
-        with changing(database, project) as manifest:
-            calls, _ = _reprice_table(database, pricer, _CALLS, scope)
-            imports, days = _reprice_table(database, pricer, _COUNTED_ROWS, scope)
-            days |= _reprice_table(database, pricer, _IMPORT_ROWS, scope)[1]
-            if days:
-                commit(database, manifest, manifest.imports, days)
-        return {"calls": calls, "imports": imports}
-    finally:
-        claimed = database.query(sql("executions_with_waste"), scope)
-        settle_waste(database.connection, [(project, row["execution_id"]) for row in claimed])
+    settle_repriced(database)
+    # The calls too, or a page of them that was read before a deletion would be stored again after it.
+    with changing(database, project) as manifest:
+        calls, _ = _reprice_table(database, pricer, _CALLS, scope)
+        imports, days = _reprice_table(database, pricer, _COUNTED_ROWS, scope)
+        days |= _reprice_table(database, pricer, _IMPORT_ROWS, scope)[1]
+        if days:
+            commit(database, manifest, manifest.imports, days)
+    return {"calls": calls, "imports": imports}
 
 
 def _reprice_table(database: Database, pricer: Pricer, table: _Table, scope: Stored) -> tuple[Repriced, set[date]]:
@@ -70,8 +68,8 @@ def _reprice_table(database: Database, pricer: Pricer, table: _Table, scope: Sto
                 outcome.cost_change_usd += (prices["cost_usd"] or 0) - (row["cost_usd"] or 0)
                 changed.append(_replacement(row, prices))
                 days.add(row["timestamp"].date())
-        if table.name:
-            database.insert(table.name, list(page[0]), (tuple(row.values()) for row in changed))
+        if table.store and changed:
+            table.store(database, changed)
         outcome.checked += len(page)
         outcome.changed += len(changed)
     return outcome, days
@@ -82,7 +80,21 @@ def _replacement(row: Stored, prices: Stored) -> Stored:
         # An imported row keeps its fullness: of two that are equal in it, the later counts.
         return row | prices
     priced_later = row["priced_later"] or (row["cost_usd"] is None and prices["cost_usd"] is not None)
-    return row | prices | {"version": row["version"] + 1, "priced_later": priced_later}
+    first_cost = (row["cost_usd"] or 0) if row["first_cost_usd"] is None else row["first_cost_usd"]
+    return row | prices | {"version": row["version"] + 1, "priced_later": priced_later, "first_cost_usd": first_cost}
+
+
+def _store_calls(database: Database, rows: list[Stored]) -> None:
+    project = rows[0]["project"]
+    with (
+        marking(database, ((project, row["timestamp"].date()) for row in rows)),
+        repricing(database, project, (row["execution_id"] for row in rows)),
+    ):
+        database.insert("stored_events", list(rows[0]), (tuple(row.values()) for row in rows))
+
+
+def _store_import_rows(database: Database, rows: list[Stored]) -> None:
+    database.insert("stored_import_rows", list(rows[0]), (tuple(row.values()) for row in rows))
 
 
 def _pages(database: Database, table: _Table, scope: Stored) -> Iterator[list[Stored]]:
@@ -132,7 +144,7 @@ def _import_prices(page: list[Stored], pricer: Pricer) -> Iterable[Stored]:
 
 _FIRST_DAY = date(1970, 1, 1)
 _ROW_KEY = {"layout": "", "id": "", "bucket_seconds": 0, "grouped_by": ""}
-_CALLS = _Table("stored_events", "reprice_calls", {"day": _FIRST_DAY, "execution_id": "", "id": ""}, _call_prices)
-_IMPORT_ROWS = _Table("stored_import_rows", "reprice_import_rows", {"import_id": "", **_ROW_KEY}, _import_prices)
+_CALLS = _Table(_store_calls, "reprice_calls", {"day": _FIRST_DAY, "execution_id": "", "id": ""}, _call_prices)
+_IMPORT_ROWS = _Table(_store_import_rows, "reprice_import_rows", {"import_id": "", **_ROW_KEY}, _import_prices)
 _COUNTED_ROWS = _Table(None, "reprice_usage", {"day": _FIRST_DAY, "version": 0, **_ROW_KEY}, _import_prices)
 """These are only read, for the outcome. Their days are then worked out anew from `_IMPORT_ROWS`."""

@@ -8,11 +8,12 @@
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 from msgspec.structs import replace
 
+from wastewatch.runtime.kafka.deletions import project_hash
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
 from wastewatch.schemas.event import MAX_NAME_CHARS, MAX_TAGS
 from wastewatch.schemas.problem import RATE_DOUBLED, Statuses
@@ -74,6 +75,13 @@ class Planner:
     def learn(self, statuses: Statuses) -> None:
         """Takes the problems' states. They have a topic of their own, and are not journalled."""
         self._statuses, self._follow_at = statuses, 0
+
+    def forget(self, deletions: Mapping[str, float]) -> Iterator[Changes]:
+        """Takes when projects were deleted, by `project_hash`. Open alerts stay, so that they are still resolved."""
+        for key, group in list(self._groups.items()) if deletions else ():
+            if group.changed_at <= deletions.get(project_hash(group.project), 0):
+                periods = self._periods.get((group.destination, group.project), {})
+                yield self._applied(Changes(groups={key: None}, quiet_periods=dict.fromkeys(periods)))
 
     def adopt(self, now: float) -> Iterator[Changes]:
         """For an empty journal: takes the problems that are open, or were just now, as alerts that PagerDuty may hold.

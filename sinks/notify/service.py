@@ -76,6 +76,7 @@ class _Leader:
             since = self._starting_time(partitions, settings.kafka_timeout_seconds, first_since)
             self._journal.append(self._planner.adopt(time.time()))
         self._since = since
+        self._forget_deleted()
         self._journal.append([Changes(since=self._since)])
         self._dead_letters = cleanup.enter_context(closing(DeadLetterWriter(settings, "notify")))
         self._reader = cleanup.enter_context(closing(GroupReader(settings, "notify")))
@@ -95,6 +96,7 @@ class _Leader:
         now = time.time()
         if self._problems.poll():
             self._planner.learn(self._problems.statuses)
+            self._forget_deleted()
         unreadable = self._hear(messages, now)
         self._journal.append(self._planner.advance(now))
         self._note_outcomes()
@@ -107,6 +109,10 @@ class _Leader:
         # 4. Write dead letters, for the sink that stores these detections may be of a newer release, and commit.
         self._dead_letters.write(unreadable, stop)
         self._member.commit(next_offsets(messages))
+
+    def _forget_deleted(self) -> None:
+        self._journal.append(self._planner.forget(self._problems.deletions))
+        self._problems.deletions.clear()
 
     def _replay(self) -> float | None:
         """Restores the planner, and returns the journal's `since`."""

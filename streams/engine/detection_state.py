@@ -1,14 +1,15 @@
 """A detection while its execution runs: what it has burned and claimed, and what was last published."""
 
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
-from wastewatch.schemas.detection import CallBurn, Change, Claim, Severity
+from wastewatch.schemas.detection import CallBurn, Change, Claim, Severity, Share
 from wastewatch.schemas.money import dollars
 from wastewatch.schemas.times import to_datetime
-from wastewatch.streams.engine.ledger import ZERO, Burn, Ledger, LedgerEntry, OlderBurn, UnpricedBurn
+from wastewatch.streams.engine.ledger import ZERO, Burn, Ledger, LedgerEntry, OlderBurn, UnpricedBurn, covers, shares_of
 
 _RECALLED_CALLS = 64
 
@@ -57,16 +58,28 @@ class DetectionState(msgspec.Struct, omit_defaults=True, gc=False):
 
     unpriced: UnpricedBurn = msgspec.field(default_factory=UnpricedBurn)
 
-    def add_burn(self, burn: Burn, claimable: bool) -> None:
-        number, amount = burn
-        if number <= self.forgotten or amount <= 0:
-            return
-        if (more := amount - self.burned.get(number, ZERO)) > 0:
-            self.burned[number] = amount
-            self.burn += more
-        if claimable and (more := amount - self.backlog.get(number, ZERO)) > 0:
-            self.backlog[number] = amount
-            self.backlog_total += more
+    backlog_shares: dict[int, Share] = {}
+    """Of the calls in `backlog` whose dollars do not tell their share."""
+    shares: dict[str, tuple[Share, ...]] = {}
+    """Of the calls in `claims` and `pending`."""
+    claims_older_calls: bool = False
+    """Whether the backlog has calls too old to name, even if they have no cost."""
+
+    def add_burn(self, calls: Sequence[Burn], shares: Mapping[int, Share] | None, claimable: bool) -> None:
+        for number, amount in calls:
+            if number <= self.forgotten:
+                continue
+            if amount > (before := self.burned.get(number, ZERO)):
+                self.burned[number] = amount
+                self.burn += amount - before
+            if not claimable:
+                continue
+            if amount > (before := self.backlog.setdefault(number, ZERO)):
+                self.backlog[number] = amount
+                self.backlog_total += amount - before
+            part = shares.get(number) if shares else Share(-float(amount)) if amount < ZERO else None
+            if part and not ((earlier := self.backlog_shares.get(number)) and covers(earlier, part)):
+                self.backlog_shares[number] = part
 
     def add_older_burn(self, older: OlderBurn, claimable: bool) -> None:
         self.burn += older.cost
@@ -74,6 +87,7 @@ class DetectionState(msgspec.Struct, omit_defaults=True, gc=False):
             self.backlog_total += older.cost
             self.pending_total += older.unclaimed
             self.older_since = self.older_since or older.since
+            self.claims_older_calls = True
 
     def why_too_small(self, least: Decimal, tokens_per_usd: int) -> str:
         """Empty if what it would claim is worth a warning."""
@@ -85,12 +99,24 @@ class DetectionState(msgspec.Struct, omit_defaults=True, gc=False):
 
     def listed_claims(self) -> list[Claim]:
         since = to_datetime(self.older_since) if self.older_since else None
-        return [Claim(event_id, usd, None if event_id else since) for event_id, usd in self.claims.items()]
+        return [Claim(id_, usd, None if id_ else since, self.shares.get(id_, ())) for id_, usd in self.claims.items()]
+
+    def listed_pending_claims(self) -> list[Claim]:
+        return [Claim(event_id, usd, None, self.shares.get(event_id, ())) for event_id, usd in self.pending.items()]
+
+    def note_published(self) -> None:
+        self.claims, self.burns, self.pending, self.shares = {}, {}, {}, {}
+        self.published_revision, self.published_severity, self.published_burn = self.revision, self.severity, self.burn
 
     def note_leaving(self, call: LedgerEntry) -> None:
         """The ledger is about to forget the call, so storage is told where a later warning's dollars would lie."""
-        if call.number in self.backlog and (usd := call.unclaimed(self.backlog.pop(call.number))) > 0:
+        if (amount := self.backlog.pop(call.number, None)) is None:
+            return
+        usd, part = max(call.unclaimed(amount), ZERO), self.backlog_shares.pop(call.number, None)
+        turns = None if call.is_plain(part) else call.turns_with(self.place, amount, part)
+        if usd or turns:
             self.pending[call.event_id] = usd
+            self.shares[call.event_id] = shares_of(self.place, turns) if turns else call.as_shares(usd)
             self.pending_total += usd
 
     def forget_old_calls(self, ledger: Ledger) -> None:
@@ -99,18 +125,32 @@ class DetectionState(msgspec.Struct, omit_defaults=True, gc=False):
             self.burned = {number: amount for number, amount in self.burned.items() if number > self.forgotten}
         if ledger.older.number and (old := [number for number in self.backlog if number <= ledger.older.number]):
             self.backlog[0] = sum((self.backlog.pop(number) for number in old), ZERO)
+            for number in old:
+                self.backlog_shares.pop(number, None)
 
     def claim_backlog(self, ledger: Ledger) -> None:
         for number, amount in self.backlog.items():
-            self._note_gain(*ledger.claim(self.place, number, amount))
-        if self.pending_total:
-            self._note_gain(ledger.older, ledger.claim_older(self.place, self.pending_total))
-        self.backlog, self.pending_total = {}, ZERO
+            entry, part = ledger.entry(number), self.backlog_shares.get(number)
+            is_plain = entry.is_plain(part)
+            turns = None if is_plain or entry is ledger.older else entry.turns_with(self.place, amount, part)
+            gain = ledger.claim(self.place, entry, amount)
+            if turns:
+                entry.turns, self.shares[entry.event_id] = turns, shares_of(self.place, turns)
+            if gain or turns:
+                held = self._note_gain(entry, gain)
+                if not turns and entry.event_id:
+                    self.shares[entry.event_id] = entry.as_shares(held)
+        if self.pending_total and (gain := ledger.claim_older(self.place, self.pending_total)):
+            self._note_gain(ledger.older, gain)
+        elif self.claims_older_calls:
+            self._note_gain(ledger.older, ZERO)
+        self.backlog, self.backlog_shares, self.pending_total, self.claims_older_calls = {}, {}, ZERO, False
 
-    def _note_gain(self, entry: LedgerEntry, gain: Decimal) -> None:
-        if gain and entry.held:
-            self.wasted += gain
-            self.claims[entry.event_id] = entry.held[self.place]
+    def _note_gain(self, entry: LedgerEntry, gain: Decimal) -> Decimal:
+        """Returns all that it holds of the call."""
+        self.wasted += gain
+        held = self.claims[entry.event_id] = entry.held.get(self.place, ZERO) if entry.held else ZERO
+        return held
 
     @property
     def calls_to_list(self) -> int:

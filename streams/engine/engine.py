@@ -9,14 +9,14 @@ from typing import Any, get_args
 
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.pricing.rates import Price
-from wastewatch.schemas.detection import CallBurn, Claim, Detection
+from wastewatch.schemas.detection import CallBurn, Detection, Share
 from wastewatch.schemas.event import MAX_TAGS, Event, Kind
 from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.problem import ProblemKey
 from wastewatch.schemas.times import to_datetime
 from wastewatch.streams.engine.arrival import OUT_OF_ORDER
 from wastewatch.streams.engine.detection_state import DetectionState
-from wastewatch.streams.engine.ledger import ZERO, weight
+from wastewatch.streams.engine.ledger import NO_COST, ZERO, weight
 from wastewatch.streams.engine.registry import RULES
 from wastewatch.streams.engine.rule import CallContext, Finding, Rule
 from wastewatch.streams.engine.settings import EngineSettings, Rules
@@ -26,6 +26,7 @@ SILENCE_SECONDS = 3600
 MAX_SUBJECTS = 8
 OTHER_SUBJECTS = "*"
 MAX_UNPUBLISHED_CLAIMS = 200
+_NO_SHARE = Share()
 log = logging.getLogger(__name__)
 
 _Observed = tuple[State, Run, CallContext]
@@ -95,15 +96,17 @@ class Engine:
         run.latest = max(run.latest, event.timestamp)
         _add_tags(run, event.tags)
         cost = price.total if price else ZERO
-        if event.is_call and (
-            leaving := run.ledger.add(run.events, event.id, cost, 0 if price else weight(event.usage))
-        ):
-            for detection in run.detections:
-                detection.note_leaving(leaving)
+        if event.is_call:
+            tokens = 0 if cost else weight(event.usage)
+            if leaving := run.ledger.add(run.events, event.id, cost, 0 if price else tokens, not (cost or tokens)):
+                for detection in run.detections:
+                    detection.note_leaving(leaving)
         if event.kind == "chat":
             run.arrival.observe(event, run.progress.awaits(event))
             limits, is_disordered = project.policy.progress, run.arrival.is_disordered
-            settled = run.progress.observe(event, run.events, cost, limits, project.polling_tools, is_disordered)
+            settled = run.progress.observe(
+                event, run.events, cost or NO_COST, limits, project.polling_tools, is_disordered
+            )
             run.excerpts.observe(event, settled, project.policy.excerpts)
         run.problems.observe(event, run.progress)
         return CallContext(
@@ -201,8 +204,7 @@ def _record(run: Run, project: _Project, rule: Rule[Any, Any], finding: Finding,
     if excuse and detection.severity != "info":
         # A warning keeps the evidence that raised it, and gains nothing from work that is fine again.
         return
-    for burn in finding.burn:
-        detection.add_burn(burn, claimable=not excuse)
+    detection.add_burn(finding.burn, finding.shares, claimable=not excuse)
     if not excuse:
         detection.unpriced.add(finding.unpriced_tokens(run.ledger))
     if finding.older_burn:
@@ -235,11 +237,18 @@ def _record(run: Run, project: _Project, rule: Rule[Any, Any], finding: Finding,
 def _list_calls(run: Run, detection: DetectionState, finding: Finding, at: float, *, is_muted: bool) -> None:
     """Small savings add up over executions, so storage hears of each call whatever the severity."""
     for number, usd in finding.burn:
-        saving = finding.saving
-        if saving is None:
-            saving = ZERO if finding.excuse else usd
-        if usd > 0 and (event_id := run.ledger.event_id(number)):
-            detection.burns[event_id] = CallBurn(event_id, to_datetime(at), usd, ZERO if is_muted else saving)
+        entry = run.ledger.entry(number)
+        if entry.is_empty or not entry.event_id:
+            continue
+        part = finding.shares[number] if finding.shares else entry.share_of(usd)
+        usd, saving, saving_part = max(usd, ZERO), finding.saving, finding.saving_share
+        if is_muted or (saving is None and finding.excuse):
+            saving, saving_part = ZERO, None
+        elif saving is None:
+            saving, saving_part = usd, part
+        if usd or part != _NO_SHARE:
+            moment = to_datetime(finding.times.get(number, at) if finding.times else at)
+            detection.burns[entry.event_id] = CallBurn(entry.event_id, moment, usd, saving, part, saving_part)
 
 
 def _publish_due(state: State, run: Run) -> list[Detection]:
@@ -273,9 +282,7 @@ def _publish(state: State, run: Run, detection: DetectionState) -> Detection:
         claims=detection.listed_claims(),
         problem=detection.problem,
         burns=list(detection.burns.values()),
-        pending_claims=[Claim(event_id, usd) for event_id, usd in detection.pending.items()],
+        pending_claims=detection.listed_pending_claims(),
     )
-    detection.claims, detection.burns, detection.pending = {}, {}, {}
-    detection.published_revision, detection.published_severity = detection.revision, detection.severity
-    detection.published_burn = detection.burn
+    detection.note_published()
     return message

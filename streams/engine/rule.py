@@ -13,11 +13,22 @@ import msgspec
 from pydantic import AfterValidator, Field, StringConstraints
 
 from wastewatch.runtime.settings import Section
+from wastewatch.schemas.detection import Share
 from wastewatch.schemas.event import Event
 from wastewatch.schemas.keywords import find_keywords
 from wastewatch.streams.engine.arrival import Arrival
 from wastewatch.streams.engine.causes import Causes
-from wastewatch.streams.engine.ledger import ZERO, Burn, Ledger, OlderBurn, Tokens, input_weight, share
+from wastewatch.streams.engine.ledger import (
+    NO_COST,
+    ZERO,
+    Burn,
+    Ledger,
+    OlderBurn,
+    Tokens,
+    fraction,
+    input_weight,
+    share,
+)
 from wastewatch.streams.engine.progress import Progress
 
 if TYPE_CHECKING:
@@ -60,6 +71,14 @@ class CallContext:
     def mostly_cached(self) -> bool:
         usage = self.event.usage
         return bool(usage and usage.input_tokens and usage.cache_read_tokens * 2 >= usage.input_tokens)
+
+    def part(self, part: float, whole: float) -> Burn:
+        """So much of the call."""
+        return self.number, share(self.cost or NO_COST, part, whole)
+
+    def input_share(self, tokens: float) -> dict[int, Share]:
+        """`Finding.shares` for a burn of `input_cost`."""
+        return {self.number: Share(input=fraction(tokens, self.input_tokens or 0))}
 
     def input_cost(self, tokens: float) -> Decimal:
         """What that many of the call's input tokens cost, as billed."""
@@ -108,11 +127,17 @@ class Finding:
     """Calls too old to name in `burn`, which no earlier finding has counted."""
     unpriced: Sequence[Tokens] | None = None
     """Where the burn is only a part of each call: the tokens that stand in for the parts that have no dollars."""
+    shares: Mapping[int, Share] | None = None
+    """Each call's burn at any prices, by its number, where that is no fixed fraction of its cost."""
+    saving_share: Share | None = None
+    """`saving` at any prices."""
+    times: Mapping[int, float] | None = None
+    """For a rule that adds up: when the earlier calls in `burn` were made."""
 
     def unpriced_tokens(self, ledger: Ledger) -> Sequence[Tokens]:
         if self.unpriced is not None:
             return self.unpriced
-        return [(number, ledger.unpriced_tokens(number)) for number, usd in self.burn if not usd]
+        return [(number, ledger.unpriced_tokens(number)) for number, usd in self.burn if usd <= ZERO]
 
 
 class Playbook(NamedTuple):

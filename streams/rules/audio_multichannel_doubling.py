@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
 from wastewatch.runtime.settings import Section
-from wastewatch.streams.engine.ledger import share
 from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
 
 
@@ -48,6 +47,6 @@ class AudioMultichannelDoubling(Rule[Section, Memory]):
                 "duration_seconds": round(seconds, 3),
                 "wasted_channel_seconds": round(seconds * (channels - 1), 3),
             }
-            burn = [(call.number, share(call.cost, channels - 1, channels))]
+            burn = [call.part(channels - 1, channels)]
             unpriced = [(call.number, call.ledger.unpriced_tokens(call.number) * (channels - 1) // channels)]
             yield Finding(event.model, 0.85 if channels >= 4 else 0.75, evidence, burn, unpriced=unpriced)

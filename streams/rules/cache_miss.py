@@ -1,11 +1,14 @@
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
+from msgspec.structs import replace
 from pydantic import Field
 
+from wastewatch.pricing.cache_evidence import has_one_prompt, is_compacted, longer_lifetime, share_up_to
 from wastewatch.pricing.cache_terms import CacheTerms, cache_terms, cost_with, lifetime_of, reads_cost_less, terms_of
 from wastewatch.runtime.settings import Section
+from wastewatch.schemas.detection import Share
 from wastewatch.schemas.event import Event, Usage
 from wastewatch.streams.engine.ledger import ZERO
 from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
@@ -16,6 +19,14 @@ _COMPACTED_SHARE = 0.8
 _FIRST_BYTE_SECONDS = 1.0
 _OTHER_CLOCK_SECONDS = 60
 _SAME_STEP_SHARE = 0.25
+_ROUNDING = Decimal("2e-12")
+_USUAL_READ_DISCOUNT, _USUAL_WRITE_PREMIUM = 0.9, 0.25
+"""As parts of the input price. They tell when the writes of an unpriced thread would have paid off."""
+
+
+class _Saving(NamedTuple):
+    usd: Decimal = ZERO
+    share: Share | None = None
 
 
 class Thresholds(Section):
@@ -93,13 +104,7 @@ class CacheMiss(Rule[Thresholds, Threads]):
         if call.number <= memory.latest:
             memory.misses = {}
         memory.latest = call.number
-        if not (usage and usage.input_tokens and reads_cost_less(event, call.price)):
-            return
-        if event.kind == "other" and not event.prefix:
-            # Of that kind, only a warm-up has a prompt.
-            return
-        if event.passes or not event.succeeded:
-            # Passes add up several requests, so their counts say nothing of one prefix.
+        if not (usage and usage.input_tokens and reads_cost_less(event, call.price) and has_one_prompt(event)):
             return
         match = _given(event) or find_earlier(memory.threads, event)
         if match and call.at < match.last.at and not call.arrival.follows:
@@ -128,7 +133,8 @@ class CacheMiss(Rule[Thresholds, Threads]):
         if match and reusable >= terms.minimum_tokens and reusable - usage.cache_read_tokens >= terms.slack_tokens:
             yield self._finding(call, usage, memory, match, this, reusable)
         elif terms.needs_mark and not cached and usage.input_tokens >= terms.minimum_tokens:
-            this.unpaid_usd = -_saving(call, read=0, written=usage.input_tokens)
+            usd, this.unpaid = _saving(call, usage, read=0, written=usage.input_tokens)
+            this.unpaid_usd = -usd
 
     def _finding(
         self, call: CallContext, usage: Usage, memory: Threads, match: Match, this: LastCall, reusable: int
@@ -138,7 +144,10 @@ class CacheMiss(Rule[Thresholds, Threads]):
         missed = reusable - usage.cache_read_tokens
         written = max(usage.cache_write_tokens - missed, 0)
         hourly = min(usage.cache_write_1h_tokens, written)
-        burn = max(_saving(call, read=reusable, written=written, for_an_hour=hourly), ZERO)
+        usd, share = _saving(call, usage, read=reusable, written=written, for_an_hour=hourly)
+        burn, saving = max(usd, ZERO), _Saving(usd, share)
+        if CAUSES[cause].excuse:
+            saving = _net_saving(call, usage, cause, match.last, this, pause, reusable, written)
         count, tokens = memory.misses.get(cause, (0, 0))
         count, tokens = memory.misses[cause] = count + 1, min(tokens + missed, 2**62)
         return Finding(
@@ -149,10 +158,10 @@ class CacheMiss(Rule[Thresholds, Threads]):
             excuse=CAUSES[cause].excuse,
             action=CAUSES[cause].action,
             not_yet=f"it has not happened {self.limits.min_misses} times" if count < self.limits.min_misses else "",
-            saving=min(_net_saving(call, cause, match.last, this, pause, reusable, written), burn)
-            if CAUSES[cause].excuse
-            else burn,
+            saving=min(max(saving.usd, ZERO), burn),
             unpriced=[(call.number, 0 if call.has_rates else missed)],
+            shares={call.number: share},
+            saving_share=saving.share,
         )
 
     @classmethod
@@ -188,7 +197,7 @@ def _given(event: Event) -> Match | None:
 def _reusable(event: Event, usage: Usage, match: Match, terms: CacheTerms) -> int:
     """How many of the call's input tokens the earlier call had sent, in time to be cached."""
     last, prefix, tokens = match.last, event.prefix, usage.input_tokens or 0
-    if event.compacted or event.cache_miss_reason == "context_compacted":
+    if is_compacted(event):
         return 0
     if match.kinship in (Kinship.EDITED, Kinship.COUNTS) and tokens < _COMPACTED_SHARE * last.input_tokens:
         return 0
@@ -210,27 +219,57 @@ def _reusable(event: Event, usage: Usage, match: Match, terms: CacheTerms) -> in
     old = match.shared
     if match.kinship is Kinship.EDITED:
         old = next((link for link in prefix.links if link.messages == prefix.history), old)
-    share = (prefix.start_bytes + (old.bytes if old else 0)) / max(prefix.start_bytes + prefix.links[-1].bytes, 1)
-    return min(int(tokens * share), tokens, last.input_tokens)
+    return min(int(tokens * share_up_to(prefix, old.bytes if old else 0)), tokens, last.input_tokens)
 
 
 def _net_saving(
-    call: CallContext, cause: str, last: LastCall, this: LastCall, pause: float, reusable: int, written: int
-) -> Decimal:
-    """For the causes whose fix has a price of its own, and those that have no fix."""
+    call: CallContext,
+    usage: Usage,
+    cause: str,
+    last: LastCall,
+    this: LastCall,
+    pause: float,
+    reusable: int,
+    written: int,
+) -> _Saving:
+    """For the causes whose fix has a price of its own, and those that have no fix. It may be negative."""
     if cause == "not_enabled":
         read = reusable if pause <= last.lifetime_seconds and this.model == last.model else 0
-        gain = _saving(call, read=read, written=this.input_tokens - read) - last.unpaid_usd
-        this.unpaid_usd = max(-gain, ZERO)
-        return max(gain, ZERO)
-    # Codex has no setting for the lifetime.
-    longer = 0 if call.event.api.startswith("codex.") else cache_terms(this.model).longer_seconds
-    if cause == "expired" and pause <= longer and this.model == last.model:
+        usd, share = _saving(call, usage, read=read, written=this.input_tokens - read)
+        gain = usd - last.unpaid_usd
+        if owed := last.unpaid:
+            unread, more = share.unread_tokens + owed.unread_tokens, share.written_tokens + owed.written_tokens
+            share = replace(share, unread_tokens=unread, written_tokens=max(more, -(2**62)))
+        elif last.unpaid_usd and call.cost:
+            share = replace(share, cost=share.cost - float(last.unpaid_usd / call.cost))
+        usual_gain = _USUAL_READ_DISCOUNT * share.unread_tokens + _USUAL_WRITE_PREMIUM * share.written_tokens
+        if gain < 0 if call.has_rates else usual_gain < 0:
+            this.unpaid_usd, this.unpaid = max(-gain, ZERO), share
+        return _Saving(gain, share)
+    if cause == "expired" and pause <= longer_lifetime(call.event) and this.model == last.model:
         # Storage sets the dearer writes of the service's other calls against this.
-        return max(_saving(call, read=reusable, written=written, for_an_hour=written), ZERO)
-    return ZERO
+        return _Saving(*_saving(call, usage, read=reusable, written=written, for_an_hour=written))
+    return _Saving()
 
 
-def _saving(call: CallContext, **parts: int) -> Decimal:
-    other = cost_with(call.pricer, call.event, **parts) if call.has_rates else None
-    return ZERO if other is None else call.cost - other
+def _saving(call: CallContext, usage: Usage, *, read: int, written: int, for_an_hour: int = 0) -> tuple[Decimal, Share]:
+    """Had these parts of its input been read from the cache and written to it."""
+    share = Share(
+        unread_tokens=read - usage.cache_read_tokens,
+        written_tokens=usage.cache_write_tokens - written,
+        written_1h_tokens=min(usage.cache_write_1h_tokens, usage.cache_write_tokens) - for_an_hour,
+    )
+    if not (call.price and call.has_rates):
+        return ZERO, share
+    price = call.price
+    usd = (
+        share.unread_tokens * (price.input_rate - price.cache_read_rate)
+        + share.written_tokens * (price.cache_write_rate - price.input_rate)
+        + share.written_1h_tokens * (price.cache_write_1h_rate - price.cache_write_rate)
+    )
+    other = cost_with(call.pricer, call.event, read=read, written=written, for_an_hour=for_an_hour)
+    saving = ZERO if other is None else call.cost - other
+    if abs(saving - usd) > _ROUNDING and call.cost:
+        # Audio and images can have rates of their own, which storage does not keep.
+        share = replace(share, cost=float((saving - usd) / call.cost))
+    return saving, share

@@ -5,9 +5,10 @@ from pydantic import Field
 
 from wastewatch.pricing.cache_terms import reads_cost_less
 from wastewatch.runtime.settings import Section
+from wastewatch.schemas.detection import Share
 from wastewatch.streams.engine import windows
 from wastewatch.streams.engine.arrival import OUT_OF_ORDER
-from wastewatch.streams.engine.ledger import ZERO, share
+from wastewatch.streams.engine.ledger import ZERO, fraction, share
 from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
 
 
@@ -122,6 +123,7 @@ class ContextBloat(Rule[Thresholds, Turns]):
             label=call.event.model,
             problem=call.problems.current if call.progress.stuck else "",
             unpriced=unpriced,
+            shares={t.number: Share(input=fraction(t.tokens - memory.start, t.tokens)) for t in counted},
         )
 
 

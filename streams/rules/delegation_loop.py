@@ -7,7 +7,7 @@ from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import Prompt, Task
 from wastewatch.schemas.hashes import shared_words
 from wastewatch.schemas.tool_names import delegates
-from wastewatch.streams.engine.ledger import Burn, share
+from wastewatch.streams.engine.ledger import Burn
 from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
 from wastewatch.streams.engine.windows import packed, remember
 
@@ -91,7 +91,7 @@ class DelegationLoop(Rule[Thresholds, Handoffs]):
             return
         level, burn = (
             above.level + 1,
-            [*above.waiting, (call.number, share(call.cost, len(same), len(event.tool_calls)))],
+            [*above.waiting, call.part(len(same), len(event.tool_calls))],
         )
         fires = level >= self.limits.min_levels
         for new in same:

@@ -5,7 +5,6 @@ import msgspec
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import MAX_INPUTS
 from wastewatch.streams.engine import windows
-from wastewatch.streams.engine.ledger import share
 from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
 
 REMEMBERED_TEXTS = 20_000
@@ -78,7 +77,7 @@ class EmbeddingWaste(Rule[Section, Embedded]):
             "model": event.model,
             "wasted_tokens": memory.tokens,
         }
-        burn = [(call.number, share(call.cost, part, whole))]
+        burn = [call.part(part, whole)]
         unpriced = [(call.number, call.ledger.unpriced_tokens(call.number) * part // whole)]
         yield Finding("", 0.99, evidence, burn, label=event.model, unpriced=unpriced)
 

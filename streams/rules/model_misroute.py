@@ -4,6 +4,7 @@ from typing import Any
 from pydantic import Field
 
 from wastewatch.runtime.settings import Section
+from wastewatch.schemas.detection import Share
 from wastewatch.schemas.keywords import CLASSIFICATION
 from wastewatch.streams.engine.ledger import ZERO
 from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule, Words
@@ -68,7 +69,12 @@ class ModelMisroute(Rule[Thresholds, Memory]):
             "recommended_alternative": lighter if saving else None,
         }
         yield Finding(
-            event.model, 0.7, evidence, [(call.number, saving)], action=f"route_to_{lighter}" if saving else ""
+            event.model,
+            0.7,
+            evidence,
+            [(call.number, saving)],
+            action=f"route_to_{lighter}" if saving else "",
+            shares={call.number: Share(above_lighter=1.0)},
         )
 
     @classmethod

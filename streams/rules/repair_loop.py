@@ -21,6 +21,8 @@ class Thresholds(Section):
 class Regenerations(Memory):
     calls: list[Burn] = []
     """The latest calls that answered a correction."""
+    times: dict[int, float] = {}
+    """Of those calls."""
 
 
 class RepairLoop(Rule[Thresholds, Regenerations]):
@@ -67,6 +69,7 @@ class RepairLoop(Rule[Thresholds, Regenerations]):
         corrections = {place: words for place in range(1, last) if (words := self._correction(turns, place))}
         if last - 1 in corrections:
             memory.calls = [*memory.calls[-MAX_TURNS:], (call.number, call.cost)]
+            memory.times = {number: memory.times.get(number, call.at) for number, _ in memory.calls}
         if len(corrections) < limits.min_corrections:
             return
         places = sorted({last, *(place + side for place in corrections for side in (-1, 1))})
@@ -84,7 +87,9 @@ class RepairLoop(Rule[Thresholds, Regenerations]):
                 "agent_turn_lengths": [answer.length for answer in answers],
             }
             confidence = min(0.65 + 0.05 * (len(corrections) - limits.min_corrections), 0.9)
-            yield Finding("", confidence, evidence, memory.calls[-len(corrections) :], label=call.event.model)
+            yield Finding(
+                "", confidence, evidence, memory.calls[-len(corrections) :], label=call.event.model, times=memory.times
+            )
 
     def _correction(self, turns: list[Turn], place: int) -> list[str]:
         """The correction words of the turn at that place, if it is a correction."""

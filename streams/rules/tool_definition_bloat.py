@@ -67,4 +67,12 @@ class ToolDefinitionBloat(Rule[Thresholds, Fired]):
         tokens = min(tools.bytes // 4, call.input_tokens or 0) * (1 - 1 / max(ratios))
         burn, unpriced = (call.number, call.input_cost(tokens)), (call.number, call.unpriced_input(tokens))
         confidence = 0.95 if min(ratios) >= 1.5 else 0.85
-        yield Finding("", confidence, evidence, [burn], label=call.event.model, unpriced=[unpriced])
+        yield Finding(
+            "",
+            confidence,
+            evidence,
+            [burn],
+            label=call.event.model,
+            unpriced=[unpriced],
+            shares=call.input_share(tokens),
+        )

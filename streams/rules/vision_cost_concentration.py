@@ -56,4 +56,4 @@ class VisionCostConcentration(Rule[Thresholds, Memory]):
             }
             tokens = usage.input_image_tokens
             burn, unpriced = (call.number, call.input_cost(tokens)), (call.number, call.unpriced_input(tokens))
-            yield Finding(event.model, 0.65, evidence, [burn], unpriced=[unpriced])
+            yield Finding(event.model, 0.65, evidence, [burn], unpriced=[unpriced], shares=call.input_share(tokens))

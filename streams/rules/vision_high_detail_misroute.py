@@ -56,4 +56,4 @@ class VisionHighDetailMisroute(Rule[Thresholds, Memory]):
             }
             tokens = sum(max(image.tokens - image.low_detail_tokens, 0) for image in images)
             burn, unpriced = (call.number, call.input_cost(tokens)), (call.number, call.unpriced_input(tokens))
-            yield Finding(event.model, 0.75, evidence, [burn], unpriced=[unpriced])
+            yield Finding(event.model, 0.75, evidence, [burn], unpriced=[unpriced], shares=call.input_share(tokens))

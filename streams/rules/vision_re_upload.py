@@ -5,6 +5,7 @@ import msgspec
 from pydantic import Field
 
 from wastewatch.runtime.settings import Section
+from wastewatch.schemas.detection import Share
 from wastewatch.schemas.event import MAX_IMAGES, Image
 from wastewatch.streams.engine import windows
 from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
@@ -26,8 +27,9 @@ class SentImage(windows.Timed):
     cost: Decimal
     exact: bool
     carried_along: bool
-    unpriced: int = 0
     """Whether the image only came with a conversation that has grown."""
+    unpriced: int = 0
+    share: Share | None = None
 
 
 class Streak(msgspec.Struct, array_like=True, gc=False):
@@ -88,6 +90,7 @@ class VisionReUpload(Rule[Thresholds, Streaks]):
             carried_along = grew and (image.in_history or not exact)
             upload = SentImage(call.at, call.number, call.input_cost(image.tokens), exact, carried_along)
             upload.unpriced = call.unpriced_input(image.tokens)
+            upload.share = call.input_share(image.tokens)[call.number]
             windows.add(streak.uploads, upload, limits.window_seconds, _MAX_UPLOADS)
             memory.streaks.append(streak)
             uploads = windows.around(streak.uploads, call.at, limits.window_seconds)
@@ -113,6 +116,7 @@ class VisionReUpload(Rule[Thresholds, Streaks]):
             excuse="" if waste else "the image is part of a growing conversation",
             label=streak.hash[:8],
             unpriced=[(upload.number, upload.unpriced) for upload in again],
+            shares={upload.number: upload.share for upload in uploads if upload.share},
         )
 
 

@@ -4,7 +4,7 @@ What is stored does not depend on this: the sink finds copies by itself, and kee
 """
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from wastewatch.schemas.copies import AGENT_WAYS, GAP_SECONDS, Copies, Sighting, kept_of, sighting_of
 from wastewatch.schemas.detection import Detection
@@ -25,6 +25,17 @@ class CopyFilter:
 
     def __init__(self) -> None:
         self._recent = Copies()
+        self._projects: set[str] = set()
+        """Those that it may have calls of."""
+
+    def forget(self, is_deleted: Callable[[str], bool]) -> None:
+        """Drops the calls of some projects."""
+        if any(map(is_deleted, self._projects)):
+            calls = [call for call in self._recent.forget() if not is_deleted(call[0].project)]
+            self._projects = {call[0].project for call in calls}
+            for call in calls:
+                for copy in call:
+                    self._recent.add(copy, known_as=[call[0].key])
 
     def admits(self, state: State, event: Event) -> bool:
         """Whether the engine is to have the event. If not, the state has taken all that it needs of it."""
@@ -53,6 +64,7 @@ class CopyFilter:
     def _remember(self, new: Sighting) -> list[Sighting]:
         if len(self._recent) >= RECENT_CALLS:
             list(self._recent.forget(RECENT_CALLS - 100))
+        self._projects.add(new.project)
         call = self._recent.call_of(new.key)
         return call if len(call) >= _MOST_COPIES else self._recent.add(new)
 

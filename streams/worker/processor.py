@@ -4,11 +4,13 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
+from functools import cache
 from itertools import islice, takewhile, zip_longest
 from typing import NamedTuple
 
 from aiokafka.partitioner import murmur2
 
+from wastewatch.runtime.kafka.deletions import deleted_hash, is_deletion, project_hash
 from wastewatch.runtime.kafka.expiry import expiry_notice
 from wastewatch.runtime.kafka.offsets import Position
 from wastewatch.runtime.status import Count
@@ -97,13 +99,29 @@ class Processor:
         try:
             by_execution: dict[Key, list[_Arrival]] = {}
             for message_key, value, origin in records:
-                if self._advance(origin) and (arrival := self._read(message_key, value, origin)):
+                if not self._advance(origin):
+                    continue
+                if is_deletion(message_key, value):
+                    self._forget(deleted_hash(message_key), origin)
+                    continue
+                self._counts[Count.EVENTS] += 1
+                if arrival := self._read(message_key, value, origin):
                     by_execution.setdefault(arrival.key, []).append(arrival)
             for arrivals in zip_longest(*by_execution.values()):
                 self._apply([each for each in arrivals if each and each.origin.offset > each.execution.offset])
         except BaseException:
             self._partly_applied = True
             raise
+
+    def _forget(self, deleted: str, notice: Origin) -> None:
+        """Drops what a project's events before the notice have left in its partition, and those not applied yet."""
+        is_deleted = cache(lambda project: project_hash(project) == deleted)
+        self._copies.forget(is_deleted)
+        for key in self._store.keys_in(notice.partition):
+            if is_deleted(key[1].partition("/")[0]) and self._store.forget(key, notice.offset):
+                self._unpublished.pop(key, None)
+                self._warned.pop(key, None)
+                self._unchecked_blocks.discard(key)
 
     def skip(self, partition: int, offsets: range) -> None:
         """Moves past offsets that hold no event, provided that every event before them has been handled."""
@@ -120,7 +138,6 @@ class Processor:
             return False
         if offset > expected:
             self._gaps.setdefault(partition, []).append(range(expected, offset))
-        self._counts[Count.EVENTS] += 1
         self._next[partition], self._stream_times[partition] = offset + 1, origin.timestamp_ms / 1000
         return True
 

@@ -25,7 +25,8 @@ Key = tuple[int, str]
 """A partition, and an execution's key."""
 TableKey = tuple[str, tuple[float, float]]
 """`partition/epoch/key`, and the window."""
-Row = tuple[Key, TableKey, bytes]
+Row = tuple[Key, TableKey, bytes | None]
+"""None deletes the execution."""
 
 _decode_key = msgspec.json.Decoder(TableKey).decode
 
@@ -93,6 +94,19 @@ class Store:
     def unwritten(self) -> list[Key]:
         return list(self._changed)
 
+    def keys_in(self, partition: int) -> list[Key]:
+        return [key for key in self._rows.keys() | self._cache.keys() if key[0] == partition]
+
+    def forget(self, key: Key, offset: int) -> bool:
+        """Empties the execution as of that offset, unless it has a later event. The next checkpoint deletes its row."""
+        cached = self._cache.get(key)
+        if (cached.offset if cached else _HEADER.unpack_from(self._table.data[self._rows[key]])[0]) > offset:
+            return False
+        # In place, for a snapshot that is under way may hold it.
+        execution = self._changed[key] = self._cache.setdefault(key, CachedState(State()))
+        execution.state, execution.offset = State(), offset
+        return True
+
     def get(self, key: Key) -> CachedState:
         cached = self._cache.pop(key, None)
         execution = self._cache[key] = cached or self._load(key)
@@ -114,11 +128,13 @@ class Store:
     async def snapshot(self) -> list[Row]:
         """The rows of all that had changed at the call. Events go on meanwhile, so a row may be newer than that."""
         changed, self._changed = self._changed, {}
-        rows, pause_at = [], time.monotonic() + _SLICE_SECONDS
+        rows: list[Row] = []
+        pause_at = time.monotonic() + _SLICE_SECONDS
         for key, execution in changed.items():
             row = (f"{key[0]}/{self._epoch}/{key[1]}", self._window.current(execution.window))
             flags = (_UNPUBLISHED if execution.state.unpublished else 0) | (_BLOCKS if execution.state.blocks else 0)
-            rows.append((key, row, _HEADER.pack(execution.offset, flags) + save(execution.state)))
+            value = _HEADER.pack(execution.offset, flags) + save(execution.state) if execution.state.seen else None
+            rows.append((key, row, value))
             self._changed.pop(key, None)
             if time.monotonic() > pause_at:
                 await asyncio.sleep(_SLICE_SECONDS)
@@ -129,6 +145,10 @@ class Store:
         """Returns when the changelog has the rows."""
         data = self._table.data
         for key, row, value in rows:
+            if value is None:
+                if key in self._rows:
+                    self._outdated.append((key, self._rows.pop(key)))
+                continue
             if (before := self._rows.get(key, row)) != row:
                 self._outdated.append((key, before))
             self._rows[key], data[row] = row, value

@@ -18,7 +18,7 @@ def delete(
     """Delete one project's calls, detections and imported usage, from ClickHouse and from the data folder.
 
     This cannot be undone. A real Kafka keeps its own copies until they expire, and new events are stored as before.
-    Workers remember an execution for up to two hours, and do not judge calls again that are resent in that time.
+    Workers and the notifier are told through Kafka to forget the project, so calls that you resend are judged anew.
     """
     from wastewatch.services.deletion import delete_everywhere
     from wastewatch.services.embedded_broker import unstored_events

@@ -24,7 +24,7 @@ def reprice(
 ) -> None:
     """Work out the cost of stored calls and imports again, after prices or lighter models have changed.
 
-    Each row gets the price of its own day. Waste falls with a call's cost, and never rises.
+    Each row gets the price of its own day. Waste and savings follow; severities stay as they were judged.
     """
     from wastewatch.analysis.report.report import list_projects
     from wastewatch.pricing.pricer import Pricer

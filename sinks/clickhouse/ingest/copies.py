@@ -36,6 +36,8 @@ from wastewatch.sinks.clickhouse.marks import marking
 
 COLUMNS = (*EVENT_COLUMNS, "response_id")
 
+_REPRICED = {"priced_later": False, "first_cost_usd": None}
+"""What only a reprice sets."""
 _LINK_COLUMNS = ("project", "execution_id", "id", "way", "timestamp", "kept_execution_id", "kept_id")
 _CANCEL_COLUMNS = ("project", "execution_id", "id", "timestamp", "version", "is_deleted")
 _TIME = COLUMNS.index("timestamp")
@@ -147,7 +149,7 @@ class _Merge:
         # The links go first: after them, the same copies are found again whatever else has been written.
         self._database.insert("stored_copies", _LINK_COLUMNS, links)
         with marking(self._database, ((self._project, row[_TIME].date()) for row in replacements)):
-            self._database.insert("stored_events", (*COLUMNS, "priced_later"), replacements)
+            self._database.insert("stored_events", (*COLUMNS, *_REPRICED), replacements)
         _cancel(self._database, cancelled)
         return {(self._project, row[1]) for row in links}
 
@@ -182,9 +184,7 @@ class _Merge:
         """A new version of the kept row, if the other copies add anything to it."""
         old = rows[kept.key]
         sources: list[Stored] = [
-            dict(zip(COLUMNS, self._new[copy], strict=True), priced_later=False)
-            if copy in self._new
-            else rows[copy.key]
+            dict(zip(COLUMNS, self._new[copy], strict=True), **_REPRICED) if copy in self._new else rows[copy.key]
             for copy in fullest_first(call)
             if copy in self._new or (copy not in self._settled and copy.key in rows)
         ]
@@ -198,7 +198,7 @@ class _Merge:
             fullest = old
         row = fullest | {column: old[column] for column in ("execution_id", "id", "timestamp")}
         row |= {"tags": tags, "version": old["version"] + 1}
-        return [tuple(row[column] for column in (*COLUMNS, "priced_later"))]
+        return [tuple(row[column] for column in (*COLUMNS, *_REPRICED))]
 
     def _rows_of(self, calls: Iterable[list[Sighting]]) -> dict[Key, Stored]:
         return {
@@ -228,5 +228,5 @@ def _has_copies(call: list[Sighting]) -> bool:
 def _days(times: Iterable[float]) -> list[date]:
     """Those on which a copy of a call at one of these times may have started."""
     reach = LONGEST_GAP_SECONDS // _HOUR_SECONDS + 1
-    hours = {int(at // _HOUR_SECONDS) + step for at in times for step in (-reach, 0, reach)}
+    hours = {int(hour) + step for hour in {at // _HOUR_SECONDS for at in times} for step in (-reach, 0, reach)}
     return sorted({to_datetime(max(hour, 0) * _HOUR_SECONDS).date() for hour in hours})

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import lru_cache
+from hashlib import sha256
 from typing import Any
 
 from msgspec.structs import astuple
@@ -10,12 +12,12 @@ from wastewatch.pricing.cache_terms import expected_lifetime, lifetime_of, terms
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.pricing.rates import Price
 from wastewatch.schemas.codec import json_encoder
-from wastewatch.schemas.detection import Claim, Detection
+from wastewatch.schemas.detection import Claim, Detection, Share
 from wastewatch.schemas.event import MAX_TIMESTAMP, Event, ModelPass, Prefix, Usage
-from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.model_names import base_model
 from wastewatch.schemas.money import PLACES
 from wastewatch.schemas.times import to_datetime
+from wastewatch.sinks.clickhouse.ingest.threads import MOST_SECONDS, THREAD_COLUMNS, thread_values
 from wastewatch.sinks.clickhouse.marks import Slice
 
 Row = tuple[Any, ...]
@@ -33,6 +35,8 @@ EVENT_COLUMNS = (
     *("region", "fees", "passes"),
     *("request_hash", "start_hash", "sent_tools_hash", "sent_system_hash", "system_variables", "opens_conversation"),
     *("start_tokens", "carried", "cache_minimum_tokens", "cache_needs_mark", "cache_seconds"),
+    *THREAD_COLUMNS,
+    "has_shares",
 )
 DETECTION_COLUMNS = (
     *("project", "execution_id", "id", "revision", "tags", "rule", "signature", "severity", "note", "confidence"),
@@ -40,26 +44,23 @@ DETECTION_COLUMNS = (
     "problem",
 )
 CLAIM_COLUMNS = (
-    "project",
-    "execution_id",
-    "event_id",
-    "detection_id",
-    "revision",
-    "rule",
-    "updated_at",
-    "usd",
-    "since",
+    *("project", "execution_id", "event_id", "detection_id", "revision", "rule", "updated_at", "usd", "since"),
+    *("shares", "are_taken"),
 )
 BURN_COLUMNS = (
     *("project", "execution_id", "event_id", "detection_id", "revision", "rule", "problem", "timestamp"),
-    *("usd", "saving_usd"),
+    *("usd", "saving_usd", "share", "saving_share"),
 )
 
 MAX_USD = Decimal(10**20)
 """Leaves a Decimal(38, 12) room for sums. A call that costs more has a mistyped price, and is stored as unpriced."""
 
+_INPUT_COST = PRICE_COLUMNS.index("input_cost_usd")
 _NO_USAGE = astuple(Usage(cache_unknown=True))
 _NO_PREFIX = Prefix()
+_EARLIEST, _LATEST = to_datetime(0), to_datetime(MAX_TIMESTAMP)
+_MOST_SHARES = 256
+_MOST_FACTOR = 1e19
 
 
 def event_version(timestamp_ms: int, offset: int) -> int:
@@ -95,6 +96,7 @@ def event_row(event: Event, version: int, pricer: Pricer) -> Row:
         event.fees,
         json_encoder.encode(event.passes).decode() if event.passes else "",
         *_request_values(event),
+        True,
     )
 
 
@@ -102,7 +104,7 @@ def _request_values(event: Event) -> Row:
     prefix, terms = event.prefix or _NO_PREFIX, terms_of(event)
     return (
         _number(event.request_hash),
-        _number(prefix.start_hash),
+        _start_number(prefix.start_hash),
         prefix.tools,
         prefix.system,
         [(variable.kind, variable.start, variable.hash) for variable in prefix.variables],
@@ -111,13 +113,17 @@ def _request_values(event: Event) -> Row:
         event.carried,
         terms.minimum_tokens,
         terms.needs_mark,
-        min(expected_lifetime(lifetime_of(event)), 2**32 - 1),
+        min(expected_lifetime(lifetime_of(event)), MOST_SECONDS),
+        *thread_values(event, terms),
     )
 
 
 def _number(hash_: str) -> int:
     """A producer's own hashes may be any text."""
-    return int(digest(hash_), 16) if hash_ else 0
+    return int.from_bytes(sha256(hash_.encode(errors="replace")).digest()[:8]) if hash_ else 0
+
+
+_start_number = lru_cache(4096)(_number)
 
 
 def call_price_values(event: Event, pricer: Pricer) -> Row:
@@ -127,10 +133,11 @@ def call_price_values(event: Event, pricer: Pricer) -> Row:
     lighter_model = pricer.lighter_model(event.model) or ""
     price, lighter = pricer.price(event), pricer.price_as(event, lighter_model) if lighter_model else None
     values = _price_values(price, lighter_model, lighter)
-    has_parts = values[PRICE_COLUMNS.index("input_cost_usd")] is not None
-    others = [_other_model(event, each, pricer) for each in event.passes if each.model and has_parts]
-    rates = (price.cache_write_rate, price.cache_write_1h_rate) if price and has_parts else (0, 0)
-    return (*values, list(price.unpriced_fees) if price else [], others, *(min(rate, MAX_USD) for rate in rates))
+    if price is None or values[_INPUT_COST] is None:
+        return (*values, list(price.unpriced_fees) if price else [], [], 0, 0)
+    others = [_other_model(event, each, pricer) for each in event.passes if each.model] if event.passes else []
+    write_rate, hour_rate = min(price.cache_write_rate, MAX_USD), min(price.cache_write_1h_rate, MAX_USD)
+    return (*values, list(price.unpriced_fees), others, write_rate, hour_rate)
 
 
 def _other_model(event: Event, one: ModelPass, pricer: Pricer) -> Row:
@@ -182,9 +189,13 @@ def pending_claim_rows(detection: Detection) -> list[Row]:
 def _claim_rows(detection: Detection, claims: list[Claim]) -> list[Row]:
     execution = (detection.project, detection.execution_id or "")
     source = (detection.id, _revision(detection), detection.rule, _moment(detection.updated_at))
-    unknown = to_datetime(0)
     return [
-        (*execution, claim.event_id, *source, _amount(claim.usd), _moment(claim.since or unknown)) for claim in claims
+        (
+            *(*execution, claim.event_id, *source, _amount(claim.usd)),
+            _moment(claim.since) if claim.since else _EARLIEST,
+            *_share_values(claim.shares),
+        )
+        for claim in claims
     ]
 
 
@@ -192,7 +203,10 @@ def burn_rows(detection: Detection) -> list[Row]:
     execution = (detection.project, detection.execution_id or "")
     source = (detection.id, _revision(detection), detection.rule, detection.problem)
     return [
-        (*execution, burn.event_id, *source, _moment(burn.timestamp), _amount(burn.usd), _amount(burn.saving_usd))
+        (
+            *(*execution, burn.event_id, *source, _moment(burn.timestamp), _amount(burn.usd), _amount(burn.saving_usd)),
+            *(_factors(burn.share), _factors(burn.saving_share)),
+        )
         for burn in detection.burns
     ]
 
@@ -206,6 +220,17 @@ def slices_of(detection: Detection) -> set[Slice]:
 # Anyone may write to the topics, and one value outside its column's range would refuse a whole batch for good.
 
 
+@lru_cache(256)
+def _share_values(shares: tuple[Share, ...]) -> Row:
+    return [_factors(each) for each in shares[-_MOST_SHARES:]], [each.is_taken for each in shares[-_MOST_SHARES:]]
+
+
+@lru_cache(256)
+def _factors(share: Share | None) -> Row:
+    """One for each of the column `price_parts`."""
+    return tuple([min(max(factor, -_MOST_FACTOR), _MOST_FACTOR) for factor in astuple(share)[:-1]]) if share else ()
+
+
 def _revision(detection: Detection) -> int:
     return min(max(detection.revision, 0), 2**64 - 1)
 
@@ -216,4 +241,4 @@ def _amount(usd: Decimal) -> str:
 
 def _moment(moment: datetime) -> datetime:
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return min(max(aware, to_datetime(0)), to_datetime(MAX_TIMESTAMP)).astimezone(UTC)
+    return min(max(aware, _EARLIEST), _LATEST).astimezone(UTC)

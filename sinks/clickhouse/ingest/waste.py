@@ -5,17 +5,24 @@ afterwards, so the last to finish has seen both. Settling again changes nothing.
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from wastewatch.sinks.clickhouse.connection.clients import Connection
+from wastewatch.sinks.clickhouse.connection.handle import Database
 from wastewatch.sinks.clickhouse.ingest import sql
+from wastewatch.sinks.clickhouse.marks import marking
 
 ExecutionKey = tuple[str, str]
 """A project and an execution's id."""
 
 # A server takes at most 128 KiB in one parameter, and a character can take four bytes.
 _CHARS_PER_STATEMENT = 25_000
-_SPREAD = "UNION ALL SELECT * FROM placed UNION ALL SELECT * FROM spread"
+_CLAIMS_PER_STATEMENT = 250_000
+_PAGE_COLUMNS = ("project", "started_at", "execution_ids", "is_settled")
+_LONGEST_INSERT = timedelta(minutes=10)
+"""A server can finish an insert after its process was killed."""
 
 
 def key_parameters(keys: Iterable[ExecutionKey] | None) -> Iterator[dict[str, Any]]:
@@ -39,19 +46,43 @@ def settle_waste(connection: Connection, keys: Iterable[ExecutionKey] | None, *,
 
     `if_waiting` is for new calls, which change nothing where every published dollar has found its call.
     """
-    for parameters in key_parameters(keys):
-        waiting = connection.call("query", sql("waste_status"), parameters)[1]
-        if if_waiting and not waiting:
+    database = Database(connection)
+    for some in _portions(database, keys):
+        if if_waiting and not database.query(sql("waste_status"), some):
             continue
-        has_unnamed = any(unnamed for *_, unnamed in waiting)
-        # Planning the part for unnamed calls takes as long as all the rest, and it is rarely needed.
-        statement = sql("settle_waste") if has_unnamed else sql("settle_waste").replace(_SPREAD, "")
-        connection.call("command", statement, parameters)
-        connection.call("command", sql("add_waste_days"), parameters)
+        columns, changed = connection.call("query", sql("settle_waste"), some)
+        with marking(database, ((project, day) for project, day, *_ in changed)):
+            database.insert("stored_waste", columns, changed)
 
 
 def settle_leftovers(connection: Connection) -> None:
     """A sink of the first release stores claims without settling them, also in a database that has been migrated."""
-    (everything,) = key_parameters(None)
-    waiting = connection.call("query", sql("waste_status"), everything)[1]
-    settle_waste(connection, [(project, execution) for project, execution, is_settled, _ in waiting if not is_settled])
+    waiting = Database(connection).query(sql("waste_status"), {"keys": [], "pages": 1, "page": 0})
+    settle_waste(connection, [(row["project"], row["execution_id"]) for row in waiting if row["may_be_left_over"]])
+
+
+@contextmanager
+def repricing(database: Database, project: str, execution_ids: Iterable[str]) -> Iterator[None]:
+    """Settles these executions after the block. If it does not get that far, `settle_repriced` does."""
+    started_at = datetime.now(UTC)
+    database.insert("stored_repriced_pages", _PAGE_COLUMNS, [(project, started_at, sorted(set(execution_ids)), 0)])
+    yield
+    settle_repriced(database)
+    database.insert("stored_repriced_pages", _PAGE_COLUMNS, [(project, started_at, [], 1)])
+
+
+def settle_repriced(database: Database) -> None:
+    """Brings waste up to the prices that an unfinished reprice has stored. With none, it is one small query."""
+    if pages := database.query(sql("repriced_pages")):
+        found = database.query(sql("repriced_executions"))
+        settle_waste(database.connection, [(row["project"], row["execution_id"]) for row in found])
+        ended = [page for page in pages if page["now"] - page["started_at"] > _LONGEST_INSERT]
+        database.insert("stored_repriced_pages", _PAGE_COLUMNS, [(p["project"], p["started_at"], [], 1) for p in ended])
+
+
+def _portions(database: Database, keys: Iterable[ExecutionKey] | None) -> list[dict[str, Any]]:
+    """A statement takes the executions in `keys`, or else one of so many pages of all."""
+    if keys is not None:
+        return [some | {"pages": 0, "page": 0} for some in key_parameters(keys)]
+    pages = database.query(sql("count_claims"))[0]["claims"] // _CLAIMS_PER_STATEMENT + 1
+    return [{"keys": [], "pages": pages, "page": page} for page in range(pages)]

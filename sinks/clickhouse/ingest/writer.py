@@ -16,7 +16,13 @@ from wastewatch.sinks.clickhouse.ingest.copies import (
     delete_findings_on_copies,
     merge_copies,
 )
-from wastewatch.sinks.clickhouse.ingest.waste import ExecutionKey, key_parameters, settle_leftovers, settle_waste
+from wastewatch.sinks.clickhouse.ingest.waste import (
+    ExecutionKey,
+    key_parameters,
+    settle_leftovers,
+    settle_repriced,
+    settle_waste,
+)
 from wastewatch.sinks.clickhouse.marks import marking
 
 _COST, _TIME = map(rows.EVENT_COLUMNS.index, ("cost_usd", "timestamp"))
@@ -61,12 +67,13 @@ class Writer:
             self._database.insert("stored_burns", rows.BURN_COLUMNS, burns)
             self._database.insert("stored_detections", rows.DETECTION_COLUMNS, map(rows.detection_row, detections))
         delete_findings_on_copies(self._database, {(d.project, d.execution_id) for d in detections if d.execution_id})
-        claimed = [(d.project, d.execution_id) for d in detections if d.execution_id and (d.wasted_usd or d.claims)]
+        claimed = [(d.project, d.execution_id) for d in detections if d.execution_id and _has_claimed(d)]
         settle_waste(self._database.connection, claimed)
 
     def take_over(self) -> None:
         """Finishes what an earlier writer may have left undone."""
         settle_leftovers(self._database.connection)
+        settle_repriced(self._database)
 
     def _reconcile(self, keys: set[ExecutionKey], merged: set[ExecutionKey]) -> None:
         """After new events: cancels copies that carry another day, and settles claims that were waiting for a call.
@@ -84,3 +91,7 @@ class Writer:
         settle_waste(self._database.connection, claimed & changed)
         settle_waste(self._database.connection, claimed - changed, if_waiting=True)
         delete_findings_on_copies(self._database, merged)
+
+
+def _has_claimed(detection: Detection) -> bool:
+    return bool(detection.wasted_usd or detection.claims or (detection.pending_claims and detection.severity != "info"))

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from wastewatch.pricing.cache_evidence import NAMED_BY_PROVIDERS, SEEN_IN_LOGS, lacks_mark, read_its_own_history
 from wastewatch.pricing.cache_terms import CacheTerms, expected_lifetime
+from wastewatch.schemas.detection import Share
 from wastewatch.schemas.event import Event, Link, Prefix, Usage
 from wastewatch.schemas.hashes import first_change
 from wastewatch.schemas.model_names import base_model
@@ -18,25 +20,6 @@ Diagnosis = tuple[str, dict[str, Any]]
 """The cause, and its evidence."""
 
 BREAKS = ("tools", "system", "history", "settings")
-_ESTIMATE_MARGIN = 1.5
-"""For a part's tokens that are estimated from its bytes."""
-_NAMED_BY_PROVIDERS = {
-    "model_changed": "model",
-    "tools_changed": "tools",
-    "system_changed": "system",
-    "messages_changed": "history",
-    "input_changed": "history",
-    "prompt_cache_key_changed": "settings",
-    "text_format_changed": "settings",
-    "reasoning_effort_changed": "settings",
-    "verbosity_changed": "settings",
-    "service_tier_changed": "settings",
-}
-_SEEN_IN_LOGS: dict[str, dict[str, dict[str, Any]]] = {
-    "log_tools_loaded": {"tools": {"change": "loaded"}},
-    "log_tools_changed": {"tools": {}},
-    "log_system_changed": {"system": {}},
-}
 
 
 class LastCall(msgspec.Struct, array_like=True, gc=False):
@@ -53,6 +36,8 @@ class LastCall(msgspec.Struct, array_like=True, gc=False):
     duration_seconds: float | None = None
     unpaid_usd: Decimal = ZERO
     """For a thread that does not use the cache: the write premium that reads would not yet have earned back."""
+    unpaid: Share | None = None
+    """The same at any prices, as a negative saving."""
 
 
 class Kinship(IntEnum):
@@ -132,7 +117,7 @@ def _read_what_it_left(event: Event, last: LastCall) -> bool:
 def diagnose(event: Event, usage: Usage, match: Match, terms: CacheTerms, pause: float) -> Diagnosis:
     """`pause` is the time since the earlier call, in seconds."""
     found = _causes(event, usage, match, terms, pause)
-    named = _NAMED_BY_PROVIDERS.get(event.cache_miss_reason)
+    named = NAMED_BY_PROVIDERS.get(event.cache_miss_reason)
     if named is None:
         cause, *others = found
         # A mark or a longer lifetime only makes a prefix that changes dearer, so that has to be mended with it.
@@ -150,7 +135,7 @@ def _causes(event: Event, usage: Usage, match: Match, terms: CacheTerms, pause: 
     found: dict[str, dict[str, Any]] = {}
     if terms.needs_mark:
         mode = {"mode": "explicit"} if now and now.only_marks else {}
-        if not (usage.cache_read_tokens or usage.cache_write_tokens or (now and now.marked)):
+        if lacks_mark(now, usage, terms):
             found["not_enabled"] = mode
         elif usage.cache_read_tokens >= last.cached_tokens > 0:
             # The cache gave all that it held. The rest was never put there.
@@ -158,14 +143,14 @@ def _causes(event: Event, usage: Usage, match: Match, terms: CacheTerms, pause: 
     if event.model != last.model and base_model(event.model) != base_model(last.model):
         found["model"] = {"previous_model": last.model}
     expiry = {"expired": {"pause_seconds": round(pause), "lifetime_seconds": last.lifetime_seconds}}
-    if _read_its_own_history(now, usage):
+    if read_its_own_history(now, usage):
         expiry = {}
     if pause > last.lifetime_seconds:
         found |= expiry
     # Within a lifetime that is only a maximum, a long pause explains a miss that nothing else does.
     unexplained = expiry if pause > expected_lifetime(last.lifetime_seconds) else {}
     if not (now and then):
-        return found | (_SEEN_IN_LOGS.get(event.cache_miss_reason) or unexplained or {"unknown": {}})
+        return found | (SEEN_IN_LOGS.get(event.cache_miss_reason) or unexplained or {"unknown": {}})
     if now.tools != then.tools:
         found["tools"] = {"change": "order" if now.tool_set == then.tool_set else "content"}
     if now.system != then.system:
@@ -178,14 +163,6 @@ def _causes(event: Event, usage: Usage, match: Match, terms: CacheTerms, pause: 
         # Its mark stands before the model's minimum, or the call before had none.
         found.setdefault("not_enabled", {"marked_tokens": 0})
     return found | unexplained | {"unknown" if event.cache_miss_reason == "system_not_logged" else "provider": {}}
-
-
-def _read_its_own_history(prefix: Prefix | None, usage: Usage) -> bool:
-    """If so, its entry had not expired. Other conversations may keep the start and the first message in the cache."""
-    if not (prefix and prefix.links) or prefix.stored_history:
-        return False
-    shared = (prefix.start_bytes + prefix.links[0].bytes) / max(prefix.start_bytes + prefix.links[-1].bytes, 1)
-    return usage.cache_read_tokens > _ESTIMATE_MARGIN * shared * (usage.input_tokens or 0)
 
 
 def _place_in_system(now: Prefix, then: Prefix) -> dict[str, Any]:

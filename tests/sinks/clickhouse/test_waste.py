@@ -193,7 +193,7 @@ def test_claims_that_a_sink_of_the_first_release_left_count_once_a_newer_one_tak
     events = loop(account, 5)
     writer_for(account.database).write_events(events)
     for found in judged(events):
-        account.database.insert("stored_claims", rows.CLAIM_COLUMNS, rows.claim_rows(found))
+        account.database.insert("stored_claims", rows.CLAIM_COLUMNS[:8], [row[:8] for row in rows.claim_rows(found)])
         account.database.insert("stored_detections", rows.DETECTION_COLUMNS, [rows.detection_row(found)])
     assert totals(account)[1] == 0
     writer_for(account.database).take_over()
@@ -233,5 +233,6 @@ def test_a_loop_on_an_unpriced_model_has_unknown_waste(account):
 
     priced = Settings(prices=[{"model": "acme-9", "input_mtok": 1, "output_mtok": 0}])
     reprice(account.database, Pricer(priced), account.project, Period())
-    report = account.report()
-    assert (report.cost_usd, report.wasted_usd, report.waste_is_partial) == (Decimal("0.005"), 0, True)
+    assert totals(account) == (Decimal("0.005"), Decimal("0.004"))
+    unknown = "SELECT countIf(is_waste_unknown) AS unknown FROM calls WHERE project = {project:String}"
+    assert account.database.query(unknown, {"project": account.project}) == [{"unknown": 0}]

@@ -1,0 +1,1 @@
+SELECT count() AS claims FROM stored_claims

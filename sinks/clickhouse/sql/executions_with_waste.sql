@@ -1,1 +1,0 @@
-SELECT DISTINCT project, execution_id FROM stored_detections WHERE project = {project:String} AND wasted_usd > 0
