@@ -241,14 +241,14 @@ def _list_calls(run: Run, detection: DetectionState, finding: Finding, at: float
         if entry.is_empty or not entry.event_id:
             continue
         part = finding.shares[number] if finding.shares else entry.share_of(usd)
-        usd, saving, saving_part = max(usd, ZERO), finding.saving, finding.saving_share
+        usd, saving, saving_parts = max(usd, ZERO), finding.saving, finding.saving_shares
         if is_muted or (saving is None and finding.excuse):
-            saving, saving_part = ZERO, None
+            saving, saving_parts = ZERO, ()
         elif saving is None:
-            saving, saving_part = usd, part
+            saving, saving_parts = usd, (part,)
         if usd or part != _NO_SHARE:
             moment = to_datetime(finding.times.get(number, at) if finding.times else at)
-            detection.burns[entry.event_id] = CallBurn(entry.event_id, moment, usd, saving, part, saving_part)
+            detection.burns[entry.event_id] = CallBurn(entry.event_id, moment, usd, saving, part, saving_parts)
 
 
 def _publish_due(state: State, run: Run) -> list[Detection]:

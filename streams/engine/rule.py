@@ -129,8 +129,8 @@ class Finding:
     """Where the burn is only a part of each call: the tokens that stand in for the parts that have no dollars."""
     shares: Mapping[int, Share] | None = None
     """Each call's burn at any prices, by its number, where that is no fixed fraction of its cost."""
-    saving_share: Share | None = None
-    """`saving` at any prices."""
+    saving_shares: tuple[Share, ...] = ()
+    """`saving` at any prices is the least of these."""
     times: Mapping[int, float] | None = None
     """For a rule that adds up: when the earlier calls in `burn` were made."""
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from wastewatch.pricing.cache_evidence import has_one_prompt, is_compacted, longer_lifetime, share_up_to
 from wastewatch.pricing.cache_terms import CacheTerms, cache_terms, cost_with, lifetime_of, reads_cost_less, terms_of
+from wastewatch.pricing.rates import Price
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.detection import Share
 from wastewatch.schemas.event import Event, Usage
@@ -19,14 +20,16 @@ _COMPACTED_SHARE = 0.8
 _FIRST_BYTE_SECONDS = 1.0
 _OTHER_CLOCK_SECONDS = 60
 _SAME_STEP_SHARE = 0.25
-_ROUNDING = Decimal("2e-12")
-_USUAL_READ_DISCOUNT, _USUAL_WRITE_PREMIUM = 0.9, 0.25
-"""As parts of the input price. They tell when the writes of an unpriced thread would have paid off."""
+_ROUNDING = Decimal("5e-11")
+_USUAL_RATES = Price(input_rate=Decimal(100), cache_read_rate=Decimal(10), cache_write_rate=Decimal(125))
+"""Their proportions tell when the writes of an unpriced thread would have paid off."""
+_RECENT_BALANCES = 2
+_MOST_TOKENS = 2**62
 
 
 class _Saving(NamedTuple):
     usd: Decimal = ZERO
-    share: Share | None = None
+    shares: tuple[Share, ...] = ()
 
 
 class Thresholds(Section):
@@ -133,8 +136,8 @@ class CacheMiss(Rule[Thresholds, Threads]):
         if match and reusable >= terms.minimum_tokens and reusable - usage.cache_read_tokens >= terms.slack_tokens:
             yield self._finding(call, usage, memory, match, this, reusable)
         elif terms.needs_mark and not cached and usage.input_tokens >= terms.minimum_tokens:
-            usd, this.unpaid = _saving(call, usage, read=0, written=usage.input_tokens)
-            this.unpaid_usd = -usd
+            usd, share = _saving(call, usage, read=0, written=usage.input_tokens)
+            this.unpaid_usd, this.balances = -usd, ((share.unread_tokens, share.written_tokens),)
 
     def _finding(
         self, call: CallContext, usage: Usage, memory: Threads, match: Match, this: LastCall, reusable: int
@@ -145,7 +148,7 @@ class CacheMiss(Rule[Thresholds, Threads]):
         written = max(usage.cache_write_tokens - missed, 0)
         hourly = min(usage.cache_write_1h_tokens, written)
         usd, share = _saving(call, usage, read=reusable, written=written, for_an_hour=hourly)
-        burn, saving = max(usd, ZERO), _Saving(usd, share)
+        burn, saving = max(usd, ZERO), _Saving(usd, (share,))
         if CAUSES[cause].excuse:
             saving = _net_saving(call, usage, cause, match.last, this, pause, reusable, written)
         count, tokens = memory.misses.get(cause, (0, 0))
@@ -161,7 +164,7 @@ class CacheMiss(Rule[Thresholds, Threads]):
             saving=min(max(saving.usd, ZERO), burn),
             unpriced=[(call.number, 0 if call.has_rates else missed)],
             shares={call.number: share},
-            saving_share=saving.share,
+            saving_shares=saving.shares,
         )
 
     @classmethod
@@ -235,21 +238,37 @@ def _net_saving(
     """For the causes whose fix has a price of its own, and those that have no fix. It may be negative."""
     if cause == "not_enabled":
         read = reusable if pause <= last.lifetime_seconds and this.model == last.model else 0
-        usd, share = _saving(call, usage, read=read, written=this.input_tokens - read)
-        gain = usd - last.unpaid_usd
-        if owed := last.unpaid:
-            unread, more = share.unread_tokens + owed.unread_tokens, share.written_tokens + owed.written_tokens
-            share = replace(share, unread_tokens=unread, written_tokens=max(more, -(2**62)))
-        elif last.unpaid_usd and call.cost:
-            share = replace(share, cost=share.cost - float(last.unpaid_usd / call.cost))
-        usual_gain = _USUAL_READ_DISCOUNT * share.unread_tokens + _USUAL_WRITE_PREMIUM * share.written_tokens
-        if gain < 0 if call.has_rates else usual_gain < 0:
-            this.unpaid_usd, this.unpaid = max(-gain, ZERO), share
-        return _Saving(gain, share)
+        return _saving_after_writes(call, usage, last, this, read)
     if cause == "expired" and pause <= longer_lifetime(call.event) and this.model == last.model:
         # Storage sets the dearer writes of the service's other calls against this.
-        return _Saving(*_saving(call, usage, read=reusable, written=written, for_an_hour=written))
+        usd, share = _saving(call, usage, read=reusable, written=written, for_an_hour=written)
+        return _Saving(usd, (share,))
     return _Saving()
+
+
+def _saving_after_writes(call: CallContext, usage: Usage, last: LastCall, this: LastCall, read: int) -> _Saving:
+    """Of a call that would have read so much and written the rest, once its thread's earlier writes are paid for.
+
+    Prices decide which call pays them off. At any prices, the saving is the least of the thread's balances.
+    """
+    usd, own = _saving(call, usage, read=read, written=this.input_tokens - read)
+    gain, price = usd - last.unpaid_usd, call.price if call.price and call.has_rates else _USUAL_RATES
+    shares = [
+        replace(
+            own,
+            unread_tokens=min(own.unread_tokens + unread, _MOST_TOKENS),
+            written_tokens=max(own.written_tokens + written, -_MOST_TOKENS),
+        )
+        for unread, written in last.balances or [(0, 0)]
+    ]
+    least = min(shares, key=lambda share: _at_rates(share, price))
+    # A debt begins with the thread, or with a call that reads nothing.
+    later = shares[1 : -1 if read else None][-_RECENT_BALANCES:]
+    kept = [share for share in shares if share is shares[0] or share is least or share in later]
+    this.unpaid_usd = max(-gain, ZERO)
+    this.balances = (*[(share.unread_tokens, share.written_tokens) for share in kept], (0, 0))
+    exact = _made_exact(call, least, gain)
+    return _Saving(gain, tuple(shares) if exact is least else (exact,))
 
 
 def _saving(call: CallContext, usage: Usage, *, read: int, written: int, for_an_hour: int = 0) -> tuple[Decimal, Share]:
@@ -259,17 +278,24 @@ def _saving(call: CallContext, usage: Usage, *, read: int, written: int, for_an_
         written_tokens=usage.cache_write_tokens - written,
         written_1h_tokens=min(usage.cache_write_1h_tokens, usage.cache_write_tokens) - for_an_hour,
     )
-    if not (call.price and call.has_rates):
+    if not call.has_rates:
         return ZERO, share
-    price = call.price
-    usd = (
+    other = cost_with(call.pricer, call.event, read=read, written=written, for_an_hour=for_an_hour)
+    usd = ZERO if other is None else call.cost - other
+    return usd, _made_exact(call, share, usd)
+
+
+def _made_exact(call: CallContext, share: Share, usd: Decimal) -> Share:
+    """What the call's stored rates cannot tell, such as the rates of audio or of an earlier model, follows its cost."""
+    if not (call.price and call.has_rates and call.cost):
+        return share
+    rest = usd - _at_rates(share, call.price)
+    return replace(share, cost=float(rest / call.cost)) if share.cost or abs(rest) > _ROUNDING else share
+
+
+def _at_rates(share: Share, price: Price) -> Decimal:
+    return (
         share.unread_tokens * (price.input_rate - price.cache_read_rate)
         + share.written_tokens * (price.cache_write_rate - price.input_rate)
         + share.written_1h_tokens * (price.cache_write_1h_rate - price.cache_write_rate)
     )
-    other = cost_with(call.pricer, call.event, read=read, written=written, for_an_hour=for_an_hour)
-    saving = ZERO if other is None else call.cost - other
-    if abs(saving - usd) > _ROUNDING and call.cost:
-        # Audio and images can have rates of their own, which storage does not keep.
-        share = replace(share, cost=float((saving - usd) / call.cost))
-    return saving, share

@@ -19,13 +19,20 @@ from wastewatch.schemas.model_names import base_model
 
 THREAD_COLUMNS = (
     *("follows", "thread_hash", "messages_hash", "grew_from_hash", "links", "exchange", "answered", "setup_hash"),
-    *("previous", "cache_set_seconds", "cache_longer_seconds", "cache_slack_tokens", "may_have_expired"),
+    *(
+        "previous",
+        "cache_lifetime_seconds",
+        "sets_lifetime",
+        "cache_longer_seconds",
+        "cache_slack_tokens",
+    ),
+    "may_have_expired",
 )
 MOST_SECONDS = 2**32 - 1
 
 _NO_MESSAGES = (0, 0, (), (0, 0), (0, 0))
 _NO_PREVIOUS = (0, "", 0, 0, 0)
-_NO_PROMPT = ("no_prompt", 0, *_NO_MESSAGES, 0, _NO_PREVIOUS, 0, 0, 0, False)
+_NO_PROMPT = ("no_prompt", 0, *_NO_MESSAGES, 0, _NO_PREVIOUS, 0, False, 0, 0, False)
 
 
 def thread_values(event: Event, terms: CacheTerms) -> tuple[Any, ...]:
@@ -47,6 +54,7 @@ def thread_values(event: Event, terms: CacheTerms) -> tuple[Any, ...]:
         follows = "stored_history"
     elif prefix and prefix.links:
         follows, messages = "messages", _message_values(prefix, usage.input_tokens)
+    own_lifetime = lifetime_of(event, otherwise=-1)
     setup = f"{prefix.tools}/{prefix.system}/{sorted(prefix.options.items())}" if prefix else ""
     return (
         follows,
@@ -54,7 +62,8 @@ def thread_values(event: Event, terms: CacheTerms) -> tuple[Any, ...]:
         *messages,
         crc32(setup.encode()),
         previous,
-        min(max(lifetime_of(event, -1), 0), MOST_SECONDS),
+        min(own_lifetime, MOST_SECONDS) if own_lifetime > 0 else terms.lifetime_seconds,
+        own_lifetime > 0,
         longer_lifetime(event),
         terms.slack_tokens,
         may_have_expired,

@@ -12,7 +12,7 @@ ALTER TABLE stored_pending_claims
 ALTER TABLE stored_burns
     ADD COLUMN IF NOT EXISTS share Array(Float64)
         COMMENT 'If empty, both amounts are shares of the cost as first stored.' CODEC(ZSTD(1)),
-    ADD COLUMN IF NOT EXISTS saving_share Array(Float64) COMMENT 'Empty for no saving.' CODEC(ZSTD(1));
+    ADD COLUMN IF NOT EXISTS saving_shares Array(Array(Float64)) COMMENT 'The least counts. Empty for no saving.' CODEC(ZSTD(1));
 
 ALTER TABLE stored_events
     ADD COLUMN IF NOT EXISTS first_cost_usd Nullable(Decimal(38, 12))
@@ -25,10 +25,10 @@ ALTER TABLE stored_events
         (cache_read_rate < input_rate) * toFloat64(input_rate - cache_read_rate),
         (cache_read_rate < input_rate) * toFloat64(cache_write_rate - input_rate),
         (cache_read_rate < input_rate) * toFloat64(cache_write_1h_rate - cache_write_rate)],
-    ADD COLUMN IF NOT EXISTS rounding_usd Float64 ALIAS 1e-12 * (100 + if(
-        arrayAll(rate -> toInt128(rate * 1000000000000) % 10 = 0, [input_rate, cache_read_rate, cache_write_rate, cache_write_1h_rate]),
-        0, 4 * ifNull(input_tokens, 0)))
-        COMMENT 'How far a share can be off, most of all where a rate has more places than its column.';
+    ADD COLUMN IF NOT EXISTS rounding_usd Float64
+        MATERIALIZED 1e-12 * (100 + 4 * ifNull(input_tokens, 0) * arrayExists(
+            rate -> rate != round(rate, 11), [input_rate, cache_read_rate, cache_write_rate, cache_write_1h_rate]))
+        COMMENT 'How far a share can be off, most of all where a rate has more places than its column.' CODEC(ZSTD(1));
 
 ALTER TABLE stored_events
     MODIFY COLUMN is_waste_unknown Bool
@@ -49,7 +49,8 @@ ALTER TABLE stored_events
     ADD COLUMN IF NOT EXISTS setup_hash UInt32 COMMENT 'Of its tools, system prompt and options, as they were sent.',
     ADD COLUMN IF NOT EXISTS previous Tuple(Float64, String, UInt64, UInt64, UInt32)
         COMMENT 'The earlier call that a coding agent gives: the seconds since, its model, input, cached tokens and lifetime.',
-    ADD COLUMN IF NOT EXISTS cache_set_seconds UInt32 COMMENT 'The lifetime that it set. 0 if it keeps that of its thread.',
+    ADD COLUMN IF NOT EXISTS cache_lifetime_seconds UInt32 COMMENT 'That it set, or else that of its model.',
+    ADD COLUMN IF NOT EXISTS sets_lifetime Bool COMMENT 'If not, it keeps that of its thread.',
     ADD COLUMN IF NOT EXISTS cache_longer_seconds UInt32 COMMENT 'The lifetime that dearer writes would buy.',
     ADD COLUMN IF NOT EXISTS cache_slack_tokens UInt16 COMMENT 'A healthy read may fall short by less than this.',
     ADD COLUMN IF NOT EXISTS may_have_expired Bool COMMENT 'Nothing in the call itself rules out a miss after a pause.';

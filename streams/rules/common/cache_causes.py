@@ -8,7 +8,6 @@ import msgspec
 
 from wastewatch.pricing.cache_evidence import NAMED_BY_PROVIDERS, SEEN_IN_LOGS, lacks_mark, read_its_own_history
 from wastewatch.pricing.cache_terms import CacheTerms, expected_lifetime
-from wastewatch.schemas.detection import Share
 from wastewatch.schemas.event import Event, Link, Prefix, Usage
 from wastewatch.schemas.hashes import first_change
 from wastewatch.schemas.model_names import base_model
@@ -36,8 +35,8 @@ class LastCall(msgspec.Struct, array_like=True, gc=False):
     duration_seconds: float | None = None
     unpaid_usd: Decimal = ZERO
     """For a thread that does not use the cache: the write premium that reads would not yet have earned back."""
-    unpaid: Share | None = None
-    """The same at any prices, as a negative saving."""
+    balances: tuple[tuple[int, int], ...] = ()
+    """The same at any prices: tokens more read and fewer written, since some points at which it may have owed none."""
 
 
 class Kinship(IntEnum):

@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from tests.support.stored import detection
+from wastewatch.runtime.kafka.deletions import project_hash
 from wastewatch.sinks.notify.planner import OUTAGE_SECONDS, REMEMBER_SECONDS, Planner
 from wastewatch.sinks.notify.records import Changes
 from wastewatch.sinks.notify.settings import NotifySettings
@@ -169,3 +170,22 @@ def test_a_lone_storm_is_told_at_once_and_several_are_told_when_no_outage_follow
     assert [message.created_at for message in notified(storms(1))] == [5]
     first, summary = notified(storms(4))
     assert (first.kind, first.created_at, summary.executions) == ("execution", 5 + OUTAGE_SECONDS, 3)
+
+
+def test_a_deleted_projects_loop_is_news_again_and_no_other_is():
+    planner = Planner(NotifySettings(webhook_url=URL))
+
+    def sent_after_hearing(now):
+        for project in ("gone", "kept"):
+            list(planner.hear(detection(project=project), now))
+        list(planner.advance(now + 10))
+        sent = list(planner.outbox.values())
+        for notification in sent:
+            planner.done(notification)
+        return sorted(notification.project for notification in sent)
+
+    assert (sent_after_hearing(100), sent_after_hearing(120)) == (["gone", "kept"], [])
+    list(planner.forget({project_hash("gone"): 135}))
+    assert sent_after_hearing(140) == ["gone"]
+    list(planner.forget({project_hash("gone"): 135}))
+    assert sent_after_hearing(160) == []
