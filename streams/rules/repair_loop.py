@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import lru_cache
 
 from pydantic import Field
 
@@ -8,6 +9,9 @@ from wastewatch.schemas.keywords import CORRECTION, find_keywords
 from wastewatch.streams.engine.ledger import Burn
 from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule, Words
 from wastewatch.streams.rules.common.similarity import mean_similarity
+
+_find_keywords = lru_cache(maxsize=1024)(find_keywords)
+"""A turn comes again with each of the next calls."""
 
 
 class Thresholds(Section):
@@ -66,7 +70,11 @@ class RepairLoop(Rule[Thresholds, Regenerations]):
             return
         limits, turns = self.limits, call.event.turns[-self.limits.window_turns - 1 :]
         last = len(turns) - 1
-        corrections = {place: words for place in range(1, last) if (words := self._correction(turns, place))}
+        corrections = {
+            place: words
+            for place in range(1, last)
+            if turns[place].role == "user" and (words := self._correction(turns[place - 1], turns[place]))
+        }
         if last - 1 in corrections:
             memory.calls = [*memory.calls[-MAX_TURNS:], (call.number, call.cost)]
             memory.times = {number: memory.times.get(number, call.at) for number, _ in memory.calls}
@@ -91,10 +99,9 @@ class RepairLoop(Rule[Thresholds, Regenerations]):
                 "", confidence, evidence, memory.calls[-len(corrections) :], label=call.event.model, times=memory.times
             )
 
-    def _correction(self, turns: list[Turn], place: int) -> list[str]:
-        """The correction words of the turn at that place, if it is a correction."""
-        answer, turn = turns[place - 1 : place + 1]
-        if (answer.role, turn.role) != ("assistant", "user") or turn.length >= self.limits.length_ratio * answer.length:
+    def _correction(self, answer: Turn, turn: Turn) -> list[str]:
+        """The correction words of a user's turn, if it corrects the turn before."""
+        if answer.role != "assistant" or turn.length >= self.limits.length_ratio * answer.length:
             return []
-        found = {*turn.keywords, *find_keywords(turn.text[:TURN_CHARS], self.limits.keywords)}
+        found = {*turn.keywords, *_find_keywords(turn.text[:TURN_CHARS], self.limits.keywords)}
         return [word for word in self.limits.keywords if word in found]

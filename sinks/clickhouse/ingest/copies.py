@@ -34,13 +34,11 @@ from wastewatch.sinks.clickhouse.ingest.rows import EVENT_COLUMNS, Row
 from wastewatch.sinks.clickhouse.ingest.waste import ExecutionKey, key_parameters
 from wastewatch.sinks.clickhouse.marks import marking
 
-COLUMNS = (*EVENT_COLUMNS, "response_id")
-
 _REPRICED = {"priced_later": False, "first_cost_usd": None}
 """What only a reprice sets."""
 _LINK_COLUMNS = ("project", "execution_id", "id", "way", "timestamp", "kept_execution_id", "kept_id")
 _CANCEL_COLUMNS = ("project", "execution_id", "id", "timestamp", "version", "is_deleted")
-_TIME = COLUMNS.index("timestamp")
+_TIME = EVENT_COLUMNS.index("timestamp")
 _LAST_VERSION = 2**64 - 1
 _CLUES_PER_STATEMENT = 10_000
 _HOUR_SECONDS = 3600
@@ -52,7 +50,7 @@ class Written(NamedTuple):
     event: Event
     version: int
     row: Row
-    """The values of COLUMNS."""
+    """The values of EVENT_COLUMNS."""
 
 
 def merge_copies(database: Database, batch: Sequence[Written]) -> set[ExecutionKey]:
@@ -149,7 +147,7 @@ class _Merge:
         # The links go first: after them, the same copies are found again whatever else has been written.
         self._database.insert("stored_copies", _LINK_COLUMNS, links)
         with marking(self._database, ((self._project, row[_TIME].date()) for row in replacements)):
-            self._database.insert("stored_events", (*COLUMNS, *_REPRICED), replacements)
+            self._database.insert("stored_events", (*EVENT_COLUMNS, *_REPRICED), replacements)
         _cancel(self._database, cancelled)
         return {(self._project, row[1]) for row in links}
 
@@ -184,7 +182,7 @@ class _Merge:
         """A new version of the kept row, if the other copies add anything to it."""
         old = rows[kept.key]
         sources: list[Stored] = [
-            dict(zip(COLUMNS, self._new[copy], strict=True), **_REPRICED) if copy in self._new else rows[copy.key]
+            dict(zip(EVENT_COLUMNS, self._new[copy], strict=True), **_REPRICED) if copy in self._new else rows[copy.key]
             for copy in fullest_first(call)
             if copy in self._new or (copy not in self._settled and copy.key in rows)
         ]
@@ -198,7 +196,7 @@ class _Merge:
             fullest = old
         row = fullest | {column: old[column] for column in ("execution_id", "id", "timestamp")}
         row |= {"tags": tags, "version": old["version"] + 1}
-        return [tuple(row[column] for column in (*COLUMNS, *_REPRICED))]
+        return [tuple(row[column] for column in (*EVENT_COLUMNS, *_REPRICED))]
 
     def _rows_of(self, calls: Iterable[list[Sighting]]) -> dict[Key, Stored]:
         return {

@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import sha256
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import astuple
 
-from wastewatch.pricing.cache_terms import expected_lifetime, lifetime_of, terms_of
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.pricing.rates import Price
 from wastewatch.schemas.codec import json_encoder
@@ -17,7 +17,7 @@ from wastewatch.schemas.event import MAX_TIMESTAMP, Event, ModelPass, Prefix, Us
 from wastewatch.schemas.model_names import base_model
 from wastewatch.schemas.money import PLACES
 from wastewatch.schemas.times import to_datetime
-from wastewatch.sinks.clickhouse.ingest.threads import MOST_SECONDS, THREAD_COLUMNS, thread_values
+from wastewatch.sinks.clickhouse.ingest.threads import THREAD_COLUMNS, thread_values
 from wastewatch.sinks.clickhouse.marks import Slice
 
 Row = tuple[Any, ...]
@@ -34,9 +34,9 @@ EVENT_COLUMNS = (
     *CALL_PRICE_COLUMNS,
     *("region", "fees", "passes"),
     *("request_hash", "start_hash", "sent_tools_hash", "sent_system_hash", "system_variables", "opens_conversation"),
-    *("start_tokens", "carried", "cache_minimum_tokens", "cache_needs_mark", "cache_seconds"),
+    *("start_tokens", "carried"),
     *THREAD_COLUMNS,
-    "has_shares",
+    *("has_shares", "response_id"),
 )
 DETECTION_COLUMNS = (
     *("project", "execution_id", "id", "revision", "tags", "rule", "signature", "severity", "note", "confidence"),
@@ -55,6 +55,7 @@ BURN_COLUMNS = (
 MAX_USD = Decimal(10**20)
 """Leaves a Decimal(38, 12) room for sums. A call that costs more has a mistyped price, and is stored as unpriced."""
 
+_name = attrgetter("name")
 _INPUT_COST = PRICE_COLUMNS.index("input_cost_usd")
 _NO_USAGE = astuple(Usage(cache_unknown=True))
 _NO_PREFIX = Prefix()
@@ -86,7 +87,7 @@ def event_row(event: Event, version: int, pricer: Pricer) -> Row:
         event.service_tier,
         event.speed,
         event.duration_seconds,
-        [call.name for call in event.tool_calls],
+        list(map(_name, event.tool_calls)),
         event.name,
         None if event.reported_cost_usd is None else _amount(Decimal(str(event.reported_cost_usd))),
         usage is not None,
@@ -96,25 +97,23 @@ def event_row(event: Event, version: int, pricer: Pricer) -> Row:
         event.fees,
         json_encoder.encode(event.passes).decode() if event.passes else "",
         *_request_values(event),
+        *thread_values(event),
         True,
+        event.response_id,
     )
 
 
 def _request_values(event: Event) -> Row:
-    prefix, terms = event.prefix or _NO_PREFIX, terms_of(event)
+    prefix = event.prefix or _NO_PREFIX
     return (
         _number(event.request_hash),
         _start_number(prefix.start_hash),
         prefix.tools,
         prefix.system,
-        [(variable.kind, variable.start, variable.hash) for variable in prefix.variables],
+        [(variable.kind, variable.start, variable.hash) for variable in prefix.variables] if prefix.variables else (),
         bool(prefix.links) and not (prefix.history or prefix.stored_history),
         event.start_tokens,
         event.carried,
-        terms.minimum_tokens,
-        terms.needs_mark,
-        min(expected_lifetime(lifetime_of(event)), MOST_SECONDS),
-        *thread_values(event, terms),
     )
 
 

@@ -11,42 +11,36 @@ from wastewatch.pricing.cache_evidence import (
     lacks_mark,
     longer_lifetime,
     read_its_own_history,
-    share_up_to,
 )
-from wastewatch.pricing.cache_terms import CacheTerms, cache_terms, expected_lifetime, lifetime_of
+from wastewatch.pricing.cache_terms import CacheTerms, cache_terms, expected_lifetime, lifetime_of, terms_of
 from wastewatch.schemas.event import Event, Prefix, Usage
 from wastewatch.schemas.model_names import base_model
 
 THREAD_COLUMNS = (
-    *("follows", "thread_hash", "messages_hash", "grew_from_hash", "links", "exchange", "answered", "setup_hash"),
-    *(
-        "previous",
-        "cache_lifetime_seconds",
-        "sets_lifetime",
-        "cache_longer_seconds",
-        "cache_slack_tokens",
-    ),
-    "may_have_expired",
+    *("cache_minimum_tokens", "cache_needs_mark", "cache_seconds", "cache_lifetime_seconds", "sets_lifetime"),
+    *("cache_longer_seconds", "cache_slack_tokens", "may_have_expired", "follows", "previous", "thread_hash"),
+    *("setup_hash", "messages_hash", "grew_from_hash", "links", "exchange", "answered"),
 )
-MOST_SECONDS = 2**32 - 1
 
+_MOST_SECONDS = 2**32 - 1
 _NO_MESSAGES = (0, 0, (), (0, 0), (0, 0))
-_NO_PREVIOUS = (0, "", 0, 0, 0)
-_NO_PROMPT = ("no_prompt", 0, *_NO_MESSAGES, 0, _NO_PREVIOUS, 0, False, 0, 0, False)
+_NO_PREVIOUS = (0.0, "", 0, 0, 0)
+_NO_PROMPT = (0, 0, False, "no_prompt", _NO_PREVIOUS, 0, 0, *_NO_MESSAGES)
 
 
-def thread_values(event: Event, terms: CacheTerms) -> tuple[Any, ...]:
-    """The values of THREAD_COLUMNS. `terms` are the call's own."""
-    usage, prefix, given = event.usage, event.prefix, event.previous
+def thread_values(event: Event) -> tuple[Any, ...]:
+    """The values of THREAD_COLUMNS."""
+    usage, prefix, given, terms = event.usage, event.prefix, event.previous, terms_of(event)
+    own_lifetime = lifetime_of(event, otherwise=-1)
+    lifetime = min(own_lifetime, _MOST_SECONDS) if own_lifetime > 0 else terms.lifetime_seconds
+    cache = terms.minimum_tokens, terms.needs_mark, expected_lifetime(lifetime), lifetime, own_lifetime > 0
     if not (usage and usage.input_tokens and has_one_prompt(event)):
-        return _NO_PROMPT
-    follows = "counts"
-    previous: tuple[float, str, int, int, int] = _NO_PREVIOUS
+        return cache + _NO_PROMPT
+    follows, previous, may_have_expired = "counts", _NO_PREVIOUS, _may_have_expired(event, usage, terms)
     messages: tuple[Any, ...] = _NO_MESSAGES
-    may_have_expired = _may_have_expired(event, usage, terms)
     if given:
         pause = event.timestamp - given.timestamp
-        lifetime = min(given.lifetime_seconds or cache_terms(given.model).lifetime_seconds, MOST_SECONDS)
+        lifetime = min(given.lifetime_seconds or cache_terms(given.model).lifetime_seconds, _MOST_SECONDS)
         follows, previous = "given", (pause, given.model, given.input_tokens, given.cached_tokens, lifetime)
         least = lifetime if event.cache_miss_reason in SEEN_IN_LOGS else expected_lifetime(lifetime)
         may_have_expired = may_have_expired and pause > least and base_model(given.model) == base_model(event.model)
@@ -54,20 +48,9 @@ def thread_values(event: Event, terms: CacheTerms) -> tuple[Any, ...]:
         follows = "stored_history"
     elif prefix and prefix.links:
         follows, messages = "messages", _message_values(prefix, usage.input_tokens)
-    own_lifetime = lifetime_of(event, otherwise=-1)
-    setup = f"{prefix.tools}/{prefix.system}/{sorted(prefix.options.items())}" if prefix else ""
-    return (
-        follows,
-        crc32(event.thread.encode()),
-        *messages,
-        crc32(setup.encode()),
-        previous,
-        min(own_lifetime, MOST_SECONDS) if own_lifetime > 0 else terms.lifetime_seconds,
-        own_lifetime > 0,
-        longer_lifetime(event),
-        terms.slack_tokens,
-        may_have_expired,
-    )
+    setup = f"{prefix.tools}/{prefix.system}/{prefix.options and sorted(prefix.options.items())}" if prefix else ""
+    hashes = crc32(event.thread.encode()), crc32(setup.encode())
+    return (*cache, longer_lifetime(event), terms.slack_tokens, may_have_expired, follows, previous, *hashes, *messages)
 
 
 def _may_have_expired(event: Event, usage: Usage, terms: CacheTerms) -> bool:
@@ -84,13 +67,13 @@ def _may_have_expired(event: Event, usage: Usage, terms: CacheTerms) -> bool:
 
 
 def _message_values(prefix: Prefix, tokens: int) -> tuple[Any, ...]:
-    links, grew_from = prefix.links, 0
-    last, kept = len(links) - 1, []
-    for place, link in enumerate(links):
-        if place == 0 or place >= last - 1 or link.messages == prefix.history:
-            number = crc32(link.hash.encode())
-            kept.append((number, min(int(tokens * share_up_to(prefix, link.bytes)), tokens)))
-            if link.messages == prefix.history:
+    links, history, grew_from, kept = prefix.links, prefix.history, 0, []
+    first, stem, whole = links[0], links[-2:][0].messages, max(prefix.start_bytes + links[-1].bytes, 1)
+    for link in links:
+        if link.messages >= stem or link.messages == history or link is first:
+            number, size = crc32(link.hash.encode()), prefix.start_bytes + link.bytes
+            kept.append((number, int(tokens * (size / whole)) if size < whole else tokens))
+            if link.messages == history:
                 grew_from = number
     exchange = crc32(prefix.last_message.encode()), crc32(prefix.reply.encode())
     answered = crc32(prefix.last_answered.encode()), crc32(prefix.last_reply.encode())

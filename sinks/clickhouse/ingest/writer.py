@@ -10,7 +10,6 @@ from wastewatch.schemas.event import Event
 from wastewatch.sinks.clickhouse.connection.handle import Database
 from wastewatch.sinks.clickhouse.ingest import rows, sql
 from wastewatch.sinks.clickhouse.ingest.copies import (
-    COLUMNS,
     Written,
     cancel_later_copies,
     delete_findings_on_copies,
@@ -48,11 +47,11 @@ class Writer:
         keys, unpriced = set(), 0
         for event, version in zip(events, versions, strict=False):
             row = rows.event_row(event, version, self._pricer)
-            batch.append(Written(event, version, (*row, event.response_id)))
+            batch.append(Written(event, version, row))
             keys.add((event.project, event.execution_id))
             unpriced += row[_COST] is None and event.is_call
-        with marking(self._database, ((each.event.project, each.row[_TIME].date()) for each in batch)):
-            self._database.insert("stored_events", COLUMNS, [each.row for each in batch])
+        with marking(self._database, {(event.project, row[_TIME].date()) for event, _, row in batch}):
+            self._database.insert("stored_events", rows.EVENT_COLUMNS, [each.row for each in batch])
         self._reconcile(keys, merge_copies(self._database, batch) if self._merges_copies else set())
         return unpriced
 

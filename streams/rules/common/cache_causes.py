@@ -64,6 +64,8 @@ def find_earlier(threads: list[LastCall], event: Event) -> Match | None:
     start = (event.prefix or _NO_PREFIX).start_hash
     links = {link.hash: link for link in (event.prefix or _NO_PREFIX).links}
     matches = [match for last in threads if last.thread == event.thread and (match := _match(last, event, links))]
+    if len(matches) < 2:
+        return matches[0] if matches else None
 
     def closeness(match: Match) -> tuple[int, ...]:
         # Agents that take turns over one history each have a cache of their own, which their own start finds.
@@ -72,7 +74,7 @@ def find_earlier(threads: list[LastCall], event: Event) -> Match | None:
         depth = match.shared.messages if match.shared else 0
         return own_start and match.kinship > Kinship.BRANCH, match.kinship, was_read, depth
 
-    return max(reversed(matches), key=closeness, default=None)
+    return max(reversed(matches), key=closeness)
 
 
 def remember_call(threads: list[LastCall], call: LastCall, match: Match | None) -> None:

@@ -4,7 +4,7 @@ import importlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import combinations
 from typing import Any, Literal
 
@@ -46,13 +46,19 @@ def unlikeness(one: Sketch, others: Iterable[Sketch]) -> list[float]:
     By Cauchy-Schwarz, and because idf only lowers the weight of what is shared, the mean TF-IDF cosine of N texts is
     at most 1 - S / (N (N - 1)), where S is the sum of this over any of their pairs.
     """
-    bits, shares = int.from_bytes(one.bits, "little"), []
-    own = bits.bit_count()
+    (bits, own), shares = _as_number(one.bits), []
     for other in others:
-        theirs = int.from_bytes(other.bits, "little")
+        theirs, count = _as_number(other.bits)
         shared = (bits & theirs).bit_count()
-        shares.append((own - shared) / one.mass + (theirs.bit_count() - shared) / other.mass)
+        shares.append((own - shared) / one.mass + (count - shared) / other.mass)
     return shares
+
+
+@lru_cache(maxsize=8192)
+def _as_number(bits: bytes) -> tuple[int, int]:
+    """Also how many are set. A sketch is compared with many later ones."""
+    number = int.from_bytes(bits, "little")
+    return number, number.bit_count()
 
 
 @cache
