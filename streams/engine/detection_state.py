@@ -134,12 +134,11 @@ class DetectionState(msgspec.Struct, omit_defaults=True, gc=False):
             is_plain = entry.is_plain(part)
             turns = None if is_plain or entry is ledger.older else entry.turns_with(self.place, amount, part)
             gain = ledger.claim(self.place, entry, amount)
-            if turns:
-                entry.turns, self.shares[entry.event_id] = turns, shares_of(self.place, turns)
             if gain or turns:
-                held = self._note_gain(entry, gain)
-                if not turns and entry.event_id:
-                    self.shares[entry.event_id] = entry.as_shares(held)
+                held, turns = self._note_gain(entry, gain), turns or entry.turns
+                if entry.event_id:
+                    entry.turns = turns
+                    self.shares[entry.event_id] = shares_of(self.place, turns) if turns else entry.as_shares(held)
         if self.pending_total and (gain := ledger.claim_older(self.place, self.pending_total)):
             self._note_gain(ledger.older, gain)
         elif self.claims_older_calls:

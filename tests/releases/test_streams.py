@@ -11,6 +11,7 @@ from typing import get_args
 import msgspec
 import pytest
 import zstandard
+from msgspec.structs import replace
 
 from tests.releases.frozen_streams import HERE, RECORD_TIME_MS, RELEASES, event_in, lines, rule_settings, sample, values
 from tests.streams.stories import call_at
@@ -64,7 +65,14 @@ def frozen_states(release):
 
 def published(release, states, *parts):
     events = map(event_in, traffic(release, *parts))
-    return [found for event in events for found in apply_event(ENGINES[release], states[event.execution_id], event)]
+    found = [each for event in events for each in apply_event(ENGINES[release], states[event.execution_id], event)]
+    return list(map(in_dollars, found))
+
+
+def in_dollars(found):
+    """What was waiting to be published in frozen state has no shares."""
+    claims = [replace(claim, shares=()) for claim in found.claims]
+    return replace(found, claims=claims, burns=[replace(burn, share=None, saving_shares=()) for burn in found.burns])
 
 
 @cache
@@ -159,7 +167,7 @@ def test_the_changelog_replays_and_its_rows_are_replaced(kafka, release):
         await processor.checkpoint()
 
     asyncio.run(go_on())
-    sent = [message.value() for message in read_topic(kafka, kafka.topics.detections)]
-    assert sorted(sent) == sorted(encode_detection(found).value for found in uninterrupted(release))
+    sent = [in_dollars(decode_detection(message.value())) for message in read_topic(kafka, kafka.topics.detections)]
+    assert sorted(map(encode_detection, sent)) == sorted(map(encode_detection, uninterrupted(release)))
     live = {key for key, value in {row.key: row.value for row in rows}.items() if value}
     assert {message.key() for message in read_topic(kafka, kafka.topics.state) if not message.value()} == live

@@ -149,7 +149,7 @@ def test_waste_never_exceeds_cost_in_sum_or_for_one_call_and_severity_never_fall
             claims[claim.event_id][found.id] = claim.usd
     wasted = sum(found.wasted_usd for found in latest.values())
     assert wasted == sum(sum(held.values()) for held in claims.values()) <= sum(costs.values())
-    assert all(sum(held.values()) <= costs[call] for call, held in claims.items())
+    assert all(sum(held.values()) <= costs.get(call, 0) for call, held in claims.items())
 
 
 @pytest.mark.slow

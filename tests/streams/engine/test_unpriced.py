@@ -11,7 +11,10 @@ NEW = {"model": "acme-9"}
 
 
 def has_no_dollars(run):
-    return not any(d.estimated_burn or d.wasted_usd or d.claims or d.burns or "$" in d.note for d in run.detections)
+    calls = [each for d in run.detections for each in (*d.claims, *d.burns)]
+    return not any(each.usd for each in calls) and not any(
+        d.estimated_burn or d.wasted_usd or "$" in d.note for d in run.detections
+    )
 
 
 @pytest.mark.parametrize(("provider", "model"), [("anthropic", "claude-saga-9"), ("openai", "acme-9")])
