@@ -7,7 +7,9 @@ WITH
     -- A claim on a copy goes to the call that was kept, if that is in the same execution.
     listed AS
     (
-        SELECT project, execution_id, if(kept_id = '', id, kept_id) AS event_id, detection_id, updated_at, usd, since, shares, are_taken, kind
+        SELECT
+            project, execution_id, if(kept_id = '', id, kept_id) AS event_id, detection_id, updated_at, usd, since, shares,
+            are_taken, kind
         FROM
         (
             SELECT
@@ -23,14 +25,13 @@ WITH
         (
             SELECT project, execution_id, id, kept_id FROM stored_copies FINAL WHERE wanted AND kept_execution_id = execution_id
         ) AS copies USING (project, execution_id, id)
-        WHERE usd >= 0
     ),
     -- A warning that lists no calls has all of its dollars under the empty id, like those of calls too old to name.
     published AS
     (
         SELECT
             project, execution_id, event_id, detection_id, rule, signature, opened_at, since, shares, are_taken,
-            if(c.kind = '', 'unnamed', c.kind) AS kind, if(c.kind = '', w.wasted_usd, c.usd) AS usd,
+            if(c.kind = '', 'unnamed', c.kind) AS kind, if(c.kind = '', w.wasted_usd, greatest(c.usd, 0)) AS usd,
             if(c.kind = '', w.updated_at, c.updated_at) AS claimed_at,
             sumIf(usd, kind = 'unnamed') OVER warning AS unnamed_usd, maxIf(claimed_at, kind = 'unnamed') OVER warning AS unnamed_at,
             sumIf(usd, kind = 'pending') OVER warning AS pending_usd,

@@ -23,7 +23,9 @@ def test_a_later_price_reaches_stored_calls_and_imports(account, monkeypatch):
     account.load(claude((0, "acme-9", M), (1, "acme-9", M), (2, HAIKU, M), (3, "acme-9", "")))
     events = [account.call(5, model, M, tags={"team": "ads"}) for model in ("acme-9", "acme-9", HAIKU, "other")]
     account.store(*events)
-    stored = "SELECT * EXCEPT ('cost|rate|priced_later') FROM calls WHERE project = {project:String} ORDER BY id"
+    stored = (
+        "SELECT * EXCEPT ('cost|rate|priced_later|is_waste') FROM calls WHERE project = {project:String} ORDER BY id"
+    )
     before = account.database.query(stored, {"project": account.project})
 
     assert reprice(account) == dict.fromkeys(["calls", "imports"], Repriced(4, 3, 1, Decimal("3.5")))
