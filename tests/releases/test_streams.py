@@ -73,7 +73,7 @@ def in_dollars(found):
     """What was waiting to be published in frozen state has no shares, and `repair_loop` kept no times of calls."""
     if found.rule == "repair_loop":
         found = replace(found, burns=[replace(burn, timestamp=found.opened_at) for burn in found.burns])
-    claims = [replace(claim, shares=()) for claim in found.claims]
+    claims = [replace(claim, shares=()) for claim in found.claims if claim.usd]
     return replace(found, claims=claims, burns=[replace(burn, share=None, saving_shares=()) for burn in found.burns])
 
 
