@@ -10,13 +10,18 @@ from wastewatch.schemas.event import Event
 from wastewatch.sinks.clickhouse.connection.handle import Database
 from wastewatch.sinks.clickhouse.ingest import rows, sql
 from wastewatch.sinks.clickhouse.ingest.copies import (
-    COLUMNS,
     Written,
     cancel_later_copies,
     delete_findings_on_copies,
     merge_copies,
 )
-from wastewatch.sinks.clickhouse.ingest.waste import ExecutionKey, key_parameters, settle_leftovers, settle_waste
+from wastewatch.sinks.clickhouse.ingest.waste import (
+    ExecutionKey,
+    key_parameters,
+    settle_leftovers,
+    settle_repriced,
+    settle_waste,
+)
 from wastewatch.sinks.clickhouse.marks import marking
 
 _COST, _TIME = map(rows.EVENT_COLUMNS.index, ("cost_usd", "timestamp"))
@@ -42,11 +47,11 @@ class Writer:
         keys, unpriced = set(), 0
         for event, version in zip(events, versions, strict=False):
             row = rows.event_row(event, version, self._pricer)
-            batch.append(Written(event, version, (*row, event.response_id)))
+            batch.append(Written(event, version, row))
             keys.add((event.project, event.execution_id))
             unpriced += row[_COST] is None and event.is_call
-        with marking(self._database, ((each.event.project, each.row[_TIME].date()) for each in batch)):
-            self._database.insert("stored_events", COLUMNS, [each.row for each in batch])
+        with marking(self._database, {(event.project, row[_TIME].date()) for event, _, row in batch}):
+            self._database.insert("stored_events", rows.EVENT_COLUMNS, [each.row for each in batch])
         self._reconcile(keys, merge_copies(self._database, batch) if self._merges_copies else set())
         return unpriced
 
@@ -61,12 +66,13 @@ class Writer:
             self._database.insert("stored_burns", rows.BURN_COLUMNS, burns)
             self._database.insert("stored_detections", rows.DETECTION_COLUMNS, map(rows.detection_row, detections))
         delete_findings_on_copies(self._database, {(d.project, d.execution_id) for d in detections if d.execution_id})
-        claimed = [(d.project, d.execution_id) for d in detections if d.execution_id and (d.wasted_usd or d.claims)]
+        claimed = [(d.project, d.execution_id) for d in detections if d.execution_id and _has_claimed(d)]
         settle_waste(self._database.connection, claimed)
 
     def take_over(self) -> None:
         """Finishes what an earlier writer may have left undone."""
         settle_leftovers(self._database.connection)
+        settle_repriced(self._database)
 
     def _reconcile(self, keys: set[ExecutionKey], merged: set[ExecutionKey]) -> None:
         """After new events: cancels copies that carry another day, and settles claims that were waiting for a call.
@@ -84,3 +90,7 @@ class Writer:
         settle_waste(self._database.connection, claimed & changed)
         settle_waste(self._database.connection, claimed - changed, if_waiting=True)
         delete_findings_on_copies(self._database, merged)
+
+
+def _has_claimed(detection: Detection) -> bool:
+    return bool(detection.wasted_usd or detection.claims or (detection.pending_claims and detection.severity != "info"))
