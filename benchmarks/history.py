@@ -22,7 +22,7 @@ from clickhouse_connect import get_client
 
 from wastewatch.analysis.budgets.alerts import BudgetAlerts
 from wastewatch.analysis.refresh.live_signals import LiveSignals
-from wastewatch.analysis.refresh.rounds import fresh_sums
+from wastewatch.analysis.refresh.rounds import fresh_sums, refresh
 from wastewatch.analysis.report.report import Report, build_report
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.services.embedded_broker import embedded_broker
@@ -63,6 +63,7 @@ def _fill(database: Database, days: int, calls_a_day: int) -> None:
     settle_waste(database.connection, None)
     export = Entry(import_id="made-up", rows_id="made-up", imported_at=NOW, file="made-up.csv", layout="made-up")
     commit(database, Manifest(PROJECT), [export])
+    refresh(database, Settings())
     while database.query("SELECT 1 FROM system.merges"):
         time.sleep(0.5)
 
@@ -79,13 +80,13 @@ def ask_report(database: Database) -> Report:
 
 
 def first_round(settings: Settings, database: Database) -> None:
-    """As after a start: it adds up every budget's whole period, and asks every signal."""
+    """As after a start: it asks every signal."""
     BudgetAlerts(settings, database).round(NOW)
     LiveSignals(settings, database).round(NOW)
 
 
 def later_rounds(settings: Settings, database: Database) -> Callable[[], None]:
-    """Each comes after a new call, so it adds up the day's spend again and asks the urgent signals."""
+    """Each comes after a new call, so it adds up the day again."""
     budgets, signals = BudgetAlerts(settings, database), LiveSignals(settings, database)
 
     def one_round() -> None:

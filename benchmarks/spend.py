@@ -2,10 +2,10 @@
 
     python -m benchmarks.spend [--calls N [N ...]] [--upgraded N] [--repeats N] [--profile] [--folder PATH]
 
-The calls are generated, and stored in chDB. All lie within the period that is asked about. On the first number of calls,
-each question takes turns with one bare GROUP BY over them. On each further number, it is held against its own first time.
-The `--upgraded` calls are stored by the last release, whose overview then takes turns with today's on a copy of its
-data. Nothing includes start-up. The exit status is 1 if a target is missed.
+The calls are generated, and stored in chDB. All lie within the period that is asked about. On the first number of
+calls, each question takes turns with one bare GROUP BY over them. On each further number, it is held against its own
+first time. The `--upgraded` calls are stored by the last release, whose overview then takes turns with today's on a
+copy of its data. Nothing includes start-up. The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -106,7 +106,7 @@ def store_calls(database: Database, calls: int, days: int = 30) -> None:
         database.command(statement, scope | {"first": first, "count": min(CALLS_PER_INSERT, calls - first)})
     for statement in _statements("spend_detections.sql"):
         database.command(statement, scope)
-    settle_waste(database, None)
+    settle_waste(database.connection, None)
     wait_for_merges(database)
 
 

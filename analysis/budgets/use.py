@@ -124,7 +124,7 @@ def measure_budgets(settings: BudgetSettings, database: Database, now: datetime)
     if not all(budget.project for budget in budgets):
         since = min(budget.days(now.date())[0] for budget in budgets)
         projects |= {row["project"] for row in database.query(sql("spenders"), {"since": since, "until": now.date()})}
-    terms = settings.signals.terms
+    terms = settings.terms
     freshness = read_freshness(database, terms)
     return [
         use

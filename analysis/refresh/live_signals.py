@@ -58,7 +58,7 @@ class LiveSignals:
     def round(self, now: datetime) -> list[Detection]:
         """Publishes what has started to fire. Blocks; raises WastewatchError."""
         now = now.replace(microsecond=0)
-        period, terms = Period.last(2, now.date()), self._settings.signals.terms
+        period, terms = Period.last(2, now.date()), self._settings.terms
         freshness = refresh(self._database, self._settings, period=period, by_sink=True)
         sums = Sums(self._database, terms, freshness, list_projects(self._database), period)
         projects = sums.query(sql("recent"), {"recent": now - _URGENT})

@@ -4,7 +4,7 @@ Nothing is visible before the last step, so a crash at any point only causes ano
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -13,7 +13,8 @@ from wastewatch.analysis.refresh import sql
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import view_parameters
 from wastewatch.analysis.signals.settings import SpendSettings
-from wastewatch.analysis.sums import LEADING, Freshness, Scope, Outdated, together
+from wastewatch.analysis.signals.signal import Row
+from wastewatch.analysis.sums import LEADING, Freshness, Outdated, Scope, together
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.marks import Slice
 from wastewatch.sinks.clickhouse.period import Period
@@ -36,7 +37,7 @@ class Rebuild:
         by_sink: bool,
     ) -> None:
         self._database, self._settings, self._by_sink = database, settings, by_sink
-        self._terms, self._as_of = settings.signals.terms.hash, freshness.as_of
+        self._terms, self._as_of = settings.terms.hash, freshness.as_of
         self._version = max(time.time_ns(), freshness.as_of + 1)
         self._marks: dict[Slice, tuple[int, datetime]] = {
             Slice(each.project, each.day): (each.marks, freshness.checked_at) for each in batch
@@ -82,13 +83,16 @@ class Rebuild:
         self._run("runs")
 
     def _savings(self) -> None:
-        together(lambda: self._run("burns"), *self._findings())
-        self._run("savings", signals=list(KINDS))
-
-    def _findings(self) -> Iterator[Callable[[], None]]:
-        """Planning a signal's view takes longer than most slices' sums, so it is asked only where it could fire."""
+        """Planning these statements takes longer than running most of them, so each runs only where it may find any."""
         rows = self._database.query(sql("activity"), self._parameters())
         activity = {key: row for row in rows if (key := Slice(row["project"], row["day"])) in self._marks}
+        jobs = list(self._findings(activity))
+        if any(row["may_have_burns"] for row in activity.values()):
+            jobs.append(partial(self._run, "burns", **self._settings.pause_miss_parameters(self._projects)))
+        together(*jobs)
+        self._run("savings", signals=list(KINDS))
+
+    def _findings(self, activity: Mapping[Slice, Row]) -> Iterator[Callable[[], None]]:
         for kind in KINDS.values():
             limits = getattr(self._settings.signals, kind.name)
             for project, days in _runs({key for key, row in activity.items() if kind.may_fire(row, limits)}):

@@ -24,6 +24,7 @@ from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
 from wastewatch.sinks.clickhouse.connection.locks import BusyError
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.deletion import SUMMED_TABLES
+from wastewatch.sinks.clickhouse.ingest.waste import settle_repriced
 from wastewatch.sinks.clickhouse.marks import Slice, refresh_turn
 from wastewatch.sinks.clickhouse.period import Period
 
@@ -54,7 +55,7 @@ def refresh(
     by_sink: bool = False,
 ) -> Freshness:
     """Rebuilds the slices that are outdated now, of these projects or of all, the newest first."""
-    freshness = read_freshness(database, settings.signals.terms, projects)
+    freshness = read_freshness(database, settings.terms, projects)
     wanted = {_key(each) for each in freshness.outdated if period.has(each.day)}
     total = len(wanted)
     while wanted:
@@ -63,7 +64,7 @@ def refresh(
     if not total:
         return freshness
     progress(total, total)
-    return read_freshness(database, settings.signals.terms, projects)
+    return read_freshness(database, settings.terms, projects)
 
 
 def fresh_sums(
@@ -79,12 +80,12 @@ def fresh_sums(
         freshness = refresh(database, settings, projects, progress=progress)
     except DatabaseError as error:
         return replace(_sums_of_others(database, settings, projects, error), period=period, tag=tag)
-    return Sums(database, settings.signals.terms, freshness, projects, period, tag)
+    return Sums(database, settings.terms, freshness, projects, period, tag)
 
 
 def current_sums(database: Database, settings: SpendSettings, projects: Sequence[str]) -> Sums:
     """For pages, which wait for nobody. Where no sink has refreshed lately, they rebuild one batch themselves."""
-    terms = settings.signals.terms
+    terms = settings.terms
     freshness = read_freshness(database, terms, projects)
     if freshness.outdated and freshness.checked_at - freshness.sink_read_at > MAX_LAG:
         try:
@@ -101,7 +102,7 @@ def _sums_of_others(database: Database, settings: SpendSettings, projects: Seque
     if not error.is_not_allowed:
         raise error
     (newest,) = database.query(sql("newest_terms"))
-    terms = settings.signals.terms._replace(hash=newest["terms"])
+    terms = settings.terms._replace(hash=newest["terms"])
     return Sums(database, terms, read_freshness(database, terms, projects), projects)
 
 
@@ -119,7 +120,7 @@ class Refresher:
 
     def round(self, now: datetime) -> None:
         """Rebuilds the slices since yesterday and at least a batch of the older ones, and then rests."""
-        began, outdated = time.monotonic(), read_freshness(self._database, self._settings.signals.terms).outdated
+        began, outdated = time.monotonic(), read_freshness(self._database, self._settings.terms).outdated
         recent = {_key(each) for each in outdated if each.day >= now.date() - timedelta(days=1)}
         wanted, older = set(map(_key, outdated)), len(outdated) - len(recent)
         with suppress(BusyError):
@@ -147,8 +148,9 @@ def _rebuild_some(
 ) -> set[Slice]:
     """Rebuilds one batch, and returns those that are left. Without `wait` it can raise BusyError."""
     with refresh_turn(database, wait=wait):
+        settle_repriced(database)
         # Whoever had the lock before may have done some.
-        freshness = read_freshness(database, settings.signals.terms, projects)
+        freshness = read_freshness(database, settings.terms, projects)
         outdated = sorted(
             (s for s in freshness.outdated if _key(s) in wanted), key=lambda s: (s.day, s.project), reverse=True
         )
@@ -172,7 +174,7 @@ def _first_batch(database: Database, outdated: list[Outdated]) -> list[Outdated]
 def _delete_replaced(database: Database, settings: SpendSettings) -> None:
     """About once a minute, because a deletion rewrites files."""
     before = time.time_ns() - REPLACED_SECONDS * 10**9
-    parameters = {"terms": settings.signals.terms.hash, "before": before, "slack": _DELETION_SECONDS * 10**9}
+    parameters = {"terms": settings.terms.hash, "before": before, "slack": _DELETION_SECONDS * 10**9}
     replaced = [tuple(row.values()) for row in database.query(sql("replaced"), parameters)]
     for start in range(0, len(replaced), _DELETED_AT_ONCE):
         # The table that shows what is left to delete goes last.

@@ -12,6 +12,7 @@ from wastewatch.analysis.problems.store import read_statuses
 from wastewatch.analysis.savings import sql
 from wastewatch.analysis.savings.coding_agents import agent_advice, agent_remarks
 from wastewatch.analysis.savings.input import (
+    EXPIRED,
     HourCache,
     InputPart,
     Misses,
@@ -142,9 +143,10 @@ def _days_of_data(oldest: datetime, newest: datetime, period: Period) -> int:
 def _words(
     database: Database, settings: SpendSettings, project: str, rows: Sequence[Mapping[str, Any]]
 ) -> dict[str, _Words]:
-    """Of each row's example, by its detection's id."""
+    """Of each row's example, by its detection's id. A miss that only the refresh has found goes by its model."""
     examples = {detection: (rule, execution) for rule, execution, detection, _ in (row["example"] for row in rows)}
-    words = {}
+    unnoted = {row["example"][3] for row in rows if row["problem"] == EXPIRED}
+    words = {f"{EXPIRED} {model}": _Words(EXPIRED, *settings.pause_miss_words(model)) for model in unnoted}
     for name, row in read_notes(
         database, project, {found: run for found, (_, run) in examples.items() if found}
     ).items():
@@ -155,8 +157,9 @@ def _words(
 
 
 def _saving(row: Mapping[str, Any], days: int, words: Mapping[str, _Words], agents: list[str]) -> Saving:
-    rule, execution, detection, _ = row["example"]
-    signature, note, advice = words.get(detection or row["problem"], _Words(row["problem"]))
+    rule, execution, detection, model = row["example"]
+    known = (words.get(key) for key in (detection, f"{row['problem']} {model}", row["problem"]))
+    signature, note, advice = next(filter(None, known), _Words(row["problem"]))
     return Saving(
         problem=row["problem"],
         rule=rule,

@@ -1,6 +1,6 @@
 """Thresholds and schedule of the signals. A threshold's name is also its parameter in the signal's view."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, create_model
@@ -64,13 +64,6 @@ class _Signals(Section):
     spend_spike: SpendSpike = Field(default_factory=SpendSpike)
     short_interaction_cost: ShortInteractionCost = Field(default_factory=ShortInteractionCost)
 
-    @property
-    def terms(self) -> Terms:
-        limits = {name: dict(getattr(self, name)) for name in KINDS}
-        text = repr((self.service_tag, self.short_interaction_cost.input_tokens, limits))
-        reach = max(_LEAST_REACH_DAYS, *(each.get("lookback_days", 0) for each in limits.values()))
-        return Terms(int(digest(text), 16), reach)
-
     def severity_of(self, usd: float | None, unpriced_tokens: float = 0) -> Severity:
         """Of a signal that fires. None is for one that has no dollars."""
         return "info" if usd is not None and usd + unpriced_tokens / self.tokens_per_usd < self.min_usd else "warning"
@@ -90,9 +83,25 @@ else:
 class SpendSettings(KafkaSettings):
     signals: Signals = Field(default_factory=Signals, description="The signals' schedule and thresholds.")
 
+    @property
+    def terms(self) -> Terms:
+        signals = self.signals
+        limits = {name: dict(getattr(signals, name)) for name in KINDS}
+        text = repr(
+            (signals.service_tag, signals.short_interaction_cost.input_tokens, limits, self.pause_miss_parameters())
+        )
+        reach = max(_LEAST_REACH_DAYS, *(each.get("lookback_days", 0) for each in limits.values()))
+        return Terms(int(digest(text), 16), reach)
+
     def is_muted(self, project: str, signature: str, tags: Mapping[str, str]) -> bool:
-        """Settings that also have the rules' section answer this, and `advice_for`."""
+        """Settings that also have the rules' section answer this, and the methods below."""
         return False
 
     def advice_for(self, rule: str, evidence: Mapping[str, Any]) -> str:
         return ""
+
+    def pause_miss_parameters(self, projects: Iterable[str] | None = None) -> dict[str, Any]:
+        return {"unjudged_projects": [], "muted_projects": [], "muted_tags": []}
+
+    def pause_miss_words(self, model: str) -> tuple[str, str]:
+        return "", ""

@@ -1,6 +1,6 @@
 """All settings, assembled from the sections that the parts declare."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,26 @@ class Settings(
 
     def advice_for(self, rule: str, evidence: Mapping[str, Any]) -> str:
         return RULES[rule].advise(evidence) if rule in RULES else ""
+
+    def pause_miss_parameters(self, projects: Iterable[str] | None = None) -> dict[str, Any]:
+        """What the refresh's `burns.sql` has to know of these projects' rules, or of each set of rules."""
+        projects = ["", *sorted(self.special_projects)] if projects is None else projects
+        policies = {project: self.rules_for(project) for project in projects}
+        return {
+            "unjudged_projects": [name for name, rules in policies.items() if not rules.runs("cache_miss")],
+            "muted_projects": [name for name, rules in policies.items() if rules.mute("cache_miss:expired", {})],
+            "muted_tags": [
+                (name, tag, value)
+                for name, rules in policies.items()
+                for tag, values in rules.mute_tags.items()
+                for value in values
+            ],
+        }
+
+    def pause_miss_words(self, model: str) -> tuple[str, str]:
+        """The note and the advice for a miss of that model that only the refresh has found."""
+        note = "Calls paid again for tokens that had been sent before: a pause outlasted the cache."
+        return note, RULES["cache_miss"].advise({"cause": "expired", "model": model})
 
 
 def load_settings(path: Path | None = None, **overrides: Any) -> Settings:

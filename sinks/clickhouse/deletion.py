@@ -33,6 +33,7 @@ TIME_COLUMNS = {
     "stored_events": "timestamp",
     "stored_pending_claims": "updated_at",
     "stored_problem_activity": "last_at",
+    "stored_repriced_pages": "started_at",
     "stored_signal_states": "timestamp",
     "stored_waste": "timestamp",
     "stored_web_records": "expires_at",

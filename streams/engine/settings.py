@@ -1,6 +1,6 @@
 """Which rules run, with what thresholds and mutes, for everyone and per project."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -116,25 +116,6 @@ class RuleSettings(Section):
             rules = Rules.model_validate(merged(rules.model_dump(exclude_unset=True), own))
         more = tuple(mute.problem for mute in self.mutes if mute.project in (None, project))
         return rules.model_copy(update={"mute_problems": rules.mute_problems + more}) if more else rules
-
-    def pause_miss_parameters(self, projects: Iterable[str]) -> dict[str, Any]:
-        """What the refresh's `burns.sql` has to know of these projects' rules."""
-        policies = {project: self.rules_for(project) for project in projects}
-        return {
-            "unjudged_projects": [name for name, rules in policies.items() if not rules.runs("cache_miss")],
-            "muted_projects": [name for name, rules in policies.items() if rules.mute("cache_miss:expired", {})],
-            "muted_tags": [
-                (name, tag, value)
-                for name, rules in policies.items()
-                for tag, values in rules.mute_tags.items()
-                for value in values
-            ],
-        }
-
-    def pause_miss_words(self, model: str) -> tuple[str, str]:
-        """The note and the advice for a miss of that model that only the refresh has found."""
-        note = "Calls paid again for tokens that had been sent before: a pause outlasted the cache."
-        return note, RULES["cache_miss"].advise({"cause": "expired", "model": model})
 
 
 class EngineSettings(RuleSettings, PricingSettings):

@@ -1,4 +1,4 @@
-"""A report's figures from the stored sums, and the same figures counted again from the facts, through the documented views."""
+"""A report's figures from the stored sums, and the same counted again from the facts, through the documented views."""
 
 from collections import Counter, defaultdict
 from datetime import date

@@ -3,7 +3,7 @@ SELECT
     count() AS events,
     countIf(is_call) AS calls,
     sum(coalesce(reported_cost_usd, cost_usd)) AS billed_usd,
-    countIf(priced_later) AS priced_later_calls,
+    countIf(is_waste_unknown) AS unknown_waste_calls,
     sumIf(ifNull(input_tokens, 0), is_call AND cache_unknown) AS cache_unknown_tokens,
     countIf(cost_is_upper_bound) AS upper_bound_calls,
     min(timestamp) AS first_seen,

@@ -22,9 +22,7 @@ from wastewatch.sinks.clickhouse.marks import marking, refresh_turn
 
 
 def outdated_days(account):
-    return sorted(
-        s.day for s in read_freshness(account.database, account.settings.signals.terms, [account.project]).outdated
-    )
+    return sorted(s.day for s in read_freshness(account.database, account.settings.terms, [account.project]).outdated)
 
 
 def versions(account):
@@ -83,7 +81,7 @@ def test_a_page_waits_for_nobody_and_says_when_it_is_behind(account):
     account.judge(*cron(1))
     account.sums()
     account.database.command(
-        "INSERT INTO stored_marks (project, day, slot, marked_at) VALUES ({project:String}, {day:Date}, 99, now64() - 60)",
+        "INSERT INTO stored_marks (project, day, marked_at) SELECT {project:String}, {day:Date}, now64() - 60",
         {"project": account.project, "day": day(20)},
     )
     with refresh_turn(account.database):
