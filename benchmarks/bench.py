@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from benchmarks.processes import run
-from tests.support import first_release
+from tests.support import releases
 from tests.support.apache_kafka import ApacheKafka, can_run
 from wastewatch.runtime.kafka.admin import delete_topics, ensure_topics
 from wastewatch.schemas.codec import Origin, decode_event
@@ -45,9 +45,9 @@ class Bench:
             return [item for item in read_file(file, "", Settings()) if isinstance(item, Event) and item.is_call]
 
     @cached_property
-    def first_release_events(self) -> list[Event]:
+    def last_release_events(self) -> list[Event]:
         """As that release's reader makes them. The script comes with the release's code."""
-        values = msgspec.msgpack.decode(run("benchmarks.calls", self.log, release=self.first_release).output)
+        values = msgspec.msgpack.decode(run("benchmarks.calls", self.log, release=self.last_release).output)
         return [decode_event(value, Origin("", 0, 0, 0)) for value in values]
 
     @cached_property
@@ -59,11 +59,11 @@ class Bench:
         return self.stack.enter_context(ApacheKafka(self.folder / "kafka")).address
 
     @cached_property
-    def first_release(self) -> dict[str, str]:
-        """The environment variables with which `wastewatch` is the first release."""
-        if environment := first_release.unpack(self.folder / "first-release"):
+    def last_release(self) -> dict[str, str]:
+        """The environment variables with which `wastewatch` is the last release."""
+        if environment := releases.unpack(self.folder / "release", releases.LAST):
             return environment
-        raise SystemExit(f"this measurement {first_release.NEEDS}")
+        raise SystemExit(f"this measurement {releases.NEEDS}")
 
     @contextmanager
     def topics(self) -> Iterator[Settings]:

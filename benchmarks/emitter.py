@@ -2,7 +2,7 @@
 
     python -m benchmarks.emitter [--rounds N] [--history sliding|growing]
 
-This release, the first one and TokenSentinel take turns, each in a process of its own. In a round, each makes 50 calls
+This release, the last one and TokenSentinel take turns, each in a process of its own. In a round, each makes 50 calls
 5 ms apart through a bare OpenAI client and through a wrapped one. Every request has a history of about 100 KB, and
 every reply a tool call. The emitter delivers to Kafka.
 
@@ -26,9 +26,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from benchmarks.turns import FIRST_RELEASE, OURS, PEER, in_turns, median_ratio
+from benchmarks.turns import LAST_RELEASE, OURS, PEER, in_turns, median_ratio
 from benchmarks.wrapped_client import HISTORIES, Round, tool_call
-from tests.support import first_release
+from tests.support import releases
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.runtime.settings import load
 from wastewatch.services.embedded_broker import embedded_broker
@@ -99,7 +99,7 @@ def measure(history: str, kafka: str, url: str, rounds: int, release: dict[str, 
     with ExitStack() as stack:
         sides = {
             OURS: stack.enter_context(side("wastewatch", history, kafka, url)),
-            FIRST_RELEASE: stack.enter_context(side("wastewatch", history, kafka, url, release=release)),
+            LAST_RELEASE: stack.enter_context(side("wastewatch", history, kafka, url, release=release)),
             PEER: stack.enter_context(side("peer", history, kafka, url)),
         }
         # The first round pays for imports and connections.
@@ -115,7 +115,7 @@ def report(results: Results) -> bool:
     for field, (label, wanted) in FIGURES.items():
         added = {name: [getattr(each, field) * 1000 for _, each in found] for name, found in results.items()}
         cells = ["{1:.2f} ({0:.2f} to {2:.2f})".format(*statistics.quantiles(each)) for each in added.values()]
-        ratio, first = (median_ratio(added[name], added[PEER]) for name in (OURS, FIRST_RELEASE))
+        ratio, first = (median_ratio(added[name], added[PEER]) for name in (OURS, LAST_RELEASE))
         verdict = "" if wanted is None else f"  {'met' if ratio <= wanted else 'MISSED'} ({wanted} wanted)"
         print(f"{label:22}{''.join(cell.rjust(23) for cell in cells)}{ratio:8.3f}{first:8.3f}{verdict}")
         missed |= wanted is not None and ratio > wanted
@@ -130,7 +130,7 @@ def main() -> None:
     spawn = multiprocessing.get_context("spawn")
     ours, theirs = spawn.Pipe()
     with tempfile.TemporaryDirectory() as folder:
-        release = first_release.unpack(Path(folder, "first-release")) or sys.exit(f"This {first_release.NEEDS}.")
+        release = releases.unpack(Path(folder, "release"), releases.LAST) or sys.exit(f"This {releases.NEEDS}.")
         helper = spawn.Process(target=serve, args=(theirs, folder), daemon=True)
         helper.start()
         theirs.close()

@@ -1,9 +1,9 @@
-"""How long `wastewatch import` takes for a large export beside the first release, and how much memory.
+"""How long `wastewatch import` takes for a large export beside the last release, and how much memory.
 
     python -m benchmarks.imports [--rows N] [--layout openrouter|openai]
 
 Each import is a whole process, from start to exit, with chDB in an empty folder. This release runs before and after the
-first one, and its mean time counts. Then it imports the file once more where it is stored, which counts for memory.
+last one, and its mean time counts. Then it imports the file once more where it is stored, which counts for memory.
 The exit status is 1 if a target is missed.
 """
 
@@ -20,7 +20,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support import first_release
+from tests.support import releases
 
 MIN_SPEEDUP = 5
 MAX_BYTES = 10**9
@@ -90,11 +90,11 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         path = Path(name, "export.csv")
-        old = first_release.unpack(Path(name, "first-release")) or sys.exit(f"the benchmark {first_release.NEEDS}")
+        old = releases.unpack(Path(name, "release"), releases.LAST) or sys.exit(f"the benchmark {releases.NEEDS}")
         with path.open("w") as file:
             file.writelines(LAYOUTS[arguments.layout](arguments.rows, random.Random(1)))
         before = run_import("this release", path, "before", {})
-        baseline = run_import(f"commit {first_release.COMMIT}", path, "baseline", old)
+        baseline = run_import(f"commit {releases.LAST}", path, "baseline", old)
         after = run_import("this release", path, "after", {})
         again = run_import("this release, of rows that are stored", path, "after", {})
     if len({run.stored for run in (before, baseline, after, again)}) > 1:

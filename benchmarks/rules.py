@@ -1,4 +1,4 @@
-"""The CPU from a parsed call to its detections, against TokenSentinel's and the first release's."""
+"""The CPU from a parsed call to its detections, against TokenSentinel's and the last release's."""
 
 import time
 from collections import defaultdict
@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from benchmarks.bench import Bench, Figure, percentile
 from benchmarks.processes import run
-from benchmarks.turns import FIRST_RELEASE, OURS, PEER, in_turns, median_ratio
+from benchmarks.turns import LAST_RELEASE, OURS, PEER, in_turns, median_ratio
 from tests.support.engine import apply_event
 from wastewatch.settings import Settings
 from wastewatch.streams.engine.engine import Engine
@@ -26,13 +26,13 @@ _WANTED = 8
 def measure(bench: Bench) -> Iterator[Figure]:
     sides = {
         OURS: partial(_microseconds, bench, "wastewatch", None),
-        FIRST_RELEASE: partial(_microseconds, bench, "wastewatch", bench.first_release),
+        LAST_RELEASE: partial(_microseconds, bench, "wastewatch", bench.last_release),
         PEER: partial(_microseconds, bench, "peer", None),
     }
     taken = in_turns(sides, _ROUNDS)
-    first, peer = (median_ratio(taken[side], taken[OURS]) for side in (FIRST_RELEASE, PEER))
+    first, peer = (median_ratio(taken[side], taken[OURS]) for side in (LAST_RELEASE, PEER))
     text = (
-        f"{median(taken[OURS]):.0f} µs; {FIRST_RELEASE} {median(taken[FIRST_RELEASE]):.0f} µs, {first:.2f} times as "
+        f"{median(taken[OURS]):.0f} µs; {LAST_RELEASE} {median(taken[LAST_RELEASE]):.0f} µs, {first:.2f} times as "
         f"much; {PEER} {median(taken[PEER]):.0f} µs, {peer:.1f} times as much ({_WANTED} wanted)"
     )
     yield Figure("CPU from a parsed call to its detections", text, peer >= _WANTED)

@@ -1,4 +1,4 @@
-"""The whole `scan` process, against TokenSentinel and the first release on the same log."""
+"""The whole `scan` process, against TokenSentinel and the last release on the same log."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -7,7 +7,7 @@ from statistics import median
 
 from benchmarks.bench import Bench, Figure
 from benchmarks.processes import Finished, run
-from benchmarks.turns import FIRST_RELEASE, OURS, PEER, in_turns, median_ratio
+from benchmarks.turns import LAST_RELEASE, OURS, PEER, in_turns, median_ratio
 
 _ROUNDS = 3
 _WANTED = 6
@@ -28,25 +28,25 @@ def measure(bench: Bench) -> Iterator[Figure]:
     text = (
         f"{peaks[OURS] / 1e6:.0f} MB for {bench.log.stat().st_size / 1e6:.0f} MB of log, "
         f"{smaller.peak_bytes / 1e6:.0f} MB for half the calls; "
-        f"{FIRST_RELEASE} {peaks[FIRST_RELEASE] / 1e6:.0f} MB; {PEER} {peaks[PEER] / 1e6:.0f} MB"
+        f"{LAST_RELEASE} {peaks[LAST_RELEASE] / 1e6:.0f} MB; {PEER} {peaks[PEER] / 1e6:.0f} MB"
     )
     yield Figure("scan's peak memory", text, peaks[OURS] <= _STEADY * smaller.peak_bytes)
 
 
 def _runs(bench: Bench, log: Path, rounds: int) -> dict[str, list[Finished]]:
-    scan, first_release = ("wastewatch", "scan", "--json", log), bench.first_release
+    scan, last_release = ("wastewatch", "scan", "--json", log), bench.last_release
     sides = {
         OURS: lambda _: run(*scan),
-        FIRST_RELEASE: lambda _: run(*scan, release=first_release),
+        LAST_RELEASE: lambda _: run(*scan, release=last_release),
         PEER: lambda _: run("benchmarks.peer", log),
     }
     return in_turns(sides, rounds)
 
 
 def _compared(seconds: dict[str, list[float]]) -> str:
-    first, peer = (median_ratio(seconds[side], seconds[OURS]) for side in (FIRST_RELEASE, PEER))
+    first, peer = (median_ratio(seconds[side], seconds[OURS]) for side in (LAST_RELEASE, PEER))
     return (
-        f"{median(seconds[OURS]):.1f} s; {FIRST_RELEASE} {median(seconds[FIRST_RELEASE]):.1f} s, {first:.2f} times "
+        f"{median(seconds[OURS]):.1f} s; {LAST_RELEASE} {median(seconds[LAST_RELEASE]):.1f} s, {first:.2f} times "
         f"as long; {PEER} {median(seconds[PEER]):.1f} s, {peer:.1f} times as long"
     )
 

@@ -18,12 +18,12 @@ class Load(NamedTuple):
     command: tuple[str, ...] = WORKER
     calls: int = USUAL_CALLS
     live: int = USUAL_LIVE
-    first_release: bool = False
+    last_release: bool = False
     events: int = EVENTS
 
     def messages(self, bench: Bench, name: str) -> list[Encoded]:
         """Each release gets the events that its own reader makes of the same calls."""
-        calls = bench.first_release_events if self.first_release else bench.events
+        calls = bench.last_release_events if self.last_release else bench.events
         return list(encoded(reshaped(calls, self.events, self.calls, self.live, name)))
 
 
@@ -34,7 +34,7 @@ def rates(bench: Bench, *loads: Load) -> list[float]:
         for load in loads:
             settings = stack.enter_context(bench.topics())
             group = "sink" if load.command == _SINK else "worker"
-            release = bench.first_release if load.first_release else None
+            release = bench.last_release if load.last_release else None
             services.append(stack.enter_context(consuming(settings, group, *load.command, release=release)))
             services[-1].feed(load._replace(events=400, calls=10, live=40).messages(bench, "warm-up"))
         rounds = [
@@ -49,15 +49,15 @@ def rates(bench: Bench, *loads: Load) -> list[float]:
 
 def measure(bench: Bench) -> Iterator[Figure]:
     idle = Load(("benchmarks.empty_agent", *WORKER[1:]))
-    first, worker, empty = rates(bench, Load(first_release=True), Load(), idle)
-    text = f"{worker:,.0f}; the first release {first:,.0f}; {worker / first:.2f} times (2 wanted)"
+    first, worker, empty = rates(bench, Load(last_release=True), Load(), idle)
+    text = f"{worker:,.0f}; the last release {first:,.0f}; {worker / first:.2f} times (2 wanted)"
     yield Figure("Worker, events per CPU-second", text, worker >= 2 * first)
     yield Figure("The same, with nothing done to an event", f"{empty:,.0f}; {worker / empty:.0%} of the worker's CPU")
 
 
 def measure_sink(bench: Bench) -> Iterator[Figure]:
-    first, sink = rates(bench, Load(_SINK, first_release=True), Load(_SINK))
-    text = f"{sink:,.0f}, ClickHouse's own work included; the first release {first:,.0f}; {sink / first:.2f} times"
+    first, sink = rates(bench, Load(_SINK, last_release=True), Load(_SINK))
+    text = f"{sink:,.0f}, ClickHouse's own work included; the last release {first:,.0f}; {sink / first:.2f} times"
     yield Figure("Sink, events per CPU-second", text)
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-OURS, FIRST_RELEASE, PEER = "wastewatch", "first release", "TokenSentinel"
+OURS, LAST_RELEASE, PEER = "wastewatch", "last release", "TokenSentinel"
 
 
 def in_turns(sides: dict[str, Callable[[int], T]], rounds: int) -> dict[str, list[T]]:

@@ -8,7 +8,7 @@ from tests.faults.checker import Checker
 from tests.faults.faults import TOOK_OVER
 from tests.faults.run import Run
 from tests.faults.traffic import BAD_INPUT, Traffic
-from tests.support.first_release import NEEDS, unpack
+from tests.support.releases import FIRST, NEEDS, unpack
 
 _STAY_SECONDS = 5
 
@@ -21,7 +21,7 @@ class UpgradeRun(Run):
     def go_through_faults(self):
         pipeline, users = self.pipeline, self.users
         first, second, sink = pipeline.worker, pipeline.second_worker, pipeline.sink
-        release = unpack(self.folder / "first-release")
+        release = unpack(self.folder / "first-release", FIRST)
         assert release, f"the upgrade {NEEDS}"
         pipeline.configure(users.config(first_release=True))
         for process in first, second, sink:

@@ -7,8 +7,8 @@ from confluent_kafka import Producer
 
 from tests.faults.pipeline import Pipeline
 from tests.releases.frozen_streams import event_in, values
-from tests.support.first_release import NEEDS, unpack
 from tests.support.processes import Service
+from tests.support.releases import FIRST, NEEDS, unpack
 from tests.support.topics import read_topic
 from wastewatch.analysis.totals import read_detections, read_executions
 from wastewatch.schemas.codec import decode_detection, encode_detection
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.slow
 def first_release(tmp_path):
     """The environment in which `wastewatch` is the first release."""
     give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-    return unpack(tmp_path / "first-release") or give_up(NEEDS)
+    return unpack(tmp_path / "first-release", FIRST) or give_up(NEEDS)
 
 
 def send(settings, messages):

@@ -1,4 +1,4 @@
-"""The first release's own code, from the git history: what upgrades start from, and what speed is compared with."""
+"""The releases' own code, from the git history: what upgrades start from, and what speed is compared with."""
 
 import io
 import os
@@ -8,21 +8,26 @@ import sys
 import tarfile
 from pathlib import Path
 
-COMMIT = "8774943"
-_SCRIPTS_COMMIT = "fcca416"
-"""The benchmarks' scripts of this commit know the modules of both releases by the names that they had."""
-NEEDS = f"needs git, and a clone whose history has the commit {COMMIT}"
+FIRST, LAST = "8774943", "fcca416"
+NEEDS = f"needs git, and a clone whose history has the commits {FIRST} and {LAST}"
 _ROOT = Path(__file__).parents[2]
+_PARTS = {
+    FIRST: ("app", "pricing", "schemas", "sinks", "sources", "streams"),
+    LAST: ("app", "analysis", "pricing", "runtime", "schemas", "sinks", "sources", "streams"),
+}
 
 
-def unpack(folder):
-    """The environment variables with which `wastewatch` is the first release, or None if its code is not at hand."""
-    if not _extract(folder, COMMIT, "app", "pricing", "schemas", "sinks", "sources", "streams"):
+def unpack(folder, release):
+    """The environment variables with which `wastewatch` is that release, or None if its code is not at hand.
+
+    With them, `benchmarks` is the last release's too, since those scripts know its modules by the names they had.
+    """
+    if not _extract(folder, release, *_PARTS[release]):
         return None
     package = (folder / "app").rename(folder / "wastewatch")
     for part in set(folder.iterdir()) - {package}:
         part.rename(package / part.name)
-    _extract(folder, _SCRIPTS_COMMIT, "benchmarks")
+    _extract(folder, LAST, "benchmarks")
 
     environment = {"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"}
     where = [sys.executable, "-c", "import wastewatch.streams.state as state; print(state.__file__)"]
