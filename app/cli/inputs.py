@@ -2,22 +2,25 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
-from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
+from wastewatch.cli.progress_bar import ProgressBar
 from wastewatch.cli.terminal import err, plain
 from wastewatch.schemas.errors import SettingsError
 
 if TYPE_CHECKING:
     from wastewatch.schemas.event import Event
+    from wastewatch.services.file_run import FileRun
+    from wastewatch.settings import Settings
     from wastewatch.sources.files.checkpoints import Checkpoints
-    from wastewatch.sources.files.collation import Collation
-    from wastewatch.sources.notices import Notice, Notify, Rejected
+    from wastewatch.sources.notices import Notice, Rejected
     from wastewatch.sources.settings import CaptureSettings
+
+T = TypeVar("T")
 
 _SHOWN_REJECTIONS = 20
 _SHOWN_NOTICES = 5
@@ -61,29 +64,44 @@ def read_inputs(
     At the end it prints the notices, and adds them to `notices`. With `checkpoints` the events are being sent on, so
     it does not wait for the end of a slow pipe, and gives what it has every few seconds.
     """
-    from wastewatch.sources.files.collation import Collation, Unfetched
-    from wastewatch.sources.notices import Rejected
+    from wastewatch.services.file_reading import FileReading
+    from wastewatch.sources.files.collation import Collation
 
     notices = [] if notices is None else notices
-    rejections, unfetched = 0, Unfetched()
-    with closing(Collation(checkpoints)) as collation:
-        for path, item in _read(paths, settings, notices.append, collation):
-            if item is None:
-                for event in collation.drain(notices.append):
-                    if event.is_call:
-                        unfetched.see(path, event)
-                    yield event
-            elif isinstance(item, Rejected):
-                rejections += 1
-                if rejections <= _SHOWN_REJECTIONS:
-                    print_remark(item)
-                yield item
-            else:
-                unfetched.see(path, item)
-                collation.add_event(item)
+    with closing(Collation(checkpoints)) as collation, closing(ProgressBar()) as bar:
+        reading = FileReading(list(_files(paths)), settings, collation, notices.append, bar)
+        yield from _printing_rejections(reading.items())
+    _print_notices(notices)
+
+
+@contextmanager
+def file_run(paths: Sequence[Path], settings: "Settings") -> "Iterator[FileRun]":
+    """Starts to read on all cores, so call it before any thread runs. It prints what `read_inputs` does."""
+    from wastewatch.services.file_run import FileRun
+
+    with (
+        closing(ProgressBar()) as bar,
+        closing(FileRun(list(_files(paths)), settings, bar, _printing_rejections)) as run,
+    ):
+        yield run
+    _print_notices(run.notices)
+
+
+def _printing_rejections(items: "Iterator[T]") -> "Iterator[T]":
+    from wastewatch.sources.notices import Rejected
+
+    rejections = 0
+    for item in items:
+        if isinstance(item, Rejected):
+            rejections += 1
+            if rejections <= _SHOWN_REJECTIONS:
+                print_remark(item)
+        yield item
     if rejections > _SHOWN_REJECTIONS:
         err.print(f"... and {rejections - _SHOWN_REJECTIONS:,} more rejected lines", style="red")
-    notices += unfetched.notices()
+
+
+def _print_notices(notices: "list[Notice]") -> None:
     for notice in notices[:_SHOWN_NOTICES]:
         print_remark(notice)
     if len(notices) > _SHOWN_NOTICES:
@@ -97,42 +115,6 @@ def print_remark(remark: "Notice | Rejected") -> None:
 
     text, style = (remark.reason, "red") if isinstance(remark, Rejected) else (remark.text, "yellow")
     err.print(plain(f"{remark.file}{f':{remark.line}' if remark.line else ''}: {text}"), style=style)
-
-
-def _read(
-    paths: Sequence[Path], settings: "CaptureSettings", notify: "Notify", collation: "Collation"
-) -> "Iterator[tuple[str, Event | Rejected | None]]":
-    """Each item with its file's name, and a None wherever the collation is to be drained."""
-    from wastewatch.sources.files.file_format import Source
-    from wastewatch.sources.files.folders import unreadable
-    from wastewatch.sources.files.pipes import is_pipe, read_pipe
-    from wastewatch.sources.files.reader import read_file
-
-    def read(stream: IO[bytes], name: str) -> "Iterator[Event | Rejected | None]":
-        if collation.checkpoints.lasts and is_pipe(stream):
-            return read_pipe(stream, Source(name, settings, collation, is_read_again=True), notify)
-        return read_file(stream, name, settings, notify, collation)
-
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn(), TimeRemainingColumn())
-    progress = Progress(*columns, console=err, transient=True, disable=not err.is_terminal)
-    with progress:
-        for path in _files(paths):
-            if str(path) == "-":
-                yield from (("-", item) for item in read(sys.stdin.buffer, "-"))
-                continue
-            try:
-                file = path.open("rb")
-            except OSError as error:
-                raise unreadable(path, error) from None
-            with file:
-                size = path.stat().st_size
-                task = progress.add_task(plain(path.name), total=size or None)
-                for count, item in enumerate(read(file, str(path))):
-                    if size and count % 100 == 0:
-                        progress.update(task, completed=file.tell())
-                    yield str(path), item
-                progress.remove_task(task)
-    yield "", None
 
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:

@@ -48,6 +48,8 @@ def build_app() -> typer.Typer:
 def main() -> None:
     # SIGTERM unwinds like Ctrl-C, so that every `finally` runs.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # The rules' arrays are tiny, and each thread of NumPy's BLAS spins for a tenth of a second when it starts.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         build_app()(prog_name="wastewatch")
     except WastewatchError as error:

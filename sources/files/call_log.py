@@ -3,7 +3,7 @@
 import codecs
 import re
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from typing import IO, Any
 
 from wastewatch.schemas.codec import Origin, checked, decode_event
@@ -29,13 +29,16 @@ _BILLED = ("usage", "passes", "fees", "service_tier")
 _COMMON = ("execution_id", "project", "id", "timestamp", "tags")
 
 
-def numbered_lines(stream: IO[bytes], name: str, number: int = 1) -> Iterator[tuple[int, bytes] | Rejected]:
-    """The lines that are not blank. One past the size limit is skipped; a stream that breaks ends in a rejection."""
+def numbered_lines(stream: IO[bytes], name: str, number: int = 1) -> Generator[tuple[int, bytes] | Rejected, None, int]:
+    """The lines that are not blank. One past the size limit is skipped; a stream that breaks ends in a rejection.
+
+    It returns the number that a further line would have.
+    """
     try:
         while line := stream.readline(MAX_LINE_BYTES + 1):
             if number == 1 and line.startswith(_UTF16_STARTS):
                 yield Rejected(name, number, "the file is UTF-16; save it as UTF-8")
-                return
+                break
             if len(line) > MAX_LINE_BYTES and not line.endswith(b"\n"):
                 yield Rejected(name, number, _why_too_long(line))
                 while line and not line.endswith(b"\n"):
@@ -50,6 +53,7 @@ def numbered_lines(stream: IO[bytes], name: str, number: int = 1) -> Iterator[tu
         yield Rejected(name, number, "the gzip data is cut short; the lines before this one were read")
     except (OSError, zlib.error) as error:
         yield Rejected(name, number, f"the rest cannot be read: {error}")
+    return number
 
 
 def _split_at_carriage_returns(text: bytes, number: int) -> Generator[tuple[int, bytes], None, int]:

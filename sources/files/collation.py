@@ -2,41 +2,43 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from wastewatch.schemas.errors import WastewatchError
 from wastewatch.schemas.event import Event
 from wastewatch.sources.files.call_log import read_record
 from wastewatch.sources.files.checkpoints import Call, Checkpoints
-from wastewatch.sources.files.event_order import EventSorter, tokens_of
+from wastewatch.sources.files.event_order import FACTS, EventSorter, Facts, spooled, unspooled
+from wastewatch.sources.files.spool import Spool, no_room
 from wastewatch.sources.json_values import Json, string
 from wastewatch.sources.notices import Notice, Notify
 from wastewatch.sources.providers.background import started_by
 from wastewatch.sources.providers.exchange import is_fetch
 from wastewatch.sources.settings import CaptureSettings
 
-_TABLES = """
+_COPY = f"reply, main, relayed, opened, unfinished_in, {FACTS}"
+_TABLES = f"""
 PRAGMA page_size = 32768;
 PRAGMA journal_mode = OFF;
-CREATE TABLE copies (reply TEXT, id TEXT, execution TEXT, main INTEGER, at REAL, relayed INTEGER, opened REAL,
-    tokens INTEGER, unfinished_in BLOB, event INTEGER);
+CREATE TABLE copies (event INTEGER PRIMARY KEY, {_COPY});
 CREATE TABLE background (at REAL, fetches INTEGER, project TEXT, line TEXT);
 """
+_INSERT_COPY = f"INSERT INTO copies ({_COPY}) VALUES ({', '.join('?' * len(_COPY.split()))})"
 _CHOOSE = """
 CREATE TABLE chosen AS
-SELECT reply, id, execution, main, event, fullest, unfinished_in FROM (
-    SELECT reply, id, execution, main, event,
-        row_number() OVER (PARTITION BY reply, id ORDER BY relayed, main DESC, opened, ended, execution, event)
+SELECT reply, id, execution_id, main, event, spooled, fullest, unfinished_in FROM (
+    SELECT reply, id, execution_id, main, event, spooled,
+        row_number() OVER (PARTITION BY reply, id ORDER BY relayed, main DESC, opened, ended, execution_id, event)
             AS place,
-        first_value(event) OVER by_tokens AS fullest, first_value(unfinished_in) OVER by_tokens AS unfinished_in
-    FROM (SELECT *, max(at) OVER (PARTITION BY execution) AS ended FROM copies)
+        first_value(spooled) OVER by_tokens AS fullest, first_value(unfinished_in) OVER by_tokens AS unfinished_in
+    FROM copies JOIN (SELECT execution_id, max(at) AS ended FROM copies GROUP BY execution_id) USING (execution_id)
     WINDOW by_tokens AS (PARTITION BY reply, id ORDER BY tokens DESC, unfinished_in, event)
 )
 WHERE place = 1
 ORDER BY event
 """
+_TAKE_COPY = f"INSERT INTO facts ({FACTS}) SELECT {FACTS} FROM copies WHERE event = ?"
 _UNFINISHED = (
     "the final output count of {:,} of the agent's calls may be missing, the first of them here. Old versions often "
     "never wrote it. Output is counted as far as it was written, so its cost may be too low"
@@ -61,31 +63,46 @@ class Copy(NamedTuple):
 
 class _Waiting(NamedTuple):
     file: sqlite3.Connection
+    spool: Spool
     sorter: EventSorter
 
 
 class Collation:
-    """Events wait in a temporary file, so memory does not grow with them. Methods raise WastewatchError."""
+    """Events wait in temporary files, so memory does not grow with them. Methods raise WastewatchError."""
 
-    def __init__(self, checkpoints: Checkpoints | None = None) -> None:
+    def __init__(self, checkpoints: Checkpoints | None = None, spool: Spool | None = None) -> None:
+        """Give it a `spool` that other processes have too, or that has to outlast it."""
         self.checkpoints = checkpoints or Checkpoints()
+        self.size = 0
+        """How many events and copies it has been given."""
+        self._given_spool = spool
         self._waiting: _Waiting | None = None
         self._settings: CaptureSettings | None = None
         """Those that the lines about background responses were read with, if there were any."""
 
+    @property
+    def spool(self) -> Spool:
+        return self._given_spool or self._open().spool
+
     def add_event(self, event: Event) -> None:
-        try:
-            self._open().sorter.add(event)
-        except sqlite3.Error as error:
-            raise _no_room(error) from None
+        self.add_spooled([spooled(event, self.spool)], [])
 
     def add(self, copy: Copy) -> None:
         """Takes a call that another file may have under another execution."""
-        event = copy.event
-        call = (copy.reply, event.id, event.execution_id, copy.main, event.timestamp, copy.relayed, copy.opened)
-        with self._using() as (file, sorter):
-            row = (*call, tokens_of(event), copy.unfinished_in.encode(errors="replace"), sorter.store(event))
-            file.execute("INSERT INTO copies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        own = (copy.reply, int(copy.main), int(copy.relayed), copy.opened, copy.unfinished_in.encode(errors="replace"))
+        self.add_spooled([], [(*own, *spooled(copy.event, self.spool))])
+
+    def add_spooled(self, events: Sequence[Facts], copies: Sequence[Facts]) -> None:
+        """Takes what `add_event` and `add` have put in the spool, here or in another process."""
+        file, _, sorter = self._open()
+        self.size += len(events) + len(copies)
+        try:
+            if events:
+                sorter.add(events)
+            if copies:
+                file.executemany(_INSERT_COPY, copies)
+        except sqlite3.Error as error:
+            raise no_room(error) from None
 
     def read_record(self, fields: Json, settings: CaptureSettings, project: str | None = None) -> Event | None:
         """The event of a call log's line. Raises InvalidEventError.
@@ -96,57 +113,74 @@ class Collation:
         event = read_record(fields, settings, project)
         fetches = is_fetch(string(fields.get("url")))
         if fetches or started_by(event):
-            self._settings = settings
-            with self._using() as (file, _):
-                row = (event.timestamp, fetches, project, json.dumps(fields))
-                file.execute("INSERT INTO background VALUES (?, ?, ?, ?)", row)
+            self._keep_background((event.timestamp, fetches, project, json.dumps(fields)), settings)
         return None if fetches else event
 
+    def _keep_background(self, row: Sequence[object], settings: CaptureSettings) -> None:
+        self._settings = settings
+        with self._using() as (file, _, _):
+            file.execute("INSERT INTO background VALUES (?, ?, ?, ?)", row)
+
     def drain(self, notify: Notify | None = None) -> Iterator[Event]:
-        """What was added since the last time, as `EventSorter.events` gives it."""
+        """What was added since the last time: one execution after the other, each in its order."""
+        for places in self.drain_places(notify):
+            for place in places:
+                yield unspooled(place, self.spool)
+
+    def drain_places(self, notify: Notify | None = None) -> Iterator[Sequence[int]]:
+        """The same, as the places of each execution's events in the spool."""
         if not self._waiting:
             return
-        with self._using() as (file, sorter):
+        with self._using() as (file, spool, sorter):
             if self._settings:
-                _read_fetches(file, sorter, self._settings)
-            self._choose_copies(file, sorter, notify)
-            yield from sorter.events()
-        file.close()
-        self._waiting = None
+                sorter.add(spooled(event, spool) for event in _read_fetches(file, self._settings))
+            self._choose_copies(notify)
+            yield from sorter.executions()
+        self._close_files()
 
     def close(self) -> None:
-        if self._waiting:
-            self._waiting.file.close()
+        self._close_files()
         self.checkpoints.close()
 
-    def _choose_copies(self, file: sqlite3.Connection, sorter: EventSorter, notify: Notify | None) -> None:
+    def _close_files(self) -> None:
+        if self._waiting:
+            self._waiting.file.close()
+            if not self._given_spool:
+                self._waiting.spool.close()
+        self._waiting = None
+
+    def _choose_copies(self, notify: Notify | None) -> None:
         """Each call once: the original, with its fullest copy's usage."""
+        file, spool, sorter = self._open()
         if not file.execute("SELECT 1 FROM copies").fetchone():
             return
         unfinished, first = 0, b""
         file.execute(_CHOOSE)
-        self.checkpoints.assign(file.execute("SELECT reply, id, execution, main FROM chosen"))
+        self.checkpoints.assign(file.execute("SELECT reply, id, execution_id, main FROM chosen"))
         chosen = file.execute("SELECT * FROM chosen ORDER BY rowid")
         while rows := chosen.fetchmany(_BATCH):
-            executions = self.checkpoints.take(Call(*row[:4]) for row in rows)
-            for execution, (*_, original, fullest, unfinished_in) in zip(executions, rows, strict=True):
+            executions = self.checkpoints.take([Call(*row[:4]) for row in rows])
+            for execution, (_, _, own, _, number, place, fullest, unfinished_in) in zip(executions, rows, strict=True):
                 if not execution:
                     continue
                 unfinished, first = unfinished + bool(unfinished_in), first or unfinished_in
-                event = sorter.load(original)
-                event.execution_id = execution
-                if fullest != original:
-                    other = sorter.load(fullest)
-                    event.usage, event.passes = other.usage, other.passes
-                sorter.add(event)
+                if (execution, fullest) == (own, place):
+                    file.execute(_TAKE_COPY, (number,))
+                    continue
+                event, other = unspooled(place, spool), unspooled(fullest, spool)
+                event.execution_id, event.usage, event.passes = execution, other.usage, other.passes
+                sorter.add([spooled(event, spool)])
         if unfinished and notify:
             notify(Notice(first.decode(), None, _UNFINISHED.format(unfinished)))
 
     def _open(self) -> _Waiting:
         if not self._waiting:
-            file = sqlite3.connect("")
-            file.executescript(_TABLES)
-            self._waiting = _Waiting(file, EventSorter(file))
+            try:
+                file, spool = sqlite3.connect(""), self._given_spool or Spool()
+                file.executescript(_TABLES)
+                self._waiting = _Waiting(file, spool, EventSorter(file, spool))
+            except sqlite3.Error as error:
+                raise no_room(error) from None
         return self._waiting
 
     @contextmanager
@@ -154,19 +188,15 @@ class Collation:
         try:
             yield self._open()
         except sqlite3.Error as error:
-            raise _no_room(error) from None
+            raise no_room(error) from None
 
 
-def _no_room(error: sqlite3.Error) -> WastewatchError:
-    return WastewatchError(f"cannot use a temporary file (check TMPDIR): {error}")
-
-
-def _read_fetches(file: sqlite3.Connection, sorter: EventSorter, settings: CaptureSettings) -> None:
+def _read_fetches(file: sqlite3.Connection, settings: CaptureSettings) -> Iterator[Event]:
     """The starts are read again among them, because a process remembers only the latest."""
     for fetches, project, line in file.execute("SELECT fetches, project, line FROM background ORDER BY at, fetches"):
         event = read_record(json.loads(line), settings, project)
         if fetches:
-            sorter.add(event)
+            yield event
 
 
 class Unfetched:
@@ -174,6 +204,9 @@ class Unfetched:
 
     def __init__(self) -> None:
         self._files: dict[tuple[str, str], str] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._files)
 
     def see(self, file: str, event: Event) -> None:
         if event.is_call:

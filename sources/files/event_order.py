@@ -2,10 +2,12 @@
 
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import groupby
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -22,21 +24,23 @@ from wastewatch.schemas.copies import (
     way_of,
 )
 from wastewatch.schemas.event import MAX_SUPERSEDED, Event
+from wastewatch.sources.files.spool import Spool
 
 _SIGHTINGS_IN_MEMORY = 100_000
 """Copies are compared in the order of time, so this many events may lie between two."""
-_TABLES = """
-CREATE TABLE events (event BLOB);
-CREATE TABLE facts (event INTEGER PRIMARY KEY, execution TEXT, id TEXT, at REAL, phase INTEGER, messages INTEGER,
-    succeeded INTEGER, tokens INTEGER, checksum INTEGER, request TEXT, step TEXT, after_request TEXT, after_step TEXT);
-"""
+FACTS = (
+    "spooled, project, execution_id, id, at, phase, messages, succeeded, tokens, checksum, request, step, "
+    "after_request, after_step, way, supersedes"
+)
+"""The columns of what `spooled` returns."""
 # Of events with the same time, those of a lower phase come first.
 _OPTS_OUT, _CALL, _OTHER_MARK, _END = range(4)
 # Nobody marks an execution as long-running five minutes after its last call, so that mark's clock is ahead.
 _SORT = f"""
 CREATE TABLE sorted AS
-SELECT event, execution, phase, request, step, after_request, after_step FROM (
-    SELECT *, row_number() OVER (PARTITION BY execution, id ORDER BY at, tokens DESC, checksum) AS copy FROM facts
+SELECT spooled, execution, phase, request, step, after_request, after_step FROM (
+    SELECT *, row_number() OVER (PARTITION BY execution, id ORDER BY at, tokens DESC, checksum) AS copy
+    FROM (SELECT *, project || '/' || execution_id AS execution FROM facts)
 )
 WHERE copy = 1
 WINDOW whole AS (PARTITION BY execution)
@@ -51,31 +55,55 @@ INSERT INTO keys SELECT execution, key, min(place) FROM (
 WHERE key != '' GROUP BY execution, key HAVING count() = 1;
 """
 _PLACES = """
-SELECT sorted.execution, sorted.rowid, event, coalesce(by_request.place, by_step.place, 0), phase FROM sorted
+SELECT sorted.execution, sorted.rowid, spooled, coalesce(by_request.place, by_step.place, 0), phase FROM sorted
 LEFT JOIN keys AS by_request ON by_request.execution = sorted.execution AND by_request.key = after_request
 LEFT JOIN keys AS by_step ON by_step.execution = sorted.execution AND by_step.key = after_step
 ORDER BY sorted.rowid
 """
+_STARTS = f"""
+CREATE TABLE starts (event INTEGER PRIMARY KEY, spooled, project, at);
+INSERT INTO starts SELECT event, spooled, project, at FROM facts WHERE phase = {_CALL} AND project IN (
+    SELECT project FROM facts WHERE phase = {_CALL} GROUP BY project HAVING min(way) != max(way) OR max(supersedes)
+);
+"""
+"""The calls of the projects that may have copies."""
+_INSERT = f"INSERT INTO facts ({FACTS}) VALUES ({', '.join('?' * len(FACTS.split()))})"
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Event).decode
 
+Facts = Sequence[Any]
 
-class CopyMerger:
-    """Works on events that are kept by number, with a table in the given database. Methods raise sqlite3.Error."""
 
-    def __init__(self, file: sqlite3.Connection, load: Callable[[int], Event]) -> None:
-        self._file, self._load = file, load
-        self._first_ways: dict[str, str] = {}
-        self._mixed: set[str] = set()
-        """The projects that may have copies."""
-        file.execute("CREATE TABLE starts (event INTEGER PRIMARY KEY, project TEXT, at REAL)")
+def spooled(event: Event, spool: Spool) -> Facts:
+    """Puts the event in the spool. Returns its place there, and all that sorting needs to know of it."""
+    data = _encode(event)
+    is_linked, succeeded = event.prefix or event.tool_calls or event.tool_results, event.succeeded
+    return (
+        *(spool.put(data), event.project, event.execution_id, event.id, event.timestamp, _phase(event)),
+        *(event.message_count, int(succeeded), _tokens(event), _checksum(event, data)),
+        *(_linking(own_keys(event)) if is_linked and succeeded else ("", "")),
+        *(_linking(previous_keys(event)) if is_linked else ("", "")),
+        *(way_of(event.api, recorder_of(event.id, event.response_id)), len(event.supersedes)),
+    )
 
-    def add(self, number: int, event: Event) -> None:
-        if event.is_call:
-            self._file.execute("INSERT INTO starts VALUES (?, ?, ?)", (number, event.project, event.timestamp))
-            way = way_of(event.api, recorder_of(event.id, event.response_id))
-            if self._first_ways.setdefault(event.project, way) != way or event.supersedes:
-                self._mixed.add(event.project)
+
+def unspooled(place: int, spool: Spool) -> Event:
+    return _decode(spool.get(place))
+
+
+def _checksum(event: Event, data: bytes) -> int:
+    """Without the excerpts of results, which some commands leave out: all have to choose the same copy."""
+    if event.tool_results and any([result.text for result in event.tool_results]):
+        data = _encode(replace(event, tool_results=[replace(result, text="") for result in event.tool_results]))
+    return zlib.crc32(data)
+
+
+class _CopyMerger:
+    """Finds the calls that came by several ways, among the facts in the given database."""
+
+    def __init__(self, file: sqlite3.Connection, spool: Spool) -> None:
+        self._file, self._spool = file, spool
+        file.executescript(_STARTS)
 
     def merged(self) -> Iterator[tuple[list[int], Event]]:
         """For each call with copies: their numbers, and the event that takes their place."""
@@ -85,14 +113,14 @@ class CopyMerger:
 
     def _calls(self) -> Iterator[list[Sighting]]:
         copies = Copies()
-        rows = (
-            self._file.execute("SELECT event, project FROM starts ORDER BY project, at, event") if self._mixed else ()
-        )
-        for number, project in rows:
-            if project in self._mixed:
-                copies.add(sighting_of(self._load(number), number))
-                yield from copies.forget(_SIGHTINGS_IN_MEMORY)
+        for (number,) in self._file.execute("SELECT event FROM starts ORDER BY project, at, event"):
+            copies.add(sighting_of(self._load(number), number))
+            yield from copies.forget(_SIGHTINGS_IN_MEMORY)
         yield from copies.forget()
+
+    def _load(self, number: int) -> Event:
+        (place,) = self._file.execute("SELECT spooled FROM starts WHERE event = ?", (number,)).fetchone()
+        return unspooled(place, self._spool)
 
     def _one_of(self, call: list[Sighting]) -> Event:
         copies, execution = fullest_first(call), kept_of(call).execution_id
@@ -111,63 +139,37 @@ class CopyMerger:
 
 class _Entry(NamedTuple):
     place: int
-    """In the order of time."""
-    event: int
+    """In the order of time, not in the spool."""
+    spooled: int
     previous: int
     """The place of the call whose reply it answers, or 0."""
     phase: int
 
 
 class EventSorter:
-    """Keeps events in tables of the given database, and sorts them there. Methods raise sqlite3.Error."""
+    """Sorts spooled events by their facts, which it keeps in the given database. Methods raise sqlite3.Error."""
 
-    def __init__(self, file: sqlite3.Connection) -> None:
-        self._file = file
-        file.executescript(_TABLES)
-        self._merger = CopyMerger(file, self.load)
+    def __init__(self, file: sqlite3.Connection, spool: Spool) -> None:
+        self._file, self._spool = file, spool
+        file.execute(f"CREATE TABLE facts (event INTEGER PRIMARY KEY AUTOINCREMENT, {FACTS})")
 
-    def store(self, event: Event) -> int:
-        """Returns a number for `load`. The event is not among those to sort."""
-        return self._store(_encode(event))
+    def add(self, events: Iterable[Facts]) -> None:
+        self._file.executemany(_INSERT, events)
 
-    def load(self, number: int) -> Event:
-        return _decode(self._file.execute("SELECT event FROM events WHERE rowid = ?", (number,)).fetchone()[0])
-
-    def add(self, event: Event) -> None:
-        self._merger.add(self._add(event), event)
-
-    def _add(self, event: Event) -> int:
-        data = _encode(event)
-        is_linked = event.prefix or event.tool_calls or event.tool_results
-        own = _linking(own_keys(event)) if is_linked and event.succeeded else ("", "")
-        row = (
-            *(self._store(data), f"{event.project}/{event.execution_id}", event.id, event.timestamp, _phase(event)),
-            *(event.message_count, int(event.succeeded), tokens_of(event), zlib.crc32(data)),
-            *own,
-            *(_linking(previous_keys(event)) if is_linked else ("", "")),
-        )
-        return (
-            self._file.execute("INSERT INTO facts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0
-        )
-
-    def events(self) -> Iterator[Event]:
-        """One execution after the other, and of events with one id the earliest. Call it once.
+    def executions(self) -> Iterator[Sequence[int]]:
+        """The places of each execution's events, and of events with one id the earliest. Call it once.
 
         docs/reference/call-log.md describes the order.
         """
-        for numbers, event in self._merger.merged():
+        for numbers, event in _CopyMerger(self._file, self._spool).merged():
             self._file.executemany("DELETE FROM facts WHERE event = ?", zip(numbers))
-            self._add(event)
+            self.add([spooled(event, self._spool)])
         self._file.executescript(_SORT)
-        for _, rows in groupby(self._file.execute(_PLACES), key=lambda row: row[0]):
-            for entry in _after_their_previous(_Entry(*row[1:]) for row in rows):
-                yield self.load(entry.event)
-
-    def _store(self, data: bytes) -> int:
-        return self._file.execute("INSERT INTO events VALUES (?)", (data,)).lastrowid or 0
+        for _, rows in groupby(self._file.execute(_PLACES), key=itemgetter(0)):
+            yield array("q", (entry.spooled for entry in _after_their_previous(_Entry(*row[1:]) for row in rows)))
 
 
-def tokens_of(event: Event) -> int:
+def _tokens(event: Event) -> int:
     return (event.usage.input_tokens or 0) + (event.usage.output_tokens or 0) if event.usage else 0
 
 

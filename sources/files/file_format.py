@@ -1,6 +1,7 @@
 """What a module in `formats/` provides."""
 
 from collections.abc import Callable, Iterable
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 from wastewatch.schemas.event import Event
@@ -49,6 +50,18 @@ class Reader:
         return []
 
 
+class Scope(IntEnum):
+    """What one reader has to see in its order to understand a document. All else may be read by other processes."""
+
+    DOCUMENT = 0
+    FILE = 1
+    ALL_FILES = 2
+
+
+class ScopeError(Exception):
+    """Something cannot be understood from the part of the input that this process reads."""
+
+
 class Format(NamedTuple):
     matches: Callable[[Json], bool]
     """Whether a JSON object has this format. No two formats claim the same."""
@@ -57,3 +70,4 @@ class Format(NamedTuple):
     """False for a format that is only recognised to tell the user about it. A folder's walk passes over those."""
     is_transcript: bool = False
     """Whether a line can only be understood after those before it. Its reader also gets later lines of no format."""
+    scope: Scope = Scope.FILE

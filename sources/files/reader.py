@@ -10,7 +10,7 @@ from wastewatch.schemas.event import Event
 from wastewatch.sources.files.call_log import numbered_lines
 from wastewatch.sources.files.collation import Collation
 from wastewatch.sources.files.documents import Numbered, documents, unpacked
-from wastewatch.sources.files.file_format import Format, Reader, Source
+from wastewatch.sources.files.file_format import Format, Reader, Scope, ScopeError, Source
 from wastewatch.sources.files.formats import all_formats, calls, format_of
 from wastewatch.sources.notices import Notify, Rejected
 from wastewatch.sources.providers.history import parse_line
@@ -55,8 +55,9 @@ def read_file(
 class FileReader:
     """Gives each document of one file to the reader of its format."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, scope: Scope = Scope.ALL_FILES, *, from_start: bool = True) -> None:
+        """`read` raises ScopeError for a format with a wider scope."""
+        self._source, self._scope, self._from_start = source, scope, from_start
         self._readers: dict[Format, Reader] = {}
         self._fallback = calls.FORMAT
 
@@ -66,13 +67,15 @@ class FileReader:
 
     def read(self, lines: Iterable[Numbered]) -> Iterator[Event | Rejected]:
         items = parsed(lines, self._source.name)
-        if not self._readers:
+        if self._from_start and not self._readers:
             items = self._looking_ahead(items)
         for item in items:
             if isinstance(item, Rejected):
                 yield item
                 continue
             found = format_of(item.document, likely=self._fallback) or self._fallback
+            if found.scope > self._scope:
+                raise ScopeError
             if found.is_transcript:
                 self._fallback = found
             reader = self._readers.get(found) or self._readers.setdefault(found, found.reader(self._source))

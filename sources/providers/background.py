@@ -29,6 +29,14 @@ def remember(response_id: str, event: Event) -> None:
         _requests[event.project, response_id] = replace(event)
 
 
+def forget() -> bool:
+    """Returns whether anything was remembered."""
+    with _lock:
+        had_any = bool(_requests)
+        _requests.clear()
+    return had_any
+
+
 def was_started(response_id: str, event: Event) -> bool:
     return (event.project, response_id) in _requests
 

@@ -1,6 +1,6 @@
 """A conversation and its reply as an event's hashes, excerpts and flags. `event.avsc` defines each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -35,6 +35,7 @@ from wastewatch.sources.providers.tool_arguments import (
     spaced_json,
 )
 from wastewatch.sources.providers.tool_results import hash_without_ids, reports_trouble, result_text, starts_like_error
+from wastewatch.sources.settings import CaptureSettings
 
 _NAME_BYTES = 128
 _MEASURED_ARGUMENTS = 16
@@ -47,12 +48,18 @@ def describe_reply(event: Event, reply: Reply) -> None:
     event.answer_hash = answer_hash(reply.text) if event.answered else ""
 
 
-def describe_conversation(event: Event, conversation: Conversation, reply: Reply | None, prompt_chars: int) -> None:
+def describe_conversation(event: Event, conversation: Conversation, reply: Reply | None, settings: CaptureSettings) -> None:
     """Needs the event's model to be set, and its reply described."""
     messages, outline = conversation.messages, outline_of(conversation.messages)
     history = outline.history
     event.message_count = len(messages)
-    event.tool_results = _tool_results(messages[history:], outline.earlier_results, goes_on=bool(event.tool_calls))
+    results = [result for message in messages[history:] for result in message.results][:MAX_TOOL_CALLS]
+    texts = list(map(result_text, results))
+    event.tool_results = list(map(_tool_result, results, texts))
+    if settings.excerpts_of_results:
+        excerpts = result_excerpts(texts, outline.earlier_results, goes_on=bool(event.tool_calls))
+        for result, excerpt in zip(event.tool_results, excerpts, strict=True):
+            result.text = excerpt
     event.tools = _definitions(conversation.tools)
     event.images = describe_images(messages, history, event.model) if outline.has_pictures else []
     event.input_hash = _input_hash(messages[history:])
@@ -68,7 +75,7 @@ def describe_conversation(event: Event, conversation: Conversation, reply: Reply
         prompt = instruction(outline.prompt)
         found += prompt.keywords
         if prompt.text:
-            text = masked_start(prompt.text, prompt_chars)
+            text = masked_start(prompt.text, settings.prompt_chars)
             event.prompt = Prompt(text=text, hash=prompt.prefix_hash, length=len(prompt.text))
         for call, use in zip(event.tool_calls, reply.uses if reply else [], strict=False):
             call.task = handed_task(call.name, parse_if_json(use.arguments), prompt.text)
@@ -130,13 +137,7 @@ def _tool_call(use: ToolUse) -> ToolCall:
     )
 
 
-def _tool_results(messages: list[ChatMessage], earlier: Iterable[str], *, goes_on: bool) -> list[ToolResult]:
-    results = [result for message in messages for result in message.results][:MAX_TOOL_CALLS]
-    texts = list(map(result_text, results))
-    return list(map(_tool_result, results, texts, result_excerpts(texts, earlier, goes_on=goes_on)))
-
-
-def _tool_result(result: ToolOutput, text: str, excerpt: str) -> ToolResult:
+def _tool_result(result: ToolOutput, text: str) -> ToolResult:
     stable = remove_drift(text, running_number=False)
     return ToolResult(
         hash=digest(stable),
@@ -146,7 +147,6 @@ def _tool_result(result: ToolOutput, text: str, excerpt: str) -> ToolResult:
         failed=result.failed or starts_like_error(text),
         reports_trouble=reports_trouble(text),
         hash_without_ids=hash_without_ids(stable),
-        text=excerpt,
     )
 
 

@@ -74,7 +74,7 @@ def complete(event: Event, parsed: ParsedCall, settings: CaptureSettings) -> Eve
         event.answered = False
         event.failed_bytes = len(canonical(parsed.identity)) if parsed.identity else 0
     if parsed.conversation:
-        describe_conversation(event, parsed.conversation, parsed.reply, settings.prompt_chars)
+        describe_conversation(event, parsed.conversation, parsed.reply, settings)
     if parsed.kind == "chat" and event.succeeded:
         describe_prefix(event, parsed)
         mark_warm_up(event, parsed.identity or {})

@@ -3,14 +3,14 @@
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import typer
 
 from wastewatch.cli.backlog import mention_unstored
-from wastewatch.cli.inputs import FILES_HELP, check_files, read_inputs
+from wastewatch.cli.inputs import FILES_HELP, check_files, file_run
 from wastewatch.cli.options import SPEND, AsJson, Config, Dates, Days, Since, Until, read_period
 from wastewatch.cli.terminal import err, plain, print_error, print_json
 from wastewatch.schemas.errors import SettingsError
@@ -142,20 +142,19 @@ def _from_files(
 ) -> Iterator[_Subject]:
     from wastewatch.analysis.report.projects import pool_calls
     from wastewatch.schemas.phrases import counted
-    from wastewatch.services.importer import import_export
-    from wastewatch.services.scanner import accepted
-    from wastewatch.services.scratch_database import load, scratch_database
+    from wastewatch.services.scratch_database import load_files, scratch_database
     from wastewatch.sources.exports.discovery import split_exports
     from wastewatch.sources.exports.table import ExportError
-    from wastewatch.sources.notices import Notice, Rejected
 
     exports, logs = split_exports(paths)
     if not exports or not all(path.is_dir() for path in logs):
         check_files(logs)
-    rejected: list[Rejected] = []
-    notices: list[Notice] = []
-    with scratch_database(settings) as database:
-        projects = load(database, accepted(read_inputs(logs, settings, notices), rejected), settings)
+    with ExitStack() as stack:
+        # The other processes start first, and read while this one opens the database.
+        with file_run(logs, settings) as run:
+            database = stack.enter_context(scratch_database(settings))
+            projects = load_files(database, run)
+        rejected, notices = run.rejected, run.notices
         left_out = [f"Not read: {counted(len(rejected), 'rejected line')}."] if rejected else []
         left_out += [f"{notice.file}: {notice.text}." for notice in notices[-_SHOWN_NOTICES:]]
         pooled = projects if project is None and len(projects) > 1 else []
@@ -163,6 +162,8 @@ def _from_files(
             project = pool_calls(database, pooled) if pooled else next(iter(projects), "default")
         refused = []
         for path in exports:
+            from wastewatch.services.importer import import_export
+
             name = str(path).encode(errors="replace").decode()
             try:
                 with path.open("rb") as stream:

@@ -1,12 +1,9 @@
-import gc
 from typing import Annotated
 
 import typer
 
-from wastewatch.cli.inputs import Files, check_files, read_inputs
+from wastewatch.cli.inputs import Files, check_files, file_run
 from wastewatch.cli.options import TRY, AsJson, Config, SeverityChoice
-
-_OBJECTS_PER_COLLECTION = 50_000
 
 
 def scan(
@@ -25,16 +22,11 @@ def scan(
     from wastewatch.cli.result_view import show
     from wastewatch.services import scanner
     from wastewatch.settings import load_settings
-    from wastewatch.sources.notices import Notice
 
     check_files(files)
     settings = load_settings(config)
-    # Reading and judging make almost no cycles, so the collector would search the same objects in vain.
-    gc.freeze()
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    notices: list[Notice] = []
-    result = scanner.scan(read_inputs(files, settings, notices), settings)
-    result.notices = notices
+    with file_run(files, settings) as run:
+        result = scanner.scan_files(run)
     show(result, as_json)
     if result.rejected or (fail_on and result.reaches(fail_on)):
         raise typer.Exit(1)

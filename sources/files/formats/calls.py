@@ -5,7 +5,7 @@ from typing import Any
 
 from wastewatch.schemas.event import Event
 from wastewatch.sources.files.call_log import FORMS
-from wastewatch.sources.files.file_format import Format, Reader
+from wastewatch.sources.files.file_format import Format, Reader, Scope
 from wastewatch.sources.json_values import Json, obj
 
 
@@ -20,4 +20,4 @@ class _Calls(Reader):
             yield event
 
 
-FORMAT = Format(_matches, _Calls)
+FORMAT = Format(_matches, _Calls, scope=Scope.DOCUMENT)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from wastewatch.schemas.event import Event
-from wastewatch.sources.files.file_format import Format, Reader
+from wastewatch.sources.files.file_format import Format, Reader, Scope
 from wastewatch.sources.litellm import is_payload, read_payload
 
 
@@ -14,4 +14,4 @@ class _Payloads(Reader):
             yield event
 
 
-FORMAT = Format(is_payload, _Payloads)
+FORMAT = Format(is_payload, _Payloads, scope=Scope.DOCUMENT)

@@ -7,7 +7,7 @@ from typing import Any
 
 from wastewatch.schemas.event import Event
 from wastewatch.sources.files.collation import Collation
-from wastewatch.sources.files.file_format import Format, Reader, Source
+from wastewatch.sources.files.file_format import Format, Reader, Scope, Source
 from wastewatch.sources.notices import Notice, Rejected
 from wastewatch.sources.otlp.agent_sessions import Sessions
 from wastewatch.sources.otlp.jaeger import from_jaeger, is_jaeger
@@ -47,4 +47,4 @@ class _Traces(Reader):
         self._uncounted[span_key(None, span.trace_id, span.span_id)] = Notice(self.source.name, line, not_counted(span))
 
 
-FORMAT = Format(lambda fields: is_otlp(fields) or is_jaeger(fields), _Traces)
+FORMAT = Format(lambda fields: is_otlp(fields) or is_jaeger(fields), _Traces, scope=Scope.ALL_FILES)

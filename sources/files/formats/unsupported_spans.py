@@ -5,7 +5,7 @@ from typing import Any
 
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
-from wastewatch.sources.files.file_format import Format, Reader
+from wastewatch.sources.files.file_format import Format, Reader, Scope
 from wastewatch.sources.json_values import Json
 
 _KEYS = {
@@ -23,4 +23,4 @@ class _UnsupportedSpans(Reader):
         raise InvalidEventError(f"this is {_kind(document)}; export the traces as OTLP JSON")
 
 
-FORMAT = Format(lambda fields: bool(_kind(fields)), _UnsupportedSpans, has_calls=False)
+FORMAT = Format(lambda fields: bool(_kind(fields)), _UnsupportedSpans, has_calls=False, scope=Scope.DOCUMENT)

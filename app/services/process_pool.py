@@ -1,0 +1,144 @@
+"""Running tasks on the other cores.
+
+`ProcessPoolExecutor` will not do: its processes outlive a killed parent, it cannot stop a task, and it waits for ever
+if one dies while it sends a result.
+"""
+
+import math
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from wastewatch.schemas.errors import WastewatchError
+from wastewatch.sources.files.spool import Spool
+
+C = TypeVar("C")
+T = TypeVar("T")
+
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+_CGROUPS = Path("/sys/fs/cgroup")
+_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
+
+
+def usable_cores() -> int:
+    """Those that this process may run on, within its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((_CGROUPS / name).read_text() for name in names).split())
+            if quota > 0:
+                cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+class Output(NamedTuple, Generic[T]):
+    """What a task is given to report with."""
+
+    give: Callable[[T], object]
+    advance: Callable[[int], object]
+
+
+class ProcessPool(Generic[C]):
+    """Make it while this process has no other thread. What tasks give waits in the spool, not in memory."""
+
+    def __init__(self, count: int, spool: Spool, context: C, advance: Callable[[int], object]) -> None:
+        """Each process gets a copy of the context. `advance` hears from all tasks, on any thread."""
+        self.count = count
+        self._spool, self._advance = spool, advance
+        self._processes: list[tuple[BaseProcess, Connection]] = []
+        self._idle = SimpleQueue[tuple[BaseProcess, Connection]]()
+        self._threads = ThreadPoolExecutor(count)
+        starter: Any = multiprocessing.get_context(START_METHOD)
+        # Ctrl-C reaches the whole group. The new processes inherit the mask, and leave it to this one.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            for number in range(1, count + 1):
+                ours, theirs = starter.Pipe()
+                process = starter.Process(target=_serve, args=(theirs, number, spool, context), daemon=True)
+                process.start()
+                theirs.close()
+                self._processes.append((process, ours))
+                self._idle.put((process, ours))
+        except OSError as error:
+            self.close()
+            raise WastewatchError(f"cannot start a helper process: {error.strerror}") from None
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+    def submit(self, task: Callable[[C, Output[T]], object]) -> Future[Iterator[T]]:
+        """Its result is what the task gave. Else it raises what the task did, or WastewatchError if its process died."""
+        return self._threads.submit(self._run, task)
+
+    def close(self) -> None:
+        for process, _ in self._processes:
+            process.kill()
+        self._threads.shutdown(cancel_futures=True)
+        while self._processes:
+            process, connection = self._processes.pop()
+            process.join()
+            connection.close()
+
+    def _run(self, task: Callable[[C, Output[T]], object]) -> Iterator[T]:
+        process, connection = idle = self._idle.get()
+        places, advanced = [], 0
+        try:
+            connection.send(task)
+            while (message := connection.recv())[0] != "end":
+                if message[0] == "give":
+                    places.append(message[1])
+                else:
+                    advanced += message[1]
+                    self._advance(message[1])
+        except (EOFError, OSError):
+            process.join()
+            code = process.exitcode or 0
+            how = f"was ended by signal {-code}, perhaps for lack of memory" if code < 0 else f"ended with status {code}"
+            raise WastewatchError(f"a helper process {how}") from None
+        finally:
+            self._idle.put(idle)
+        if error := message[1]:
+            self._advance(-advanced)
+            raise error
+        return map(pickle.loads, map(self._spool.get, places))
+
+
+def _serve(connection: Connection, number: int, spool: Spool, context: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    spool.process = number
+    output = Output[Any](
+        lambda item: connection.send(("give", spool.put(pickle.dumps(item)))),
+        lambda amount: connection.send(("advance", amount)),
+    )
+    with suppress(EOFError, ConnectionError):
+        while True:
+            connection.send(("end", _failure_of(partial(connection.recv(), context, output))))
+
+
+def _failure_of(task: Callable[[], object]) -> Exception | None:
+    try:
+        task()
+    except Exception as error:
+        error.add_note("In a helper process:\n" + "".join(traceback.format_tb(error.__traceback__)))
+        return error
+    return None
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
