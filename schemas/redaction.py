@@ -7,6 +7,7 @@ stay about as different, and a cut never reaches further into a text than it wou
 import hashlib
 import re
 from functools import lru_cache
+from operator import attrgetter
 from typing import TypeVar
 
 from wastewatch.schemas.event import ARGUMENT_CHARS, MAX_NAME_CHARS, PROMPT_CHARS, TURN_CHARS, Event
@@ -23,6 +24,7 @@ _WEB_KEY_MARGIN = 2048
 """A JSON Web Key is known by its `kty`, which may follow its private members."""
 _KEY_MARGIN = 16_384
 _PIECE_OF_A_KEY = re.compile(r"[\w+/-]{40}")
+_AS_PIECES = bytes(ord("x" if _PIECE_OF_A_KEY.match(chr(code) * 40) else " ") for code in range(256))
 _PLACEHOLDER = re.compile(r"\[(?:(?:secret|email)#[0-9a-f]*+\]?|[a-z]{0,6})(?: … .*)?", re.DOTALL)
 """Also as a cut leaves it."""
 _HIDDEN = re.compile(r"\[secret#[0-9a-f]*+\]?")
@@ -30,6 +32,7 @@ _NAMES = (
     *("provider", "api", "model", "error", "service_tier", "speed", "region", "voice", "name", "thread"),
     "cache_miss_reason",
 )
+_names_of = attrgetter(*_NAMES)
 RESULT_CHARS = 240
 _GAP = " … "
 
@@ -46,14 +49,19 @@ def mask(text: str, *, emails: bool = True) -> str:
 
 def masked_start(text: str, chars: int) -> str:
     """At most that many characters from its start, with no part of a secret."""
-    is_in_a_key = len(text) > chars + _MARGIN and _PIECE_OF_A_KEY.search(text, chars, chars + _MARGIN)
+    is_in_a_key = len(text) > chars + _MARGIN and _has_piece_of_a_key(text[chars : chars + _MARGIN])
     return mask(text[: chars + (_WEB_KEY_MARGIN if is_in_a_key else _MARGIN)])[:chars]
 
 
 def masked_end(text: str, chars: int) -> str:
     """The same from its end. A private key or a token is known by a start that may lie far back."""
-    margin = _KEY_MARGIN if _PIECE_OF_A_KEY.search(text[-chars - _MARGIN :]) else _MARGIN
+    margin = _KEY_MARGIN if _has_piece_of_a_key(text[-chars - _MARGIN :]) else _MARGIN
     return mask(text[-chars - margin :])[-chars:]
+
+
+def _has_piece_of_a_key(text: str) -> bool:
+    """Searching bytes takes a tenth of the pattern's time."""
+    return b"x" * 40 in text.encode().translate(_AS_PIECES) if text.isascii() else bool(_PIECE_OF_A_KEY.search(text))
 
 
 def masked_tags(tags: dict[str, str]) -> dict[str, str]:
@@ -63,40 +71,40 @@ def masked_tags(tags: dict[str, str]) -> dict[str, str]:
 
 def mask_event(event: Event) -> None:
     """Every text and name, in place. Ids and hashes stay, because programs look events up and compare them by these."""
-    for field in _NAMES:
-        if value := getattr(event, field):
-            setattr(event, field, _within(value))
+    for field, value in zip(_NAMES, _names_of(event), strict=True):
+        if value:
+            setattr(event, field, _name(value))
     event.tags = event.tags and masked_tags(event.tags)
     event.carried = event.carried and _with_masked_keys(event.carried)
     event.fees = event.fees and _with_masked_keys(event.fees)
-    event.keywords = event.keywords and list(map(_within, event.keywords))
-    event.system_text = _within(event.system_text, TURN_CHARS)
+    event.keywords = event.keywords and list(map(_name, event.keywords))
+    event.system_text = event.system_text and _within(event.system_text, TURN_CHARS)
     if event.prompt:
         event.prompt.text = _within(event.prompt.text, PROMPT_CHARS)
     for turn in event.turns:
         turn.text = _within(turn.text, TURN_CHARS)
-        turn.keywords = turn.keywords and list(map(_within, turn.keywords))
+        turn.keywords = turn.keywords and list(map(_name, turn.keywords))
     for call in event.tool_calls:
         if len(call.arguments) > ARGUMENT_CHARS:
             # Rules read no further, and masking a megabyte would hold up the worker for a tenth of a second.
             call.arguments_hash = call.arguments_hash or digest(call.arguments)
             call.arguments = masked_start(call.arguments, ARGUMENT_CHARS)
-        call.name, call.arguments = _within(call.name), _within(call.arguments, ARGUMENT_CHARS)
+        call.name, call.arguments = _name(call.name), _within(call.arguments, ARGUMENT_CHARS)
         call.value_lengths = _with_masked_keys(call.value_lengths)
     for result in event.tool_results or ():
-        result.name, result.text = _within(result.name), _within(result.text)
+        result.name, result.text = _name(result.name), result.text and _within(result.text)
     for tool in event.tools.largest if event.tools else ():
-        tool.name = _within(tool.name)
+        tool.name = _name(tool.name)
     for image in event.images:
-        image.detail = _within(image.detail)
+        image.detail = _name(image.detail)
     for model_pass in event.passes:
-        model_pass.model = _within(model_pass.model)
+        model_pass.model = _name(model_pass.model)
     if event.previous:
-        event.previous.model = _within(event.previous.model)
+        event.previous.model = _name(event.previous.model)
     if event.prefix:
         event.prefix.options = event.prefix.options and _with_masked_keys(event.prefix.options)
         for variable in event.prefix.variables:
-            variable.kind = _within(variable.kind)
+            variable.kind = _name(variable.kind)
 
 
 @lru_cache(maxsize=2048)
@@ -111,8 +119,12 @@ def _within(text: str, chars: int = MAX_NAME_CHARS, *, emails: bool = True) -> s
     return masked if len(masked) <= chars else masked[: max(len(text), chars)]
 
 
+_name = lru_cache(maxsize=2048)(_within)
+"""For the fields whose length the schema bounds."""
+
+
 def _with_masked_keys(values: dict[str, _Value]) -> dict[str, _Value]:
-    return {_within(name): value for name, value in values.items()}
+    return dict(zip(map(_name, values), values.values(), strict=True))
 
 
 def _mask(text: str, emails: bool) -> str:

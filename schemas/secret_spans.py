@@ -25,7 +25,8 @@ _Q = r"""\\{0,7}["']"""
 
 _KEY_CHARS = (string.ascii_letters + string.digits + "_-.").encode()
 _AS_RUNS = bytes(ord("x" if code in _KEY_CHARS else " ") for code in range(256))
-_LONG_RUN = re.compile(b"x" * 19 + b"x*+")
+_SHORTEST_RUN = b"x" * 19
+_LONG_RUN = re.compile(_SHORTEST_RUN + b"x*+")
 _GENERATED = r"(?=[\w-]{0,64}?(?:\d|[a-z][A-Z]|[A-Z]{8}|[a-z]{16}))"
 """Tells `sk-` and a key from `sk-learn-and-friends`."""
 _KEY = re.compile(
@@ -97,6 +98,7 @@ _BEFORE_PASSWORDS = [
     )
 ]
 """Each ends where a password starts."""
+_CONTEXTS = ("basic", *(literal for literal, _ in (*_IN_CONTEXT, *_BEFORE_PASSWORDS)))
 
 
 class _Proof(IntEnum):
@@ -218,7 +220,13 @@ def _found(text: str, emails: bool) -> list[tuple[int, int, str]]:
     written, text = text, _unescaped(text)
     ascii_text = text.encode("ascii", "replace")
     lower = ascii_text.lower().decode()
-    secrets = [*_keys(text, ascii_text), *_private_keys(text), *_in_context(text, lower), *_assigned(text, lower)]
+    secrets = [*_keys(text, ascii_text)] if _SHORTEST_RUN in ascii_text.translate(_AS_RUNS) else []
+    if "PRIVATE KEY" in text:
+        secrets += _private_keys(text)
+    if "@" in text or any(map(lower.__contains__, _CONTEXTS)):
+        secrets += _in_context(text, lower)
+    for stem in filter(lower.__contains__, _STEMS):
+        secrets += _assigned(text, lower, stem)
     found = [(start, end, "secret") for start, end in secrets]
     if emails and "@" in text:
         found += [(_outside_an_escape(written, start), end, "email") for start, end in _addresses(text)]
@@ -288,7 +296,7 @@ def _keys(text: str, ascii_text: bytes) -> Iterator[Span]:
 def _private_keys(text: str) -> Iterator[Span]:
     """`head` and `tail` show a key with only one of its two marks."""
     position, is_open = 0, False
-    for mark in _PEM_MARK.finditer(text) if "PRIVATE KEY" in text else ():
+    for mark in _PEM_MARK.finditer(text):
         if mark[1] == "BEGIN":
             if body := _PEM_BODY.match(text, mark.end()):
                 yield body.end() - len(body[0].lstrip()), body.end()
@@ -321,16 +329,15 @@ def _is_login(encoded: str) -> bool:
     return b":" in login and login.isascii()
 
 
-def _assigned(text: str, lower: str) -> Iterator[Span]:
+def _assigned(text: str, lower: str, stem: str) -> Iterator[Span]:
     """The values of names such as `password`, in any of the ways that programs and people write them."""
-    for stem in _STEMS:
-        position = 0
-        while (start := lower.find(stem, position)) >= 0:
-            position = start + len(stem)
-            if name := _NAME.match(lower, start):
-                for value in _values(text, lower, name):
-                    yield value
-                    position = value[1]
+    position = 0
+    while (start := lower.find(stem, position)) >= 0:
+        position = start + len(stem)
+        if name := _NAME.match(lower, start):
+            for value in _values(text, lower, name):
+                yield value
+                position = value[1]
 
 
 def _values(text: str, lower: str, name: re.Match[str]) -> Iterator[Span]:

@@ -8,7 +8,7 @@ from wastewatch.schemas.event import MAX_TIMESTAMP
 
 def parse_timestamp(value: object) -> float:
     """A time with no zone is UTC. Raises InvalidEventError."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
+    if isinstance(value, bool) or not isinstance(value, (str, int, float)):
         raise InvalidEventError("timestamp must be RFC 3339 text or Unix seconds")
     try:
         seconds = _from_text(value) if isinstance(value, str) and ":" in value else float(value)

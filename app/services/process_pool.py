@@ -11,7 +11,9 @@ import pickle
 import signal
 import sys
 import threading
+import time
 import traceback
+from array import array
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -29,6 +31,7 @@ C = TypeVar("C")
 T = TypeVar("T")
 
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+_PROGRESS_SECONDS = 0.2
 _CGROUPS = Path("/sys/fs/cgroup")
 _QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 
@@ -93,15 +96,13 @@ class ProcessPool(Generic[C]):
 
     def _run(self, task: Callable[[C, Output[T]], object]) -> Iterator[T]:
         process, connection = idle = self._idle.get()
-        places, advanced = [], 0
+        outcome, advanced = None, 0
         try:
             connection.send(task)
-            while (message := connection.recv())[0] != "end":
-                if message[0] == "give":
-                    places.append(message[1])
-                else:
-                    advanced += message[1]
-                    self._advance(message[1])
+            while outcome is None:
+                amount, outcome = connection.recv()
+                advanced += amount
+                self._advance(amount)
         except (EOFError, OSError):
             process.join()
             code = process.exitcode or 0
@@ -109,10 +110,10 @@ class ProcessPool(Generic[C]):
             raise WastewatchError(f"a helper process {how}") from None
         finally:
             self._idle.put(idle)
-        if error := message[1]:
+        if isinstance(outcome, Exception):
             self._advance(-advanced)
-            raise error
-        return map(pickle.loads, map(self._spool.get, places))
+            raise outcome
+        return map(pickle.loads, map(self._spool.get, outcome))
 
 
 def _serve(connection: Connection, number: int, spool: Spool, context: Any) -> None:
@@ -120,13 +121,26 @@ def _serve(connection: Connection, number: int, spool: Spool, context: Any) -> N
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     spool.process = number
-    output = Output[Any](
-        lambda item: connection.send(("give", spool.put(pickle.dumps(item)))),
-        lambda amount: connection.send(("advance", amount)),
-    )
+    unsent, sent_at = 0, 0.0
+
+    def advance(amount: int) -> None:
+        nonlocal unsent, sent_at
+        unsent += amount
+        if time.monotonic() - sent_at > _PROGRESS_SECONDS:
+            connection.send((unsent, None))
+            unsent, sent_at = 0, time.monotonic()
+
     with suppress(EOFError, ConnectionError):
         while True:
-            connection.send(("end", _failure_of(partial(connection.recv(), context, output))))
+            places = array("q")
+            output = Output[Any](partial(_give, spool, places), advance)
+            failure = _failure_of(partial(connection.recv(), context, output))
+            connection.send((unsent, failure or places))
+            unsent = 0
+
+
+def _give(spool: Spool, places: "array[int]", item: object) -> None:
+    places.append(spool.put(pickle.dumps(item)))
 
 
 def _failure_of(task: Callable[[], object]) -> Exception | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from wastewatch.schemas.errors import InvalidEventError
@@ -11,6 +12,7 @@ from wastewatch.sources.json_values import Json, label, obj, string
 from wastewatch.sources.notices import Notice, Rejected
 from wastewatch.sources.providers.wire import Wire
 
+_PATH_CHARS = 32_768
 _HOME = re.compile(r"/root|(?:/var|/mnt/\w|\w:)?/(?:home|users)/[^/]+", re.IGNORECASE)
 
 
@@ -50,13 +52,18 @@ class LogReader(Reader):
 
 def agent_tags(service: str, folder: Any, version: Any) -> dict[str, str]:
     """The program's version is not called `version`: the cost of a task does not follow from it as from a release."""
-    path = string(folder).replace("\\", "/").rstrip("/")
+    return dict(_tags(service, string(folder)[-_PATH_CHARS:], label(version)))
+
+
+@lru_cache(maxsize=64)
+def _tags(service: str, folder: str, version: str) -> dict[str, str]:
+    path = folder.replace("\\", "/").rstrip("/")
     # A home folder's last name is its user's.
     repository = "" if _HOME.fullmatch(path) else path.rpartition("/")[2]
     tags = {"service": service, "repository": "" if "@" in repository else repository, "agent_version": version}
     return {key: label(value) for key, value in tags.items() if label(value)}
 
 
-def as_wire(*, request: Json | None = None, body: Json | None = None) -> Wire:
+def as_wire(body: Json) -> Wire:
     """Both programs log messages as their provider's API has them, so that API's reader can read them."""
-    return Wire(provider="", path={}, query={}, request=request or {}, body=body or {}, chunks=[], succeeded=True)
+    return Wire(provider="", path={}, query={}, request={}, body=body, chunks=[], succeeded=True)

@@ -6,8 +6,9 @@ A log has only each request's total of input tokens, so what they are spent on i
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from wastewatch.schemas.event import MAX_CARRIED, MAX_TURNS, Event, PreviousCall, ToolResult, Usage
@@ -65,7 +66,7 @@ class Context:
         if total > room or len(self._results) > _REMEMBERED_TOOLS:
             kept = self._results.most_common(_REMEMBERED_TOOLS)
             self._results = Counter({tool: tokens * min(room, total) // max(total, 1) for tool, tokens in kept})
-        return self._start, {tool: tokens for tool, tokens in self._results.most_common(MAX_CARRIED) if tokens}
+        return self._start, {tool: tokens for tool, tokens in self._results.most_common()[:MAX_CARRIED] if tokens}
 
 
 def _tool(name: Any) -> str:
@@ -87,7 +88,7 @@ def _is_media(kind: Any) -> bool:
     return kind in ("image", "input_image", "document")
 
 
-class Request(NamedTuple):
+class Request(Struct):
     """What was new in a call, and when it began."""
 
     at: float
@@ -113,8 +114,10 @@ class _Unsent:
 
 
 def _message_chars(message: ChatMessage) -> int:
-    parts = [*(result.content for result in message.results), *(picture.data for picture in message.pictures)]
-    return len(message.text) + sum(len(part if isinstance(part, str) else canonical(part)) for part in parts)
+    chars = len(message.text)
+    for part in [result.content for result in message.results] + [picture.data for picture in message.pictures]:
+        chars += len(part if isinstance(part, str) else canonical(part))
+    return chars
 
 
 class Thread:

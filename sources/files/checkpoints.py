@@ -1,7 +1,7 @@
 """What `send` remembers between runs. It holds ids and positions, and no text."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -56,23 +56,25 @@ class Checkpoints:
         with self._transaction() as file:
             file.executemany("INSERT OR IGNORE INTO owners VALUES (?, ?, ?, ?)", calls)
 
-    def take(self, calls: Iterable[Call]) -> list[str | None]:
-        """For each assigned call, the execution to count it in, or None if it is not to be counted now."""
+    def take(self, calls: Sequence[Call]) -> list[str | None]:
+        """For each of a few assigned calls, the execution to count it in, or None if it is not to be counted now."""
         with self._transaction() as file:
-            return [self._take(file, call) for call in calls]
+            query = f"SELECT * FROM owners WHERE reply IN ({', '.join('?' * len(calls))})"
+            rows = file.execute(query, [call.reply for call in calls]).fetchall()
+            owners = {(reply, id_): (execution, main) for reply, id_, execution, main in rows}
+            of_main = {reply for reply, _, _, main in rows if main}
+            return [self._take(file, call, *owners[call[:2]], call.reply in of_main) for call in calls]
 
-    def _take(self, file: sqlite3.Connection, call: Call) -> str | None:
-        owners = file.execute("SELECT id, execution, main FROM owners WHERE reply = ?", (call.reply,)).fetchall()
-        execution, main = next((execution, main) for id_, execution, main in owners if id_ == call.id)
+    def _take(self, file: sqlite3.Connection, call: Call, execution: str, main: bool, is_of_main: bool) -> str | None:
         # A side conversation starts with the main thread's replies, under request ids of its own.
-        if not main and any(main for *_, main in owners):
+        if is_of_main and not main:
             return None
         if self._topic:
             key = (self._topic, execution, call.id)
             if file.execute("SELECT 1 FROM sent WHERE topic = ? AND execution = ? AND id = ?", key).fetchone():
                 return None
             file.execute("INSERT INTO new_sent VALUES (?, ?, ?)", key)
-        return str(execution)
+        return execution
 
     def position(self, name: str) -> Position:
         with self._transaction() as file:

@@ -2,9 +2,13 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from wastewatch.schemas.event import Event
 from wastewatch.sources.files.call_log import read_record
@@ -22,31 +26,25 @@ _TABLES = f"""
 PRAGMA page_size = 32768;
 PRAGMA journal_mode = OFF;
 CREATE TABLE copies (event INTEGER PRIMARY KEY, {_COPY});
+CREATE TABLE ends (execution_id PRIMARY KEY, ended);
+CREATE TABLE chosen (event INTEGER PRIMARY KEY, reply, id, execution_id, main, spooled, fullest, unfinished_in);
 CREATE TABLE background (at REAL, fetches INTEGER, project TEXT, line TEXT);
 """
 _INSERT_COPY = f"INSERT INTO copies ({_COPY}) VALUES ({', '.join('?' * len(_COPY.split()))})"
-_CHOOSE = """
-CREATE TABLE chosen AS
-SELECT reply, id, execution_id, main, event, spooled, fullest, unfinished_in FROM (
-    SELECT reply, id, execution_id, main, event, spooled,
-        row_number() OVER (PARTITION BY reply, id ORDER BY relayed, main DESC, opened, ended, execution_id, event)
-            AS place,
-        first_value(spooled) OVER by_tokens AS fullest, first_value(unfinished_in) OVER by_tokens AS unfinished_in
-    FROM copies JOIN (SELECT execution_id, max(at) AS ended FROM copies GROUP BY execution_id) USING (execution_id)
-    WINDOW by_tokens AS (PARTITION BY reply, id ORDER BY tokens DESC, unfinished_in, event)
-)
-WHERE place = 1
-ORDER BY event
+_ORIGINALS_FIRST = """
+SELECT event, reply, id, execution_id, main, spooled, -tokens, unfinished_in
+FROM copies CROSS JOIN ends USING (execution_id)
+ORDER BY reply, id, relayed, main DESC, opened, ended, execution_id, event
 """
-_TAKE_COPY = f"INSERT INTO facts ({FACTS}) SELECT {FACTS} FROM copies WHERE event = ?"
+_TAKE_COPIES = f"INSERT INTO facts ({FACTS}) SELECT {FACTS} FROM copies WHERE event IN ({{}}) ORDER BY event"
 _UNFINISHED = (
     "the final output count of {:,} of the agent's calls may be missing, the first of them here. Old versions often "
     "never wrote it. Output is counted as far as it was written, so its cost may be too low"
 )
-_BATCH = 100
+_BATCH = 500
 
 
-class Copy(NamedTuple):
+class Copy(Struct):
     """One file's record of a call."""
 
     event: Event
@@ -155,21 +153,30 @@ class Collation:
         if not file.execute("SELECT 1 FROM copies").fetchone():
             return
         unfinished, first = 0, b""
-        file.execute(_CHOOSE)
+        file.execute("INSERT INTO ends SELECT execution_id, max(at) FROM copies GROUP BY execution_id")
+        file.executemany("INSERT INTO chosen VALUES (?, ?, ?, ?, ?, ?, ?, ?)", _chosen(file.execute(_ORIGINALS_FIRST)))
         self.checkpoints.assign(file.execute("SELECT reply, id, execution_id, main FROM chosen"))
-        chosen = file.execute("SELECT * FROM chosen ORDER BY rowid")
+        unchanged: list[int] = []
+
+        def take_unchanged() -> None:
+            file.execute(_TAKE_COPIES.format(", ".join("?" * len(unchanged))), unchanged)
+            unchanged.clear()
+
+        chosen = file.execute("SELECT * FROM chosen ORDER BY event")
         while rows := chosen.fetchmany(_BATCH):
-            executions = self.checkpoints.take([Call(*row[:4]) for row in rows])
-            for execution, (_, _, own, _, number, place, fullest, unfinished_in) in zip(executions, rows, strict=True):
+            executions = self.checkpoints.take([Call(*row[1:5]) for row in rows])
+            for execution, (number, _, _, own, _, place, fullest, unfinished_in) in zip(executions, rows, strict=True):
                 if not execution:
                     continue
                 unfinished, first = unfinished + bool(unfinished_in), first or unfinished_in
-                if (execution, fullest) == (own, place):
-                    file.execute(_TAKE_COPY, (number,))
+                if execution == own and fullest == place:
+                    unchanged.append(number)
                     continue
+                take_unchanged()
                 event, other = unspooled(place, spool), unspooled(fullest, spool)
                 event.execution_id, event.usage, event.passes = execution, other.usage, other.passes
                 sorter.add([spooled(event, spool)])
+            take_unchanged()
         if unfinished and notify:
             notify(Notice(first.decode(), None, _UNFINISHED.format(unfinished)))
 
@@ -189,6 +196,15 @@ class Collation:
             yield self._open()
         except sqlite3.Error as error:
             raise no_room(error) from None
+
+
+def _chosen(copies: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
+    """Of `_ORIGINALS_FIRST`: each call's original, and the place and `unfinished_in` of its fullest copy."""
+    for _, group in groupby(copies, key=itemgetter(1, 2)):
+        original = fullest = next(group)
+        for copy in group:
+            fullest = min(fullest, copy, key=itemgetter(6, 7, 0))
+        yield *original[:6], fullest[5], fullest[7]
 
 
 def _read_fetches(file: sqlite3.Connection, settings: CaptureSettings) -> Iterator[Event]:

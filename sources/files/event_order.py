@@ -37,18 +37,22 @@ FACTS = (
 _OPTS_OUT, _CALL, _OTHER_MARK, _END = range(4)
 # Nobody marks an execution as long-running five minutes after its last call, so that mark's clock is ahead.
 _SORT = f"""
-CREATE TABLE sorted AS
-SELECT spooled, execution, phase, request, step, after_request, after_step FROM (
-    SELECT *, row_number() OVER (PARTITION BY execution, id ORDER BY at, tokens DESC, checksum) AS copy
-    FROM (SELECT *, project || '/' || execution_id AS execution FROM facts)
-)
-WHERE copy = 1
-WINDOW whole AS (PARTITION BY execution)
-ORDER BY min(at) OVER whole, execution,
-    iif(phase = {_OPTS_OUT} AND at > max(iif(phase = {_CALL}, at, NULL)) OVER whole + 300, 0, at),
-    phase, messages, succeeded, length(id), id;
+CREATE INDEX by_id ON facts (project, execution_id, id, at, tokens DESC, checksum);
+DELETE FROM facts WHERE event != (
+    SELECT event FROM facts AS copy WHERE (project, execution_id, id) = (facts.project, facts.execution_id, facts.id)
+    ORDER BY at, tokens DESC, checksum LIMIT 1
+);
+CREATE TABLE executions AS
+SELECT project, execution_id, max(iif(phase = {_CALL}, at, NULL)) AS last_call FROM facts
+GROUP BY project, execution_id ORDER BY min(at), project || '/' || execution_id;
+CREATE INDEX by_name ON executions (project, execution_id);
 
-CREATE TABLE keys (execution TEXT, key TEXT, place INTEGER, PRIMARY KEY (execution, key)) WITHOUT ROWID;
+CREATE TABLE sorted AS
+SELECT spooled, executions.rowid AS execution, phase, request, step, after_request, after_step
+FROM facts CROSS JOIN executions USING (project, execution_id)
+ORDER BY execution, iif(phase = {_OPTS_OUT} AND at > last_call + 300, 0, at), phase, messages, succeeded, length(id), id;
+
+CREATE TABLE keys (execution INTEGER, key TEXT, place INTEGER, PRIMARY KEY (execution, key)) WITHOUT ROWID;
 INSERT INTO keys SELECT execution, key, min(place) FROM (
     SELECT execution, request AS key, rowid AS place FROM sorted UNION ALL SELECT execution, step, rowid FROM sorted
 )

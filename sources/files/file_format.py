@@ -1,6 +1,7 @@
 """What a module in `formats/` provides."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -62,7 +63,8 @@ class ScopeError(Exception):
     """Something cannot be understood from the part of the input that this process reads."""
 
 
-class Format(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Format:
     matches: Callable[[Json], bool]
     """Whether a JSON object has this format. No two formats claim the same."""
     reader: type[Reader]

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain, islice
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
+
+from msgspec import Struct
 
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import Event
@@ -19,7 +21,7 @@ from wastewatch.sources.settings import CaptureSettings
 _LOOKED_AHEAD = 8
 
 
-class Parsed(NamedTuple):
+class Parsed(Struct):
     document: Any
     line: int
     place: str = ""

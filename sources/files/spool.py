@@ -34,7 +34,8 @@ class Spool:
         file, start = self._files[self.process], self._size
         rest = len(record).to_bytes(_LENGTH_BYTES) + record
         try:
-            file.seek(start)
+            if len(self._files) == 1:
+                file.seek(start)
             while rest:
                 rest = rest[file.write(rest) :]
         except OSError as error:

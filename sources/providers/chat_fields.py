@@ -1,6 +1,7 @@
 """A conversation and its reply as an event's hashes, excerpts and flags. `event.avsc` defines each."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -103,7 +104,14 @@ def _has_text(text: str) -> bool:
 
 
 def _name(value: Any, size: int = _NAME_BYTES) -> str:
-    return _cut(masked_start(string(value), size), size)
+    return _masked_name(value, size) if isinstance(value, str) and len(value) <= size else _cut_name(string(value), size)
+
+
+def _cut_name(text: str, size: int) -> str:
+    return _cut(masked_start(text, size), size)
+
+
+_masked_name = lru_cache(maxsize=1024)(_cut_name)
 
 
 def _cut(value: Any, size: int = _NAME_BYTES) -> str:

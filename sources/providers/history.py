@@ -13,7 +13,8 @@ from typing import Any, TypeVar, cast
 import msgspec
 from cachetools import LRUCache
 
-from wastewatch.sources.json_values import MAX_CONTAINERS, Json, canonical, objects, parse_json
+from wastewatch.schemas.errors import InvalidEventError
+from wastewatch.sources.json_values import MAX_CONTAINERS, Json, canonical, obj, objects, parse_json
 
 T = TypeVar("T")
 HISTORY_KEYS = ("messages", "contents", "input")
@@ -26,6 +27,9 @@ _REMEMBERED_BYTES = 8 * 2**20
 _REMEMBERED_EXECUTIONS = 512
 _EXECUTION = re.compile(rb'"execution_id"[ :]{1,8}"?[^",]{0,512}')
 _ARRAY_OF_MESSAGES = re.compile(rb"\[\s*\{")
+_OPENING_BYTES = 64
+_STAND_IN = b'["%s"' % os.urandom(16).hex().encode()
+"""For the known start of an array. No input has it, so where it turns up shows what has been cut out."""
 
 # These parse the outer levels of a text, and leave what is inside as raw JSON.
 _outline_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -142,6 +146,11 @@ class _Recent:
         self._latest = LRUCache[Hashable, History](_REMEMBERED_BYTES, _size)
         self._lock = threading.Lock()
 
+    def stem(self, execution: Hashable) -> bytes:
+        with self._lock:
+            earlier = self._latest.get(execution)
+        return earlier.stem if earlier else b""
+
     def parse_values(self, request: dict[str, msgspec.Raw], depth: int, execution: Hashable) -> Json:
         """The request, of whose history only the messages that are new to the execution are parsed.
 
@@ -173,13 +182,30 @@ def parse_line(line: bytes) -> Any:
     execution = _EXECUTION.match(line, start) if (start := line.find(b'"execution_id"')) >= 0 else None
     if not (execution and _may_repeat_a_history(line)):
         return parse_json(line)
-    fields = parse_json(line, decode=_outline_line)
+    fields = _outline_around(_recent.stem(execution[0]), line) or parse_json(line, decode=_outline_line)
     for name, value in fields.items():
         if name == "request" and isinstance(value, dict):
             fields[name] = _recent.parse_values(value, 2, execution[0])
         elif isinstance(value, dict):
             fields[name] = {key: parse_json(bytes(raw), depth=2) for key, raw in value.items()}
     return fields
+
+
+def _outline_around(stem: bytes, line: bytes) -> Any:
+    """The line's outline, if its history starts with the stem. Even skipping JSON takes far longer than comparing."""
+    start = line.find(stem[:_OPENING_BYTES]) if stem else -1
+    if start < 0 or not line.startswith(stem, start):
+        return None
+    try:
+        fields = parse_json(line[:start] + _STAND_IN + line[start + len(stem) :], decode=_outline_line)
+    except InvalidEventError:
+        return None
+    request = obj(fields.get("request"))
+    for key in request.keys() & HISTORY_KEYS:
+        if (text := bytes(request[key])).startswith(_STAND_IN):
+            request[key] = stem + text[len(_STAND_IN) :]
+            return fields
+    return None
 
 
 def parse_request(body: bytes, execution: Hashable) -> Any:

@@ -31,6 +31,9 @@ def _remembered(work: Callable[[str], T]) -> Callable[[str], T]:
     return lookup
 
 
+_stable_text = _remembered(remove_drift)
+
+
 class Instruction(NamedTuple):
     """A system prompt or user message, with drift removed."""
 
@@ -42,7 +45,7 @@ class Instruction(NamedTuple):
 
 @_remembered
 def instruction(text: str) -> Instruction:
-    stable = remove_drift(text)
+    stable = _stable_text(text)
     return Instruction(stable, digest(stable), digest(stable[:PROMPT_CHARS]), (*find_keywords(text, CLASSIFICATION),))
 
 
@@ -61,7 +64,7 @@ def assistant_turn(text: str) -> Turn:
 @_remembered
 def said_hash(text: str) -> str:
     """Equal for messages that differ only by drift, white space, and clock times near their start or end."""
-    stable = remove_drift(text)
+    stable = _stable_text(text)
     head, middle, tail = cut_ends(stable, _CLOCK_CHARS)
     rest = _without_space(f"{remove_clock(head)}{middle}{remove_clock(tail)}")
     # Where a time or a number is all that was said, it is the message.
@@ -88,7 +91,7 @@ def cut_ends(text: str, chars: int) -> tuple[str, str, str]:
 @_remembered
 def _stable_digest(text: str) -> str:
     is_base64 = len(text) > 4096 and text.isascii() and " " not in text
-    return digest(text if is_base64 else remove_drift(text))
+    return digest(text if is_base64 else _stable_text(text))
 
 
 def without_drift(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """What a tool call's arguments say beyond their hash: which of them matter, and whether they hand a task on."""
 
-import json
 import re
+from _json import encode_basestring_ascii, make_encoder
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
@@ -40,8 +40,13 @@ _SHORTEST_TASK = 20
 _FEWEST_TASK_WORDS = 4
 _SHARE_FROM_PROMPT = 0.7
 
-spaced_json = json.JSONEncoder(sort_keys=True, default=repr).encode
-"""The form in which arguments are kept and hashed."""
+# `json.dumps` makes such an encoder for each value, which takes three times as long as encoding a small one.
+_encode = make_encoder(None, repr, encode_basestring_ascii, None, ": ", ", ", True, False, True)
+
+
+def spaced_json(value: Any) -> str:
+    """The form in which arguments are kept and hashed: that of `json.dumps` with `sort_keys`."""
+    return "".join(_encode(value, 0))
 
 
 def essential_hash(tool: str, arguments: Json) -> str:

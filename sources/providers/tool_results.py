@@ -1,6 +1,8 @@
 """A tool's result: its text, whether it failed, and what is left of it without fresh ids."""
 
 import re
+import string
+from collections.abc import Iterable
 from typing import Any
 
 from wastewatch.schemas.hashes import digest
@@ -33,7 +35,7 @@ _NONE_AFTER = re.compile(
     r"""|[/_]\w|\.[a-z]{1,4}\b|-free| handl"""
 )
 
-_ID = (
+_ID = re.compile(
     r"""(?:(?<![A-Za-z])(?:id|ID)|(?<=[a-z])(?:Id|ID))(?:\\?["']?\s?[:=]\s?\\?["']?| (?=[\w-]*\d))([\w-]{1,64})"""
     r"|\b([A-Z]{2,10}-(?=[A-Za-z]*\d)\w+)"
     r"|\b(?i:job|run|req|request|ref|ticket|order|session|pid|txn|trace)[ _:#-]{1,2}((?=[A-Za-z]*\d)[A-Za-z\d]{3,})"
@@ -41,15 +43,23 @@ _ID = (
     r"|(?=(?:[A-Za-z]*\d+[A-Za-z]){2})[A-Za-z\d]{8,})(?![A-Za-z\d])"
     r"|\b[a-z]{2,8}_((?=[a-z]*[A-Z\d])[A-Za-z\d]{8,})"
 )
-_PLAIN = (
-    r"(?:[\W_]++|(?<=[A-Za-z])[a-z]++|(?<=\d)\d++|\d{1,5}+(?!\w)"
-    r"|(?![Ii][Dd]|[a-f]{12})[A-Za-z][a-z]*+(?![^\W_]|[ _:#-]{1,2}[A-Za-z]*+\d|_[a-z]*+[A-Z]))++"
+_SHAPES = {"0": string.digits, "h": "abcdef", "a": string.ascii_lowercase, "A": string.ascii_uppercase, "s": " :#"}
+_AS_SHAPE = bytes(
+    ord(next((shape for shape, chars in _SHAPES.items() if chr(code) in chars), chr(code))) for code in range(256)
 )
-"""Where no id starts: punctuation, the rest of a word or number, a short number, or a word with no id after it.
-
-Passing over these at once saves trying `_ID` at each character.
-"""
-_ID_OR_PLAIN = re.compile(f"{_PLAIN}|{_ID}")
+_SIGNS_BACKWARDS = [
+    re.compile(sign + rb"[0haA]*+(?=[s_-]{1,2}([haA]{2,10}+)|)")
+    for sign in (
+        rb"0(?:[haA]|(?<=[haA]0)|0{11}|(?=-AA)|(?<=000)(?=[s_-]{1,2}[haA]{2}))",
+        rb"A[ha]*+(?=_[ha]{2})",
+        b"h" * 12,
+    )
+]
+"""In a text's shape, read backwards: what an id has somewhere, the rest of its word, and the word before that."""
+_NAMED_ID = re.compile(rb"id(?![a-z0-9])")
+_ASCII = bytes(range(128))
+_READ_AS_ASCII = re.compile(r"[\d\u0130\u0131\u017f\u212a]")
+"""Other scripts' digits, and letters that match i, s or k where case is ignored."""
 _POSITION_WORDS = ("last", "next", "max", "after", "since", "up to", "cursor", "offset", "page")
 _POSITION = re.compile(rf"(?:{'|'.join(_POSITION_WORDS)})[\w ]{{0,12}}\W{{0,5}}\Z", re.IGNORECASE)
 _DIGIT = re.compile(r"\d")
@@ -108,8 +118,29 @@ def hash_without_ids(text: str) -> str:
 
 
 def _id_spans(text: str) -> list[tuple[int, int]]:
-    found = _ID_OR_PLAIN.finditer(text) if _DIGIT.search(text) else ()
-    return [each.span(each.lastindex) for each in found if each.lastindex]
+    spans, position = [], 0
+    for start in _possible_starts(text):
+        if start >= position and (found := _ID.match(text, start)):
+            spans.append(found.span(found.lastindex or 0))
+            position = found.end()
+    return spans
+
+
+def _possible_starts(text: str) -> Iterable[int]:
+    """Of an id, in a text that has a digit. Finding these takes far less time than trying `_ID` at each character."""
+    if not text.isascii() and _READ_AS_ASCII.search(text.encode(errors="ignore").translate(None, _ASCII).decode()):
+        return range(len(text)) if _DIGIT.search(text) else ()
+    data = text.encode("ascii", "replace")
+    backwards, size = data.translate(_AS_SHAPE)[::-1], len(data)
+    if b"0" not in backwards:
+        return ()
+    starts = [found.start() for found in _NAMED_ID.finditer(data.lower())]
+    for signs in _SIGNS_BACKWARDS:
+        for found in signs.finditer(backwards):
+            starts.append(size - found.end())
+            if found.lastindex:
+                starts.append(size - found.end(1))
+    return sorted(starts)
 
 
 def _is_meant(found: re.Match[str]) -> bool:

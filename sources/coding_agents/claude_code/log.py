@@ -43,6 +43,7 @@ class _Reply:
     line: int
     at: float = 0.0
     fullest: Json = field(default_factory=dict)
+    tokens: int = 0
     blocks: list[Json] = field(default_factory=list)
     stopped: bool = False
 
@@ -50,8 +51,8 @@ class _Reply:
         self.at = max(self.at, at)
         self.stopped |= bool(message.get("stop_reason"))
         self.blocks += [block for block in objects(message.get("content")) if block not in self.blocks[-64:]]
-        if _tokens(message) >= _tokens(self.fullest):
-            self.fullest = message
+        if (tokens := _tokens(message)) >= self.tokens:
+            self.fullest, self.tokens = message, tokens
         if reason := obj(message.get("diagnostics")).get("cache_miss_reason"):
             self.copy.event.cache_miss_reason = label(obj(reason).get("type", reason))
 
@@ -147,11 +148,12 @@ class _ClaudeCode(LogReader):
         self._threads.pop(name, None)
 
     def _message(self, thread: Thread, fields: Json, at: float) -> None:
-        conversation = anthropic.read(as_wire(request={"messages": [fields.get("message")]})).conversation
-        for message in conversation.messages if conversation else ():
-            thread.add(message, at, typed=not (fields.get("isMeta") or fields.get("isCompactSummary")))
-            if any(each.get("type") == "tool_reference" for r in message.results for each in objects(r.content)):
-                thread.load_tools()
+        if not isinstance(given := fields.get("message"), dict):
+            return
+        message = anthropic.read_message(given)
+        thread.add(message, at, typed=not (fields.get("isMeta") or fields.get("isCompactSummary")))
+        if any([each.get("type") == "tool_reference" for r in message.results for each in objects(r.content)]):
+            thread.load_tools()
 
     def _request(self, thread: Thread, fields: Json, at: float) -> None:
         """Recent versions log each request as it is sent, and its system prompt and tools when those change."""
@@ -227,7 +229,7 @@ class _ClaudeCode(LogReader):
             self._hand_over(self._threads[name], reply)
 
     def _hand_over(self, thread: Thread, reply: _Reply) -> None:
-        parsed = anthropic.read(as_wire(body=reply.fullest | {"content": reply.blocks}))
+        parsed = anthropic.read(as_wire(reply.fullest | {"content": reply.blocks}))
         event = reply.copy.event
         event.provider = "anthropic" if string(parsed.model).startswith("claude") else ""
         try:
@@ -239,8 +241,8 @@ class _ClaudeCode(LogReader):
             # Asking again about a task that still runs is waiting, so each such result is a new one.
             if result.name in _WAITING_TOOLS and not result.failed:
                 set_apart(result, result.call_id)
-        unfinished_in = "" if reply.stopped else self.source.name
-        copy = reply.copy._replace(event=event, unfinished_in=unfinished_in)
+        copy = reply.copy
+        copy.event, copy.unfinished_in = event, "" if reply.stopped else self.source.name
         if copy.relayed:
             self._relayed.append(copy)
             self._release(keep=_OPEN_THREADS)
@@ -250,7 +252,7 @@ class _ClaudeCode(LogReader):
 
 def _tokens(message: Json) -> int:
     usage = obj(message.get("usage"))
-    return sum(part(usage, key) for key in _COUNTS)
+    return sum([part(usage, key) for key in _COUNTS])
 
 
 FORMAT = Format(_matches, _ClaudeCode, is_transcript=True)

@@ -121,9 +121,9 @@ class _Codex(LogReader):
             del self._items[:-_MOST_ITEMS]
             self._replied = at
             self._commands.ask(item)
-        elif conversation := openai_responses.read(as_wire(request={"input": [item]})).conversation:
-            for message in conversation.messages:
-                self._thread.add(replace(message, results=[*map(self._commands.read, message.results)]), at)
+        else:
+            message = openai_responses.read_item(item)
+            self._thread.add(replace(message, results=[*map(self._commands.read, message.results)]), at)
 
     def _event(self, event: Json, at: float) -> None:
         kind = event.get("type")
@@ -178,7 +178,7 @@ class _Codex(LogReader):
     def _call(self, counts: list[int], at: float) -> None:
         if not self._id:
             raise InvalidEventError("the session_meta line that names the conversation is missing")
-        parsed = openai_responses.read(as_wire(body={"output": self._items} if self._items else {}))
+        parsed = openai_responses.read(as_wire({"output": self._items} if self._items else {}))
         if self._recorded and (self._recorded.counts == counts or not self._recorded.is_compaction):
             self._recorded = None
         parsed.usage = _usage(counts, parsed.usage.web_searches if parsed.usage else 0)

@@ -22,7 +22,7 @@ def read(wire: Wire) -> ParsedCall:
     body, reply = _from_stream(wire.chunks) if wire.chunks else (wire.body, _reply(wire.body))
     usage, request = obj(body.get("usage")), wire.request
     conversation = Conversation(
-        messages=read_each(request.get("messages"), _message),
+        messages=read_each(request.get("messages"), read_message),
         system=text_in(request.get("system")),
         tools=objects(request.get("tools")),
     )
@@ -50,7 +50,8 @@ def _billing(usage: Json) -> tuple[Usage, list[ModelPass], int]:
     Anthropic's totals are those of the model that answered. They leave out compaction, advisors, and the attempts
     of models that declined.
     """
-    steps = objects(usage.get("iterations"))
+    if not (steps := objects(usage.get("iterations"))):
+        return _usage(usage), [], 0
     extra = [step for step in steps if step.get("type") in ("compaction", "advisor_message")]
     declined: list[Json] = []
     if fallback := _fallback_model(usage):
@@ -70,18 +71,19 @@ def _fallback_model(usage: Json) -> str:
 
 def _usage(usage: Json, *others: Json) -> Usage:
     """Anthropic's input count leaves out the cache."""
-    steps = [usage, *others]
-
-    def total(key: str) -> int:
-        return sum(part(step, key) for step in steps)
-
-    reads, writes = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
+    sent = made = reads = writes = hourly = 0
+    for step in (usage, *others):
+        sent += part(step, "input_tokens")
+        made += part(step, "output_tokens")
+        reads += part(step, "cache_read_input_tokens")
+        writes += part(step, "cache_creation_input_tokens")
+        hourly += part(obj(step.get("cache_creation")), "ephemeral_1h_input_tokens")
     return Usage(
-        input_tokens=None if count(usage, "input_tokens") is None else total("input_tokens") + reads + writes,
-        output_tokens=None if count(usage, "output_tokens") is None else total("output_tokens"),
+        input_tokens=None if count(usage, "input_tokens") is None else sent + reads + writes,
+        output_tokens=None if count(usage, "output_tokens") is None else made,
         cache_read_tokens=reads,
         cache_write_tokens=writes,
-        cache_write_1h_tokens=sum(part(obj(step.get("cache_creation")), "ephemeral_1h_input_tokens") for step in steps),
+        cache_write_1h_tokens=hourly,
         reasoning_tokens=part(obj(usage.get("output_tokens_details")), "thinking_tokens"),
         web_searches=part(obj(usage.get("server_tool_use")), "web_search_requests"),
     )
@@ -96,7 +98,7 @@ def _pays_for_code(body: Json, tools: list[Json]) -> bool:
     return ran and not any(string(tool.get("type")).startswith(("web_search", "web_fetch")) for tool in tools)
 
 
-def _message(message: Json) -> ChatMessage:
+def read_message(message: Json) -> ChatMessage:
     name, content = message.get("role"), message.get("content")
     role: Role = "assistant" if name == "assistant" else "system" if name == "system" else "user"
     if isinstance(content, str):

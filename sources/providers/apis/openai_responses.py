@@ -20,6 +20,7 @@ _CLIENT_CALLS = (
 )
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation")
 _BILLED_TOOLS = ("file_search_call", "image_generation_call", "x_search_call")
+_BILLED_ITEMS = frozenset({*_BILLED_TOOLS, "code_interpreter_call"})
 
 
 def read(wire: Wire) -> ParsedCall:
@@ -63,6 +64,8 @@ def read(wire: Wire) -> ParsedCall:
 
 
 def _fees(output: list[Json]) -> dict[str, int]:
+    if _BILLED_ITEMS.isdisjoint([string(item.get("type")) for item in output]):
+        return {}
     kinds = [string(item.get("type")) for item in output if item.get("status") != "failed"]
     # Code runs in a container, and it is the container that is billed.
     containers = {string(item.get("container_id")) for item in output if item.get("type") == "code_interpreter_call"}
@@ -86,13 +89,13 @@ def _use(item: Json) -> ToolUse:
 
 def _conversation(request: Json) -> Conversation:
     given = request.get("input")
-    messages = [ChatMessage("user", given)] if isinstance(given, str) else read_each(given, _message)
+    messages = [ChatMessage("user", given)] if isinstance(given, str) else read_each(given, read_item)
     return Conversation(
         messages=messages, system=text_in(request.get("instructions")), tools=objects(request.get("tools"))
     )
 
 
-def _message(item: Json) -> ChatMessage:
+def read_item(item: Json) -> ChatMessage:
     if "role" in item:
         return read_message(item)
     if string(item.get("type")).endswith("_output"):

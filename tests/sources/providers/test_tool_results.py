@@ -1,7 +1,6 @@
 """The shortcuts in searching a tool's result find what the patterns alone find."""
 
 import random
-import re
 
 from wastewatch.sources.providers import tool_results
 from wastewatch.sources.providers.tool_results import hash_without_ids, reports_trouble
@@ -9,6 +8,7 @@ from wastewatch.sources.providers.tool_results import hash_without_ids, reports_
 PIECES = [
     *("id", "Id", "ID", "job", "Run", "session", "se\u017fsion", "msg", "word", "A", "AB", "x", "é", "next"),
     *("7", "42", "12345", "123456789012", "\u0663", "abc", "fade", "deadbeef", "a1b2", "Qz9X", "longerword"),
+    *("fadedeadbeef", "PID", "\u2192", "\xa0", "123"),
     *" \n_-:=#\"'\\.",
     *" _-",
 ]
@@ -18,7 +18,7 @@ def test_passing_over_plain_words_misses_no_id(monkeypatch):
     dice = random.Random(1)
     texts = ["".join(dice.choices(PIECES, k=dice.randint(1, 10))) for _ in range(10_000)]
     found = list(map(hash_without_ids, texts))
-    monkeypatch.setattr(tool_results, "_ID_OR_PLAIN", re.compile(tool_results._ID))
+    monkeypatch.setattr(tool_results, "_possible_starts", lambda text: range(len(text) * any(map(str.isdecimal, text))))
     assert found == list(map(hash_without_ids, texts))
     assert 1000 < sum(map(bool, found)) < 9000
 
