@@ -150,4 +150,4 @@ def _cost_of_parts(rates: Rates, whole: str, tokens: int, parts: tuple[tuple[str
 
 
 def _rounded(amount: Decimal) -> Decimal:
-    return amount.quantize(_STEP, context=_WIDE)
+    return _WIDE.quantize(amount, _STEP)

@@ -36,7 +36,13 @@ CORRECTION = (
 def find_keywords(text: str, phrases: Sequence[str]) -> list[str]:
     """The phrases that stand in the text as whole words, in any letter case, with either apostrophe or none."""
     lower = text.lower()
-    return [phrase for phrase in phrases if _pattern(phrase).search(lower)]
+    return [phrase for phrase in phrases if _part_of(phrase) in lower and _pattern(phrase).search(lower)]
+
+
+@lru_cache(maxsize=1024)
+def _part_of(phrase: str) -> str:
+    """What each match has, and is far quicker to look for."""
+    return max(re.split("[ '\u2019]", phrase.strip().lower()), key=len)
 
 
 @lru_cache(maxsize=1024)

@@ -91,7 +91,9 @@ def _add_passes(usage: Usage, passes: list[ModelPass]) -> None:
 
 def _add_parts(usage: Usage) -> None:
     for name, parts in _PARTS:
-        total, within = getattr(usage, name), sum([getattr(usage, part) or 0 for part in parts])
+        total, within = getattr(usage, name), 0
+        for part in parts:
+            within += getattr(usage, part) or 0
         if total is not None and within > total:
             setattr(usage, name, total + within)
 

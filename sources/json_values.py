@@ -121,6 +121,8 @@ def count(fields: Json, *keys: str) -> int | None:
 
 def part(fields: Json, *keys: str) -> int:
     """Like `count`, for a share of a total: missing means none."""
-    if type(value := fields.get(keys[0])) is int and 0 <= value <= _MAX_COUNT:
-        return value
-    return (count(fields, *keys) or 0) if fields else 0
+    for key in keys:
+        if key in fields:
+            value = fields[key]
+            return value if type(value) is int and 0 <= value <= _MAX_COUNT else count(fields, *keys) or 0
+    return 0

@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -72,6 +72,7 @@ INSERT INTO starts SELECT event, spooled, project, at FROM facts WHERE phase = {
 """
 """The calls of the projects that may have copies."""
 _INSERT = f"INSERT INTO facts ({FACTS}) VALUES ({', '.join('?' * len(FACTS.split()))})"
+_text = attrgetter("text")
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Event).decode
 
@@ -82,12 +83,25 @@ def spooled(event: Event, spool: Spool) -> Facts:
     """Puts the event in the spool. Returns its place there, and all that sorting needs to know of it."""
     data = _encode(event)
     is_linked, succeeded = event.prefix or event.tool_calls or event.tool_results, event.succeeded
+    request, step = _linking(own_keys(event)) if is_linked and succeeded else ("", "")
+    after_request, after_step = _linking(previous_keys(event)) if is_linked else ("", "")
     return (
-        *(spool.put(data), event.project, event.execution_id, event.id, event.timestamp, _phase(event)),
-        *(event.message_count, int(succeeded), _tokens(event), _checksum(event, data)),
-        *(_linking(own_keys(event)) if is_linked and succeeded else ("", "")),
-        *(_linking(previous_keys(event)) if is_linked else ("", "")),
-        *(way_of(event.api, recorder_of(event.id, event.response_id)), len(event.supersedes)),
+        spool.put(data),
+        event.project,
+        event.execution_id,
+        event.id,
+        event.timestamp,
+        _phase(event),
+        event.message_count,
+        int(succeeded),
+        _tokens(event),
+        _checksum(event, data),
+        request,
+        step,
+        after_request,
+        after_step,
+        way_of(event.api, recorder_of(event.id, event.response_id)),
+        len(event.supersedes),
     )
 
 
@@ -97,7 +111,7 @@ def unspooled(place: int, spool: Spool) -> Event:
 
 def _checksum(event: Event, data: bytes) -> int:
     """Without the excerpts of results, which some commands leave out: all have to choose the same copy."""
-    if event.tool_results and any([result.text for result in event.tool_results]):
+    if event.tool_results and any(map(_text, event.tool_results)):
         data = _encode(replace(event, tool_results=[replace(result, text="") for result in event.tool_results]))
     return zlib.crc32(data)
 
@@ -155,7 +169,7 @@ class EventSorter:
 
     def __init__(self, file: sqlite3.Connection, spool: Spool) -> None:
         self._file, self._spool = file, spool
-        file.execute(f"CREATE TABLE facts (event INTEGER PRIMARY KEY AUTOINCREMENT, {FACTS})")
+        file.execute(f"CREATE TABLE facts (event INTEGER PRIMARY KEY, {FACTS})")
 
     def add(self, events: Iterable[Facts]) -> None:
         self._file.executemany(_INSERT, events)
@@ -166,8 +180,9 @@ class EventSorter:
         docs/reference/call-log.md describes the order.
         """
         for numbers, event in _CopyMerger(self._file, self._spool).merged():
-            self._file.executemany("DELETE FROM facts WHERE event = ?", zip(numbers))
+            # It is added first, so that no number is used twice.
             self.add([spooled(event, self._spool)])
+            self._file.executemany("DELETE FROM facts WHERE event = ?", zip(numbers))
         self._file.executescript(_SORT)
         for _, rows in groupby(self._file.execute(_PLACES), key=itemgetter(0)):
             yield array("q", (entry.spooled for entry in _after_their_previous(_Entry(*row[1:]) for row in rows)))

@@ -92,6 +92,8 @@ def from_cache(parsed: ParsedCall) -> ParsedCall:
 
 def error_code(failure: Any, status: int) -> str:
     """The type or code of an error object, never its message. Empty if the call did not fail."""
+    if failure == "" and status < 300:
+        return ""
     if isinstance(failure, dict) and isinstance(failure.get("detail"), dict):
         failure = failure["detail"]
     names = [failure.get(key) for key in _CODE_KEYS] if isinstance(failure, dict) else [failure]

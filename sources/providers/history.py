@@ -37,6 +37,7 @@ _outline_request = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _outline_line = msgspec.json.Decoder(
     dict[str, dict[str, msgspec.Raw] | list[Any] | str | int | float | bool | None]
 ).decode
+_as_json = msgspec.json.Encoder().encode
 
 
 class AppendOnlyList(list[Any]):
@@ -187,7 +188,7 @@ def parse_line(line: bytes) -> Any:
         if name == "request" and isinstance(value, dict):
             fields[name] = _recent.parse_values(value, 2, execution[0])
         elif isinstance(value, dict):
-            fields[name] = {key: parse_json(bytes(raw), depth=2) for key, raw in value.items()}
+            fields[name] = parse_json(_as_json(value), depth=1)
     return fields
 
 

@@ -1,9 +1,9 @@
 """A chat request as a provider's prompt cache sees it, and what its parts weigh. `event.avsc` defines each field."""
 
-import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from hashlib import sha256
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -128,7 +128,7 @@ def _read_message(message: Json) -> _Sent:
     marks: list[Json] = []
     data = _as_sent(sorted(_unmarked(message, marks).items()))
     size = len(_BASE64.sub(b" " * _MEDIA_BYTES, data)) if len(data) > 4 * _MEDIA_BYTES else len(data)
-    return _Sent(hashlib.sha256(data).digest()[:_HASH_BYTES], size, marks)
+    return _Sent(sha256(data).digest()[:_HASH_BYTES], size, marks)
 
 
 def _added_up(earlier: _Totals | None, sent: list[_Sent], start: int) -> _Totals:
@@ -171,7 +171,7 @@ def _start(definitions: list[Any], system: str) -> Prefix:
 
 def _options(request: Json) -> dict[str, str]:
     groups = [request, *filter(None, map(obj, map(request.get, _OPTION_GROUPS)))]
-    given = {key: group[key] for group in groups for key in _KEYED_OPTIONS if group.get(key) is not None}
+    given = {k: group[k] for group in groups for k in filter(group.__contains__, _KEYED_OPTIONS) if group[k] is not None}
     return {key: digest(canonical(value), 4) for key, value in given.items()}
 
 
@@ -184,7 +184,7 @@ def _describe_history(prefix: Prefix, messages: Sequence[ChatMessage], outline: 
     # An earlier request of the thread ended where one of these replies begins.
     replies = [position - leading for position in outline.replies]
     counts = sorted({count, *replies, *_POWERS_OF_TWO[: count.bit_length()]})
-    prefix.links = [Link(n, sizes[n] - sizes[0], digest(hashes[: _HASH_BYTES * n], 8)) for n in counts]
+    prefix.links = [Link(n, sizes[n] - sizes[0], sha256(hashes[: _HASH_BYTES * n]).hexdigest()[:8]) for n in counts]
     prefix.last_message = hashes[-_HASH_BYTES:].hex()[:6]
     if replies:
         answered = _HASH_BYTES * (replies[0] - 1)

@@ -14,7 +14,8 @@ _OPENING_CHARS = 40
 _END_CHARS = 300
 _MOST_FRESH_IDS = 3
 
-_ERROR = re.compile(r"\b(?:error|exception|traceback|failed)\b")
+_ERRORS = ("error", "exception", "traceback", "failed")
+_ERROR = re.compile(rf"\b(?:{'|'.join(_ERRORS)})\b")
 _TROUBLE = re.compile(
     r"(?:error|exception)s?\b|\b(?:traceback|fail(?:s|ed|ing|ures?)?|fatal|panic|denied|invalid|cannot|unable"
     r"|not found|no such|timed out)\b"
@@ -82,6 +83,8 @@ def _block_text(block: Any) -> str:
 def starts_like_error(text: str) -> bool:
     """Whether its first 40 characters name a failure. "0 failed" and `"error": []` name none."""
     opening = text[: 2 * _OPENING_CHARS].lower()
+    if not any(map(opening.__contains__, _ERRORS)):
+        return False
     return any(found.end() <= _OPENING_CHARS and _is_meant(found) for found in _ERROR.finditer(opening))
 
 
