@@ -42,8 +42,8 @@ test-frameworks: .venv/installed-dev build/frameworks/installed ## Run real agen
 faults: .venv/installed-dev ## Check that faults lose nothing: SEED="1 2 3" for more runs, SHORT=1 or LONG=300 for others
 	$(BIN)/python -m tests.faults $(SEED) $(if $(SHORT),--short) $(if $(LONG),--long $(LONG),--break worker sink)
 
-bench: .venv/installed-dev ## Measure speed and memory: LOG=calls.jsonl for your traffic, ONLY="rules scan" for some
-	$(BIN)/python -m benchmarks $(if $(LOG),--log "$(LOG)") $(ONLY)
+bench: .venv/installed-dev ## Measure speed and memory: LOG=calls.jsonl and AGENTS=folder for your traffic, ONLY="rules scan" for some
+	$(BIN)/python -m benchmarks $(if $(LOG),--log "$(LOG)") $(if $(AGENTS),--agents "$(AGENTS)") $(ONLY)
 
 docs: .venv/installed ## Generate the reference of rules and settings
 	$(BIN)/python -m wastewatch.cli.reference docs/reference

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from benchmarks.processes import run
+from benchmarks.traffic import write_agent_logs, write_log
 from tests.support import releases
 from tests.support.apache_kafka import ApacheKafka, can_run
 from wastewatch.runtime.kafka.admin import delete_topics, ensure_topics
@@ -34,10 +35,20 @@ class Figure(NamedTuple):
 
 @dataclass
 class Bench:
-    log: Path
+    given_log: Path | None
+    given_agents: Path | None
     folder: Path
     stack: ExitStack
     live_executions: int
+
+    @cached_property
+    def log(self) -> Path:
+        return self.given_log.resolve() if self.given_log else write_log(self.folder / "generated.jsonl")
+
+    @cached_property
+    def agents(self) -> Path:
+        """A folder of coding agents' logs."""
+        return self.given_agents.resolve() if self.given_agents else write_agent_logs(self.folder / "agents")
 
     @cached_property
     def events(self) -> list[Event]:

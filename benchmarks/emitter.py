@@ -110,14 +110,14 @@ def report(results: Results) -> bool:
     """Whether every target is met."""
     print(f"A bare call takes {statistics.median(bare.in_call for bare, _ in results[OURS]) * 1000:.2f} ms.")
     print(f"Added ms a call: median (quartiles) of {len(results[OURS])} rounds' means. Ratios are to {PEER}.\n")
-    print(f"{'':22}{''.join(name.rjust(23) for name in results)}{'ratio':>8}{'first':>8}")
+    print(f"{'':22}{''.join(name.rjust(23) for name in results)}{'ratio':>8}{'last':>8}")
     missed = False
     for field, (label, wanted) in FIGURES.items():
         added = {name: [getattr(each, field) * 1000 for _, each in found] for name, found in results.items()}
         cells = ["{1:.2f} ({0:.2f} to {2:.2f})".format(*statistics.quantiles(each)) for each in added.values()]
-        ratio, first = (median_ratio(added[name], added[PEER]) for name in (OURS, LAST_RELEASE))
+        ratio, last = (median_ratio(added[name], added[PEER]) for name in (OURS, LAST_RELEASE))
         verdict = "" if wanted is None else f"  {'met' if ratio <= wanted else 'MISSED'} ({wanted} wanted)"
-        print(f"{label:22}{''.join(cell.rjust(23) for cell in cells)}{ratio:8.3f}{first:8.3f}{verdict}")
+        print(f"{label:22}{''.join(cell.rjust(23) for cell in cells)}{ratio:8.3f}{last:8.3f}{verdict}")
         missed |= wanted is not None and ratio > wanted
     return not missed
 

@@ -27,6 +27,7 @@ class Finished(NamedTuple):
     seconds: float
     cpu_seconds: float
     peak_bytes: int
+    """Of all its processes together, with the pages that they share counted once."""
 
 
 def _command(words: Iterable[object]) -> list[str]:
@@ -38,20 +39,34 @@ def _memory(pid: int, field: str) -> int:
     return next((int(line.split()[1]) * 1024 for line in lines if line.startswith(field)), 0)
 
 
+def _memory_of_tree(pid: int) -> int:
+    """The summed proportional set size of the process and its descendants."""
+    try:
+        lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    own = sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("Pss:"))
+    return own + sum(map(_memory_of_tree, map(int, children)))
+
+
 def _children_cpu_seconds() -> float:
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     return used.ru_utime + used.ru_stime
 
 
-def run(*words: object, release: dict[str, str] | None = None) -> Finished:
-    """Runs `python -m` with the words. `release` holds the environment variables of another release's code."""
+def run(*words: object, release: dict[str, str] | None = None, quiet: bool = False) -> Finished:
+    """Runs `python -m` with the words. `release` holds the environment variables of another release's code.
+
+    Its CPU time includes that of the processes which it has waited for.
+    """
     # An installed package has its bytecode, so no side is charged for compiling after its first run.
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | (release or {})
     started, cpu_before, peak = time.perf_counter(), _children_cpu_seconds(), 0
-    with subprocess.Popen(_command(words), stdout=subprocess.PIPE, env=environment) as process:
+    errors = subprocess.DEVNULL if quiet else None
+    with subprocess.Popen(_command(words), stdout=subprocess.PIPE, stderr=errors, env=environment) as process:
         while process.returncode is None:
-            # The peak that wait4 gives would start at this process's own.
-            peak = max(peak, _memory(process.pid, "VmHWM"))
+            peak = max(peak, _memory_of_tree(process.pid))
             try:
                 output = process.communicate(timeout=0.1)[0]
             except subprocess.TimeoutExpired:

@@ -30,9 +30,9 @@ def measure(bench: Bench) -> Iterator[Figure]:
         PEER: partial(_microseconds, bench, "peer", None),
     }
     taken = in_turns(sides, _ROUNDS)
-    first, peer = (median_ratio(taken[side], taken[OURS]) for side in (LAST_RELEASE, PEER))
+    last, peer = (median_ratio(taken[side], taken[OURS]) for side in (LAST_RELEASE, PEER))
     text = (
-        f"{median(taken[OURS]):.0f} µs; {LAST_RELEASE} {median(taken[LAST_RELEASE]):.0f} µs, {first:.2f} times as "
+        f"{median(taken[OURS]):.0f} µs; {LAST_RELEASE} {median(taken[LAST_RELEASE]):.0f} µs, {last:.2f} times as "
         f"much; {PEER} {median(taken[PEER]):.0f} µs, {peer:.1f} times as much ({_WANTED} wanted)"
     )
     yield Figure("CPU from a parsed call to its detections", text, peer >= _WANTED)

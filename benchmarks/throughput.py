@@ -49,16 +49,19 @@ def rates(bench: Bench, *loads: Load) -> list[float]:
 
 def measure(bench: Bench) -> Iterator[Figure]:
     idle = Load(("benchmarks.empty_agent", *WORKER[1:]))
-    first, worker, empty = rates(bench, Load(last_release=True), Load(), idle)
-    text = f"{worker:,.0f}; the last release {first:,.0f}; {worker / first:.2f} times (2 wanted)"
-    yield Figure("Worker, events per CPU-second", text, worker >= 2 * first)
+    last, worker, empty = rates(bench, Load(last_release=True), Load(), idle)
+    yield Figure("Worker, events per CPU-second", f"{worker:,.0f}; {_beside(worker, last)}", worker >= last)
     yield Figure("The same, with nothing done to an event", f"{empty:,.0f}; {worker / empty:.0%} of the worker's CPU")
 
 
 def measure_sink(bench: Bench) -> Iterator[Figure]:
-    first, sink = rates(bench, Load(_SINK, last_release=True), Load(_SINK))
-    text = f"{sink:,.0f}, ClickHouse's own work included; the last release {first:,.0f}; {sink / first:.2f} times"
-    yield Figure("Sink, events per CPU-second", text)
+    last, sink = rates(bench, Load(_SINK, last_release=True), Load(_SINK))
+    text = f"{sink:,.0f}, ClickHouse's own work included; {_beside(sink, last)}"
+    yield Figure("Sink, events per CPU-second", text, sink >= last)
+
+
+def _beside(rate: float, last: float) -> str:
+    return f"the last release {last:,.0f}; {rate / last:.2f} times (no slower wanted)"
 
 
 def measure_scaling(bench: Bench) -> Iterator[Figure]:

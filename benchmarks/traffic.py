@@ -2,13 +2,14 @@
 
 import json
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from tests.support.agent_logs import START, ClaudeLog, CodexLog
 from wastewatch.schemas.event import Event
 
 _URL = "https://api.openai.com/v1/chat/completions"
@@ -16,14 +17,36 @@ _START = datetime(2026, 3, 2, tzinfo=UTC)
 _GAP_SECONDS = 6
 
 
+def _prose(dice: random.Random) -> Callable[[int], str]:
+    words = ["".join(dice.choices("etaoinshrdlcumpfg_", k=dice.randint(2, 11))) for _ in range(3000)]
+    return lambda count: " ".join(dice.choices(words, k=count))
+
+
+def write_agent_logs(folder: Path, sessions: int = 200) -> Path:
+    """Sessions of Claude Code, and one in four of Codex. One in twenty ends in a loop."""
+    dice = random.Random(1)
+    prose = _prose(dice)
+    for session in range(sessions):
+        at, is_codex = START + 3600 * session, session % 4 == 3
+        log, tokens = (CodexLog(at) if is_codex else ClaudeLog(f"session-{session}", at)).user(prose(100)), 15_000
+        for step in range(dice.randint(15, 120)):
+            if session % 20 or step < 12:
+                command, result = f"grep -rn {prose(int(dice.expovariate(1 / 30)) + 2)}", prose(dice.randint(5, 1200))
+            added = len(result) // 4
+            if is_codex:
+                log.step(command, result, sent=tokens + added, read=tokens)
+            else:
+                log.step(f"{session}-{step}", "Bash", {"command": command}, result, read=tokens, written=added)
+            tokens += added
+            log.wait(dice.expovariate(1 / 10))
+        log.save(folder / ("codex" if is_codex else "claude") / f"{session}.jsonl")
+    return folder
+
+
 def write_log(path: Path, executions: int = 120) -> Path:
     """Coding agents that send their whole history with every call. One in twenty ends in a loop."""
     dice = random.Random(1)
-    words = ["".join(dice.choices("etaoinshrdlcumpfg_", k=dice.randint(2, 11))) for _ in range(3000)]
-
-    def prose(count: int) -> str:
-        return " ".join(dice.choices(words, k=count))
-
+    prose = _prose(dice)
     system = prose(150)
     with path.open("w") as file:
         for run in range(executions):

@@ -1,6 +1,5 @@
 """Reading the files and folders named on the command line, with progress and a line for each rejection."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path

@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import nullcontext
 from functools import partial
@@ -17,7 +17,6 @@ from wastewatch.sources.files.file_format import ScopeError, Source
 from wastewatch.sources.files.folders import unreadable
 from wastewatch.sources.files.parts import Chunk, Part, parts_of, read_part, read_rest, size_of
 from wastewatch.sources.files.pipes import is_pipe, read_pipe
-from wastewatch.sources.files.reader import read_file
 from wastewatch.sources.files.spool import Spool
 from wastewatch.sources.notices import Notify, Rejected
 from wastewatch.sources.settings import CaptureSettings
@@ -68,22 +67,8 @@ class FileReading:
         """The first half of `items`. It gives events only where checkpoints last."""
         while self._files:
             path, started = self._files.popleft()
-            start, line = 0, 1
-            for part, reading in started:
-                try:
-                    chunks = reading.result()
-                except ScopeError:
-                    start = part.start
-                    break
-                for chunk in chunks:
-                    yield from self._take(chunk, line)
-                    line += chunk.lines
-            else:
-                if started:
-                    continue
-            for _, reading in started:
-                reading.cancel()
-            yield from self._read_here(path, start, line)
+            if rest := (yield from self._take_parts(started)):
+                yield from self._read_here(path, *rest)
 
     def executions(self) -> Iterator[Sequence[int]]:
         """The second half of `items`, as the places of each execution's events in the spool."""
@@ -94,15 +79,30 @@ class FileReading:
             yield places
         self._finish()
 
-    def _take(self, chunk: Chunk, line: int) -> Iterator[Rejected]:
+    def _take_parts(self, started: _Started) -> Generator[Rejected, None, tuple[int, int] | None]:
+        """Returns the byte and the line from which the file is left to this process, if any of it is."""
+        line = 1
+        for part, reading in started:
+            try:
+                chunks = reading.result()
+            except ScopeError:
+                for _, later in started:
+                    later.cancel()
+                return part.start, line
+            for chunk in chunks:
+                self._take(chunk)
+                for rejected in chunk.rejected:
+                    rejected.line += line - 1
+                    yield rejected
+                line += chunk.lines
+        return None if started else (0, line)
+
+    def _take(self, chunk: Chunk) -> None:
         self._collation.add_spooled(chunk.events, chunk.copies)
         for place, *_ in chunk.events if self._unfetched else ():
             self._unfetched.see("", unspooled(place, self._collation.spool))
         for notice in chunk.notices:
             self._notify(notice)
-        for rejected in chunk.rejected:
-            rejected.line += line - 1
-            yield rejected
 
     def _read_here(self, path: Path, start: int, line: int) -> Iterator[Event | Rejected]:
         name = str(path)
@@ -124,8 +124,6 @@ class FileReading:
         source = Source(name, self._settings, self._collation, is_read_again=self._collation.checkpoints.lasts)
         if source.is_read_again and is_pipe(file):
             return read_pipe(file, source, self._notify)
-        if name == "-":
-            return read_file(file, name, self._settings, self._notify, self._collation)
         return read_rest(file, source, self._notify, self._progress.advance, start, line)
 
     def _drain(self, name: str) -> Iterator[Event]:

@@ -82,7 +82,7 @@ class ProcessPool(Generic[C]):
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
     def submit(self, task: Callable[[C, Output[T]], object]) -> Future[Iterator[T]]:
-        """Its result is what the task gave. Else it raises what the task did, or WastewatchError if its process died."""
+        """Its result is what the task gave. It raises what the task did, or WastewatchError if the process died."""
         return self._threads.submit(self._run, task)
 
     def close(self) -> None:
@@ -106,8 +106,8 @@ class ProcessPool(Generic[C]):
         except (EOFError, OSError):
             process.join()
             code = process.exitcode or 0
-            how = f"was ended by signal {-code}, perhaps for lack of memory" if code < 0 else f"ended with status {code}"
-            raise WastewatchError(f"a helper process {how}") from None
+            how = f"by signal {-code}, perhaps for lack of memory" if code < 0 else f"with status {code}"
+            raise WastewatchError(f"a helper process has ended {how}") from None
         finally:
             self._idle.put(idle)
         if isinstance(outcome, Exception):

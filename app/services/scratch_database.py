@@ -81,7 +81,6 @@ def _pieces(judged: Iterable[Judged], pricer: Pricer) -> Iterator[_Piece]:
 
 
 def _store(database: Database, pieces: Iterable[_Piece], pricer: Pricer) -> list[str]:
-    """Each call comes once, and before any claim on it. So none of the writer's work after new events is needed."""
     writer = Writer(database, pricer)
     projects: set[str] = set()
     rows: list[Row] = []
@@ -93,11 +92,16 @@ def _store(database: Database, pieces: Iterable[_Piece], pricer: Pricer) -> list
         detections += piece.detections
         weight += sum(10 + len(d.claims) + len(d.burns) + len(d.pending_claims) for d in piece.detections)
         if len(rows) >= _BATCH or weight >= 10 * _BATCH:
-            database.insert("stored_events", COLUMNS, rows)
+            _insert_events(database, rows)
             rows = []
         if weight >= 10 * _BATCH:
             writer.write_detections(detections)
             detections, weight = [], 0
-    database.insert("stored_events", COLUMNS, rows)
+    _insert_events(database, rows)
     writer.write_detections(detections)
     return sorted(projects)
+
+
+def _insert_events(database: Database, rows: list[Row]) -> None:
+    """Each call comes once, and before any claim on it. So none of the writer's settling after new events is needed."""
+    database.insert("stored_events", COLUMNS, rows)

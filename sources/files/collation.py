@@ -201,9 +201,8 @@ class Collation:
 def _chosen(copies: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
     """Of `_ORIGINALS_FIRST`: each call's original, and the place and `unfinished_in` of its fullest copy."""
     for _, group in groupby(copies, key=itemgetter(1, 2)):
-        original = fullest = next(group)
-        for copy in group:
-            fullest = min(fullest, copy, key=itemgetter(6, 7, 0))
+        original, *others = group
+        fullest = min(original, *others, key=itemgetter(6, 7, 0)) if others else original
         yield *original[:6], fullest[5], fullest[7]
 
 

@@ -50,7 +50,8 @@ CREATE INDEX by_name ON executions (project, execution_id);
 CREATE TABLE sorted AS
 SELECT spooled, executions.rowid AS execution, phase, request, step, after_request, after_step
 FROM facts CROSS JOIN executions USING (project, execution_id)
-ORDER BY execution, iif(phase = {_OPTS_OUT} AND at > last_call + 300, 0, at), phase, messages, succeeded, length(id), id;
+ORDER BY execution, iif(phase = {_OPTS_OUT} AND at > last_call + 300, 0, at),
+    phase, messages, succeeded, length(id), id;
 
 CREATE TABLE keys (execution INTEGER, key TEXT, place INTEGER, PRIMARY KEY (execution, key)) WITHOUT ROWID;
 INSERT INTO keys SELECT execution, key, min(place) FROM (

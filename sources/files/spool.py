@@ -7,7 +7,7 @@ from typing import IO, Any
 
 from wastewatch.schemas.errors import WastewatchError
 
-_BYTES_IN_MEMORY = 2 * 2**20
+_BYTES_IN_MEMORY = 2**19
 _LENGTH_BYTES = 4
 
 

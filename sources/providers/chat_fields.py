@@ -49,7 +49,9 @@ def describe_reply(event: Event, reply: Reply) -> None:
     event.answer_hash = answer_hash(reply.text) if event.answered else ""
 
 
-def describe_conversation(event: Event, conversation: Conversation, reply: Reply | None, settings: CaptureSettings) -> None:
+def describe_conversation(
+    event: Event, conversation: Conversation, reply: Reply | None, settings: CaptureSettings
+) -> None:
     """Needs the event's model to be set, and its reply described."""
     messages, outline = conversation.messages, outline_of(conversation.messages)
     history = outline.history
@@ -104,14 +106,15 @@ def _has_text(text: str) -> bool:
 
 
 def _name(value: Any, size: int = _NAME_BYTES) -> str:
-    return _masked_name(value, size) if isinstance(value, str) and len(value) <= size else _cut_name(string(value), size)
+    text = string(value)
+    return (_short_name if len(text) <= size else _cut_name)(text, size)
 
 
 def _cut_name(text: str, size: int) -> str:
     return _cut(masked_start(text, size), size)
 
 
-_masked_name = lru_cache(maxsize=1024)(_cut_name)
+_short_name = lru_cache(maxsize=1024)(_cut_name)
 
 
 def _cut(value: Any, size: int = _NAME_BYTES) -> str:

@@ -171,8 +171,8 @@ def _start(definitions: list[Any], system: str) -> Prefix:
 
 def _options(request: Json) -> dict[str, str]:
     groups = [request, *filter(None, map(obj, map(request.get, _OPTION_GROUPS)))]
-    given = {k: group[k] for group in groups for k in filter(group.__contains__, _KEYED_OPTIONS) if group[k] is not None}
-    return {key: digest(canonical(value), 4) for key, value in given.items()}
+    given = [(key, group[key]) for group in groups for key in filter(group.__contains__, _KEYED_OPTIONS)]
+    return {key: digest(canonical(value), 4) for key, value in given if value is not None}
 
 
 def _describe_history(prefix: Prefix, messages: Sequence[ChatMessage], outline: Outline, totals: _Totals) -> None:

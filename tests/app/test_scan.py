@@ -54,13 +54,12 @@ def test_a_rules_page_shows_its_playbook_and_the_thresholds_in_force():
     assert "77" in done.stdout
 
 
-def test_more_live_executions_than_fit_in_memory_give_the_same_result(monkeypatch):
-    loop = Story().stuck(6).events
-    events = [replace(event, execution_id=str(n)) for event in loop for n in range(5)]
+def test_executions_that_take_turns_give_what_each_gives_alone():
+    events = [replace(event, execution_id=f"{n:02}") for n in range(40) for event in Story().stuck(6 + n % 3).events]
+    alone = [scanner.scan([e for e in events if e.execution_id == f"{n:02}"], EngineSettings()) for n in range(40)]
     expected = scanner.scan(events, EngineSettings())
-    monkeypatch.setattr(scanner, "_STATES_IN_MEMORY", 2)
-    assert scanner.scan(events, EngineSettings()) == expected
-    assert len(expected.detections) == 10
+    assert expected.detections == [found for each in alone for found in each.detections]
+    assert len(expected.detections) == 80
 
 
 def test_what_the_cost_leaves_out_or_takes_from_the_provider_is_said(call_log):

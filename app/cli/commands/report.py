@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
@@ -12,6 +12,7 @@ import typer
 from wastewatch.cli.backlog import mention_unstored
 from wastewatch.cli.inputs import FILES_HELP, check_files, file_run
 from wastewatch.cli.options import SPEND, AsJson, Config, Dates, Days, Since, Until, read_period
+from wastewatch.cli.progress_bar import ProgressBar
 from wastewatch.cli.terminal import err, plain, print_error, print_json
 from wastewatch.schemas.errors import SettingsError
 
@@ -154,6 +155,7 @@ def _from_files(
         with file_run(logs, settings) as run:
             database = stack.enter_context(scratch_database(settings))
             projects = load_files(database, run)
+        stack.enter_context(closing(ProgressBar())).begin("Adding up", None)
         rejected, notices = run.rejected, run.notices
         left_out = [f"Not read: {counted(len(rejected), 'rejected line')}."] if rejected else []
         left_out += [f"{notice.file}: {notice.text}." for notice in notices[-_SHOWN_NOTICES:]]

@@ -152,7 +152,7 @@ class _ClaudeCode(LogReader):
             return
         message = anthropic.read_message(given)
         thread.add(message, at, typed=not (fields.get("isMeta") or fields.get("isCompactSummary")))
-        if any([each.get("type") == "tool_reference" for r in message.results for each in objects(r.content)]):
+        if any(each.get("type") == "tool_reference" for r in message.results for each in objects(r.content)):
             thread.load_tools()
 
     def _request(self, thread: Thread, fields: Json, at: float) -> None:
