@@ -42,7 +42,9 @@ def parse_json(text: bytes | str, depth: int = 0, decode: Callable[[bytes], Any]
             value = decode(data)
         except msgspec.DecodeError:
             # Few texts need mending, and looking for them first takes over twice as long as parsing.
-            value = decode(_mended(data))
+            if (mended := _mended(data)) == data:
+                raise
+            value = decode(mended)
     except RecursionError:
         raise InvalidEventError(TOO_DEEP) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -58,6 +60,8 @@ def _mended(data: bytes) -> bytes:
     """Python's `json` writes NaN, and half a pair for text cut inside an emoji. The call was still paid for."""
     if b"NaN" in data or b"Infinity" in data:
         data = _NOT_FINITE.sub(lambda found: found[1] or b"null", data, _MAX_MATCHES)
+    if b"\\u" not in data and b"\\U" not in data:
+        return data
     return _ESCAPE.sub(lambda escape: escape[1] or rb"\ufffd", data, _MAX_MATCHES)
 
 

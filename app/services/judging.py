@@ -10,7 +10,7 @@ from wastewatch.schemas.event import Event
 from wastewatch.streams.engine.engine import Engine
 from wastewatch.streams.engine.state import State
 
-_LANES = 32
+_LANES = 16
 """So many executions take turns, because the engine is quicker with several events at once."""
 
 

@@ -81,7 +81,7 @@ def describe_conversation(
             text = masked_start(prompt.text, settings.prompt_chars)
             event.prompt = Prompt(text=text, hash=prompt.prefix_hash, length=len(prompt.text))
         for call, use in zip(event.tool_calls, reply.uses if reply else [], strict=False):
-            call.task = handed_task(call.name, parse_if_json(use.arguments), prompt.text)
+            call.task = handed_task(call.name, use.arguments, prompt.text)
         if reply and _has_text(reply.text) and outline.prompt_follows_reply:
             event.turns = _turns(outline.turns, reply)
     event.keywords = [phrase for phrase in CLASSIFICATION if phrase in found] if found else []

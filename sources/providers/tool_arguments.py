@@ -9,7 +9,7 @@ from typing import Any
 from wastewatch.schemas.event import ARGUMENT_CHARS, MAX_PARTIAL_HASHES, Task
 from wastewatch.schemas.hashes import digest, word_sketch, words_in
 from wastewatch.schemas.tool_names import changes_nothing, delegates, name_words, thinks, writes
-from wastewatch.sources.json_values import Json, obj, string
+from wastewatch.sources.json_values import Json, obj, parse_if_json, string
 from wastewatch.sources.providers.texts import instruction
 
 _BOOKKEEPING = re.compile(
@@ -85,11 +85,14 @@ def only_reads(arguments: Json) -> bool:
 
 def handed_task(tool: str, arguments: Any, prompt: str) -> Task | None:
     """The longest text among the arguments, if the tool delegates or that text restates the caller's own prompt."""
-    text = max(_texts(arguments), key=len, default="")
+    known = _prompt_words(prompt[: 2 * ARGUMENT_CHARS])
+    if len(known) < _FEWEST_TASK_WORDS and not delegates(tool):
+        return None
+    text = max(_texts(parse_if_json(arguments)), key=len, default="")
     if len(text) < _SHORTEST_TASK:
         return None
     words = words_in(text[:ARGUMENT_CHARS])
-    if not (delegates(tool) or _restates(words, _prompt_words(prompt[: 2 * ARGUMENT_CHARS]))):
+    if not (delegates(tool) or _restates(words, known)):
         return None
     task = instruction(text)
     return Task(hash=task.prefix_hash, length=len(task.text), sketch=word_sketch(words))

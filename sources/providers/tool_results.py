@@ -13,6 +13,7 @@ from wastewatch.sources.providers.texts import cut_ends
 _OPENING_CHARS = 40
 _END_CHARS = 300
 _MOST_FRESH_IDS = 3
+_REPEATED = 3
 
 _ERRORS = ("error", "exception", "traceback", "failed")
 _ERROR = re.compile(rf"\b(?:{'|'.join(_ERRORS)})\b")
@@ -36,10 +37,11 @@ _NONE_AFTER = re.compile(
     r"""|[/_]\w|\.[a-z]{1,4}\b|-free| handl"""
 )
 
+_ID_NAMES = "job|run|req|request|ref|ticket|order|session|pid|txn|trace"
 _ID = re.compile(
     r"""(?:(?<![A-Za-z])(?:id|ID)|(?<=[a-z])(?:Id|ID))(?:\\?["']?\s?[:=]\s?\\?["']?| (?=[\w-]*\d))([\w-]{1,64})"""
     r"|\b([A-Z]{2,10}-(?=[A-Za-z]*\d)\w+)"
-    r"|\b(?i:job|run|req|request|ref|ticket|order|session|pid|txn|trace)[ _:#-]{1,2}((?=[A-Za-z]*\d)[A-Za-z\d]{3,})"
+    rf"|\b(?i:{_ID_NAMES})[ _:#-]{{1,2}}((?=[A-Za-z]*\d)[A-Za-z\d]{{3,}})"
     r"|(?<![A-Za-z\d])((?=\d*[a-f])(?=[a-f]*\d)[a-f\d]{6,}|[a-f\d]{12,}"
     r"|(?=(?:[A-Za-z]*\d+[A-Za-z]){2})[A-Za-z\d]{8,})(?![A-Za-z\d])"
     r"|\b[a-z]{2,8}_((?=[a-z]*[A-Z\d])[A-Za-z\d]{8,})"
@@ -63,6 +65,7 @@ _READ_AS_ASCII = re.compile(r"[\d\u0130\u0131\u017f\u212a]")
 """Other scripts' digits, and letters that match i, s or k where case is ignored."""
 _POSITION_WORDS = ("last", "next", "max", "after", "since", "up to", "cursor", "offset", "page")
 _POSITION = re.compile(rf"(?:{'|'.join(_POSITION_WORDS)})[\w ]{{0,12}}\W{{0,5}}\Z", re.IGNORECASE)
+_BEAR_ON_NEXT_WORD = ("id", "up", *_ID_NAMES.split("|"), *_POSITION_WORDS)
 _DIGIT = re.compile(r"\d")
 
 
@@ -100,24 +103,35 @@ def reports_trouble(text: str) -> bool:
 def hash_without_ids(text: str) -> str:
     """Of the text without the ids near its start and end. Empty if it has none, or so many that they matter."""
     head, middle, tail = cut_ends(text, _END_CHARS)
-    in_head, in_tail = _id_spans(head), _id_spans(tail)
-    if not (in_head or in_tail):
-        return ""
-    may_have_cursor = any(map(f"{head}\n{tail}".casefold().__contains__, _POSITION_WORDS))
     ids: set[str] = set()
-
-    def blanked(part: str, spans: list[tuple[int, int]]) -> str:
-        kept, position = [], 0
-        for start, end in spans:
-            # A cursor shows how far the work has come.
-            if not (may_have_cursor and _POSITION.search(part, max(0, start - 24), start)):
-                ids.add(part[start:end])
-                kept.append(part[position:start])
-                position = end
-        return "".join(kept) + part[position:]
-
-    head, tail = blanked(head, in_head), blanked(tail, in_tail)
+    head, tail = _without_ids(head, ids), _without_ids(tail, ids)
     return digest(head + middle + tail) if 0 < len(ids) <= _MOST_FRESH_IDS else ""
+
+
+def _without_ids(text: str, ids: set[str]) -> str:
+    """Adds what it takes out to `ids`. Where a few words make up the text, each is searched once."""
+    words = text.split(" ") if "  " not in text and text.isascii() else []
+    distinct = list(set(words))
+    if _REPEATED * len(distinct) < len(words):
+        once = " ".join(distinct)
+        if not any(map(once.lower().__contains__, _BEAR_ON_NEXT_WORD)):
+            blanked = dict(zip(distinct, _blanked(once, ids).split(" "), strict=True))
+            return " ".join(map(blanked.__getitem__, words))
+    return _blanked(text, ids)
+
+
+def _blanked(text: str, ids: set[str]) -> str:
+    if not (spans := _id_spans(text)):
+        return text
+    may_have_cursor = any(map(text.casefold().__contains__, _POSITION_WORDS))
+    kept, position = [], 0
+    for start, end in spans:
+        # A cursor shows how far the work has come.
+        if not (may_have_cursor and _POSITION.search(text, max(0, start - 24), start)):
+            ids.add(text[start:end])
+            kept.append(text[position:start])
+            position = end
+    return "".join(kept) + text[position:]
 
 
 def _id_spans(text: str) -> list[tuple[int, int]]:

@@ -4,7 +4,7 @@ import msgspec
 
 from wastewatch.schemas.call_order import previous_keys
 from wastewatch.schemas.event import MAX_TOOL_CALLS, Event, Prefix
-from wastewatch.streams.engine.windows import packed, remember
+from wastewatch.streams.engine.windows import packed_id, remember
 
 DOUBTFUL_CALLS = 12
 OUT_OF_ORDER = "calls have arrived out of order, or some are missing"
@@ -32,7 +32,7 @@ class Arrival(msgspec.Struct, omit_defaults=True, gc=False):
 
     def observe(self, event: Event, answers_a_step: bool) -> None:
         """Takes a chat call, and whether it holds a result that the execution was waiting for."""
-        answered = [packed(result.call_id) for result in event.tool_results or () if result.call_id]
+        answered = [packed_id(result.call_id) for result in event.tool_results or () if result.call_id]
         self.follows = (
             answers_a_step
             or any(key in self.tool_calls for key in answered)
@@ -46,7 +46,7 @@ class Arrival(msgspec.Struct, omit_defaults=True, gc=False):
         self.latest = event.timestamp, event.message_count
         for call in event.tool_calls[:MAX_TOOL_CALLS]:
             if call.id:
-                remember(self.tool_calls, packed(call.id), True, _KEYS)
+                remember(self.tool_calls, packed_id(call.id), True, _KEYS)
         self.follows &= not is_misplaced
         self.doubtful_for = DOUBTFUL_CALLS if is_misplaced else max(self.doubtful_for - 1, 0)
 

@@ -15,7 +15,7 @@ from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import MAX_TOOL_CALLS, Event, ToolCall, ToolResult
 from wastewatch.schemas.tool_names import changes_nothing, writes
 from wastewatch.streams.engine.ledger import ZERO, Burn, share
-from wastewatch.streams.engine.windows import packed, remember
+from wastewatch.streams.engine.windows import packed, packed_id, remember
 
 _REMEMBERED = 1024
 _LONG_RESULT = 256
@@ -158,7 +158,7 @@ class Progress(msgspec.Struct, array_like=True, gc=False):
         """Whether the call's request has the result of a step that is waiting for one."""
         if not (event.tool_results and self.waiting):
             return False
-        answered = {packed(result.call_id) for result in event.tool_results if result.call_id}
+        answered = {packed_id(result.call_id) for result in event.tool_results if result.call_id}
         return any(step.call_id in answered for step in self.waiting)
 
     def learned_nothing(self, tool: str | None = None) -> list[Burn]:
@@ -188,11 +188,11 @@ class Progress(msgspec.Struct, array_like=True, gc=False):
                 settled.append((step, result))
             elif result.call_id:
                 bare = msgspec.structs.replace(result, text="")
-                remember(self.unmatched, packed(result.call_id), (event.timestamp, bare), MAX_TOOL_CALLS)
+                remember(self.unmatched, packed_id(result.call_id), (event.timestamp, bare), MAX_TOOL_CALLS)
         return settled
 
     def _step_for(self, result: ToolResult) -> Step | None:
-        call_id = packed(result.call_id) if result.call_id else b""
+        call_id = packed_id(result.call_id) if result.call_id else b""
         matches = [step for step in self.waiting if call_id and step.call_id == call_id] or [
             step for step in self.waiting if not (call_id and step.call_id) and result.name in ("", step.tool)
         ]
@@ -359,9 +359,11 @@ def action_of(call: ToolCall, event: Event) -> bytes:
 
 
 def _step(call: ToolCall, event: Event, number: int, cost: Decimal) -> Step:
-    step = Step(number, event.timestamp, call.name, packed(call.id) if call.id else b"", action_of(call, event), cost)
+    step = Step(
+        number, event.timestamp, call.name, packed_id(call.id) if call.id else b"", action_of(call, event), cost
+    )
     if event.tool_results and (answered := event.tool_results[-1].call_id):
-        step.after = packed(answered)
+        step.after = packed_id(answered)
     step.may_change = not (call.only_reads or changes_nothing(call.name))
     step.partial_actions = [packed(call.name, partial) for partial in call.partial_hashes]
     return step

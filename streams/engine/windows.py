@@ -2,6 +2,7 @@
 
 import hashlib
 from bisect import bisect_left, bisect_right, insort
+from functools import lru_cache
 from operator import attrgetter
 from typing import TypeVar
 
@@ -60,6 +61,10 @@ def packed(*parts: str) -> bytes:
     hasher = _HASHER.copy()
     hasher.update("\0".join(parts).encode())
     return hasher.digest()
+
+
+packed_id = lru_cache(maxsize=1024)(packed)
+"""For a tool call's id, which is asked about several times in a row."""
 
 
 class BloomFilter(msgspec.Struct, gc=False):

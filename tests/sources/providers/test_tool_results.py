@@ -23,6 +23,17 @@ def test_passing_over_plain_words_misses_no_id(monkeypatch):
     assert 1000 < sum(map(bool, found)) < 9000
 
 
+def test_searching_a_repeated_word_once_misses_no_id(monkeypatch):
+    dice, texts = random.Random(1), []
+    for _ in range(3000):
+        words = ["".join(dice.choices([*PIECES, "up", "to"], k=dice.randint(1, 2))) for _ in range(3)]
+        texts.append(" ".join(dice.choices(words, k=20)))
+    found = list(map(hash_without_ids, texts))
+    monkeypatch.setattr(tool_results, "_REPEATED", 1000)
+    assert found == list(map(hash_without_ids, texts))
+    assert 300 < sum(map(bool, found)) < 2700
+
+
 def test_each_way_to_name_trouble_is_found():
     words = "ValueErrors, exception, traceback, fails, fatal, panic, denied, invalid, cannot, unable, not found"
     codes = "returncode: 1, return code 2, exit_status=3, exit code 4, exited with 5, exited with code 6"
