@@ -53,6 +53,11 @@ def masked_start(text: str, chars: int) -> str:
     return mask(text[: chars + (_WEB_KEY_MARGIN if is_in_a_key else _MARGIN)])[:chars]
 
 
+def masked_turn(text: str) -> str:
+    """A turn's text, as it is after `mask_event`."""
+    return _within(masked_start(text, TURN_CHARS), TURN_CHARS)
+
+
 def masked_end(text: str, chars: int) -> str:
     """The same from its end. A private key or a token is known by a start that may lie far back."""
     margin = _KEY_MARGIN if _has_piece_of_a_key(text[-chars - _MARGIN :]) else _MARGIN

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from wastewatch.cli.terminal import err
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from rich.progress import Progress, TaskID
 
 
 class ProgressBar:
@@ -13,6 +13,7 @@ class ProgressBar:
 
     def __init__(self) -> None:
         self._shown: Progress | None = None
+        self._task: TaskID
 
     def begin(self, stage: str, total: int | None) -> None:
         if not err.is_terminal:

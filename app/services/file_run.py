@@ -1,11 +1,12 @@
 """Reading files and judging their executions, on all cores where there is enough to do. The outcome is the same."""
 
 import gc
+import importlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -44,11 +45,13 @@ class _Judge:
     """What each process has."""
 
     def __init__(self, settings: Settings, spool: Spool) -> None:
-        self._settings, self.spool = settings, spool
+        self._settings, self.spool, self.engine = settings, spool, Engine(settings)
+        # Reading and judging make almost no cycles, so the collector would search the same objects in vain.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
 
-    @cached_property
-    def engine(self) -> Engine:
-        return Engine(self._settings)
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Judge, (self._settings, self.spool)
 
     def run(self, summarize: Summarize[T], batch: _Batch, advance: Callable[[int], object]) -> Iterable[T]:
         def counted(judged: Judged) -> Judged:
@@ -70,19 +73,17 @@ class FileRun:
         self.notices: list[Notice] = []
         self.progress, self._watch = progress, watch
         count = _processes_for(files)
-        # Reading and judging make almost no cycles, so the collector would search the same objects in vain.
-        gc.freeze()
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         with ExitStack() as stack:
             spool = stack.enter_context(closing(Spool(count)))
             self._judge, self._pool = _Judge(settings, spool), None
+            self.pricer = self._judge.engine.pricer
             if count:
+                # The rules would import it in each process.
+                importlib.import_module("numpy")
                 self._pool = stack.enter_context(closing(ProcessPool(count, spool, self._judge, progress.advance)))
             self._collation = stack.enter_context(closing(Collation(spool=spool)))
             capture = _capture(settings)
             self._reading = FileReading(files, capture, self._collation, self.notices.append, progress, self._pool)
-            # Prices that cannot be loaded are better refused before the files are read.
-            self.pricer = self._judge.engine.pricer
             self.close = stack.pop_all().close
 
     def judge(self, summarize: Summarize[T]) -> Iterator[T]:

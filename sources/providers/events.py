@@ -81,7 +81,11 @@ def complete(event: Event, parsed: ParsedCall, settings: CaptureSettings) -> Eve
     event.cache_miss_reason = label(parsed.cache_miss_reason) or event.cache_miss_reason
     if settings.capture == "hashes":
         remove_text(event)
-    return checked(event)
+    # Turns are valid and masked as they are made, and the next call has nearly all of them again.
+    turns, event.turns = event.turns, []
+    event = checked(event)
+    event.turns = turns
+    return event
 
 
 def from_cache(parsed: ParsedCall) -> ParsedCall:

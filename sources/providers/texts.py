@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from wastewatch.schemas.drift import remove_clock, remove_drift
-from wastewatch.schemas.event import PROMPT_CHARS, TURN_CHARS, Turn
+from wastewatch.schemas.event import PROMPT_CHARS, Turn
 from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.keywords import CLASSIFICATION, CORRECTION, find_keywords
-from wastewatch.schemas.redaction import masked_start
+from wastewatch.schemas.redaction import masked_turn
 
 T = TypeVar("T")
 
@@ -51,14 +51,14 @@ def instruction(text: str) -> Instruction:
 
 @_remembered
 def user_turn(text: str) -> Turn:
-    turn = Turn(role="user", length=len(text), hash=digest(text), text=masked_start(text, TURN_CHARS))
+    turn = Turn(role="user", length=len(text), hash=digest(text), text=masked_turn(text))
     turn.keywords = find_keywords(text, CORRECTION)
     return turn
 
 
 @_remembered
 def assistant_turn(text: str) -> Turn:
-    return Turn(role="assistant", length=len(text), hash=digest(text), text=masked_start(text, TURN_CHARS))
+    return Turn(role="assistant", length=len(text), hash=digest(text), text=masked_turn(text))
 
 
 @_remembered
