@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -65,6 +66,8 @@ class ProcessPool(Generic[C]):
         self._idle = SimpleQueue[tuple[BaseProcess, Connection]]()
         self._threads = ThreadPoolExecutor(count)
         starter: Any = multiprocessing.get_context(START_METHOD)
+        if START_METHOD == "spawn":
+            resource_tracker.ensure_running()  # Starting it lifts the mask.
         # Ctrl-C reaches the whole group. The new processes inherit the mask, and leave it to this one.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
