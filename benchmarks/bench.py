@@ -12,7 +12,8 @@ from typing import NamedTuple
 import msgspec
 
 from benchmarks.processes import run
-from tests.support import first_release
+from benchmarks.traffic import write_agent_logs, write_log
+from tests.support import releases
 from tests.support.apache_kafka import ApacheKafka, can_run
 from wastewatch.runtime.kafka.admin import delete_topics, ensure_topics
 from wastewatch.schemas.codec import Origin, decode_event
@@ -34,10 +35,20 @@ class Figure(NamedTuple):
 
 @dataclass
 class Bench:
-    log: Path
+    given_log: Path | None
+    given_agents: Path | None
     folder: Path
     stack: ExitStack
     live_executions: int
+
+    @cached_property
+    def log(self) -> Path:
+        return self.given_log.resolve() if self.given_log else write_log(self.folder / "generated.jsonl")
+
+    @cached_property
+    def agents(self) -> Path:
+        """A folder of coding agents' logs."""
+        return self.given_agents.resolve() if self.given_agents else write_agent_logs(self.folder / "agents")
 
     @cached_property
     def events(self) -> list[Event]:
@@ -45,9 +56,9 @@ class Bench:
             return [item for item in read_file(file, "", Settings()) if isinstance(item, Event) and item.is_call]
 
     @cached_property
-    def first_release_events(self) -> list[Event]:
+    def last_release_events(self) -> list[Event]:
         """As that release's reader makes them. The script comes with the release's code."""
-        values = msgspec.msgpack.decode(run("benchmarks.calls", self.log, release=self.first_release).output)
+        values = msgspec.msgpack.decode(run("benchmarks.calls", self.log, release=self.last_release).output)
         return [decode_event(value, Origin("", 0, 0, 0)) for value in values]
 
     @cached_property
@@ -59,11 +70,11 @@ class Bench:
         return self.stack.enter_context(ApacheKafka(self.folder / "kafka")).address
 
     @cached_property
-    def first_release(self) -> dict[str, str]:
-        """The environment variables with which `wastewatch` is the first release."""
-        if environment := first_release.unpack(self.folder / "first-release"):
+    def last_release(self) -> dict[str, str]:
+        """The environment variables with which `wastewatch` is the last release."""
+        if environment := releases.unpack(self.folder / "release", releases.LAST):
             return environment
-        raise SystemExit(f"this measurement {first_release.NEEDS}")
+        raise SystemExit(f"this measurement {releases.NEEDS}")
 
     @contextmanager
     def topics(self) -> Iterator[Settings]:

@@ -1,4 +1,4 @@
-"""The whole `scan` process, against TokenSentinel and the first release on the same log."""
+"""The whole `scan` process, against TokenSentinel and the last release on the same log."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -7,10 +7,10 @@ from statistics import median
 
 from benchmarks.bench import Bench, Figure
 from benchmarks.processes import Finished, run
-from benchmarks.turns import FIRST_RELEASE, OURS, PEER, in_turns, median_ratio
+from benchmarks.turns import LAST_RELEASE, OURS, PEER, in_turns, median_ratio
 
 _ROUNDS = 3
-_WANTED = 6
+_WANTED = 3.4
 _STEADY = 1.25
 
 
@@ -20,34 +20,35 @@ def measure(bench: Bench) -> Iterator[Figure]:
     runs = _runs(bench, bench.log, _ROUNDS)
     wall = {side: [each.seconds for each in found] for side, found in runs.items()}
     cpu = {side: [each.cpu_seconds for each in found] for side, found in runs.items()}
-    yield Figure("scan", f"{_compared(wall)} ({_WANTED} wanted)", median_ratio(wall[PEER], wall[OURS]) >= _WANTED)
-    yield Figure("scan's CPU time", _compared(cpu))
+    is_met = median_ratio(cpu[PEER], cpu[OURS]) >= _WANTED
+    yield Figure("scan's CPU time, in all its processes", f"{_compared(cpu)} ({_WANTED} wanted)", is_met)
+    yield Figure("scan's wall time", _compared(wall))
 
     peaks = {side: max(each.peak_bytes for each in found) for side, found in runs.items()}
     smaller = run("wastewatch", "scan", "--json", _first_lines(bench, len(bench.events) // 2))
     text = (
         f"{peaks[OURS] / 1e6:.0f} MB for {bench.log.stat().st_size / 1e6:.0f} MB of log, "
         f"{smaller.peak_bytes / 1e6:.0f} MB for half the calls; "
-        f"{FIRST_RELEASE} {peaks[FIRST_RELEASE] / 1e6:.0f} MB; {PEER} {peaks[PEER] / 1e6:.0f} MB"
+        f"{LAST_RELEASE} {peaks[LAST_RELEASE] / 1e6:.0f} MB; {PEER} {peaks[PEER] / 1e6:.0f} MB"
     )
     yield Figure("scan's peak memory", text, peaks[OURS] <= _STEADY * smaller.peak_bytes)
 
 
 def _runs(bench: Bench, log: Path, rounds: int) -> dict[str, list[Finished]]:
-    scan, first_release = ("wastewatch", "scan", "--json", log), bench.first_release
+    scan, last_release = ("wastewatch", "scan", "--json", log), bench.last_release
     sides = {
         OURS: lambda _: run(*scan),
-        FIRST_RELEASE: lambda _: run(*scan, release=first_release),
+        LAST_RELEASE: lambda _: run(*scan, release=last_release),
         PEER: lambda _: run("benchmarks.peer", log),
     }
     return in_turns(sides, rounds)
 
 
 def _compared(seconds: dict[str, list[float]]) -> str:
-    first, peer = (median_ratio(seconds[side], seconds[OURS]) for side in (FIRST_RELEASE, PEER))
+    last, peer = (median_ratio(seconds[side], seconds[OURS]) for side in (LAST_RELEASE, PEER))
     return (
-        f"{median(seconds[OURS]):.1f} s; {FIRST_RELEASE} {median(seconds[FIRST_RELEASE]):.1f} s, {first:.2f} times "
-        f"as long; {PEER} {median(seconds[PEER]):.1f} s, {peer:.1f} times as long"
+        f"{median(seconds[OURS]):.1f} s; {LAST_RELEASE} {median(seconds[LAST_RELEASE]):.1f} s, {last:.2f} times "
+        f"as long; {PEER} {median(seconds[PEER]):.1f} s, {peer:.2f} times as long"
     )
 
 

@@ -3,6 +3,7 @@
 Nobody promised its shape, so a value of the wrong type reads as missing.
 """
 
+import gc
 import re
 from collections.abc import Callable
 from typing import Any
@@ -41,7 +42,9 @@ def parse_json(text: bytes | str, depth: int = 0, decode: Callable[[bytes], Any]
             value = decode(data)
         except msgspec.DecodeError:
             # Few texts need mending, and looking for them first takes over twice as long as parsing.
-            value = decode(_mended(data))
+            if (mended := _mended(data)) == data:
+                raise
+            value = decode(mended)
     except RecursionError:
         raise InvalidEventError(TOO_DEEP) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -57,6 +60,8 @@ def _mended(data: bytes) -> bytes:
     """Python's `json` writes NaN, and half a pair for text cut inside an emoji. The call was still paid for."""
     if b"NaN" in data or b"Infinity" in data:
         data = _NOT_FINITE.sub(lambda found: found[1] or b"null", data, _MAX_MATCHES)
+    if b"\\u" not in data and b"\\U" not in data:
+        return data
     return _ESCAPE.sub(lambda escape: escape[1] or rb"\ufffd", data, _MAX_MATCHES)
 
 
@@ -69,12 +74,13 @@ def parse_if_json(value: Any) -> Any:
 
 
 def _check_depth(value: Any, depth: int) -> None:
-    level = [value] if type(value) in _CONTAINERS else []
+    level = [value]
     for _ in range(MAX_DEPTH - depth):
-        children = (child for each in level for child in (each.values() if type(each) is dict else each))
-        if not (level := [child for child in children if type(child) in _CONTAINERS]):
+        # All that the objects and arrays hold, in a fifth of the time that a loop takes.
+        if not (level := gc.get_referents(*level)):
             return
-    raise InvalidEventError(TOO_DEEP)
+    if any(type(each) in _CONTAINERS for each in level):
+        raise InvalidEventError(TOO_DEEP)
 
 
 def obj(value: Any) -> Json:
@@ -119,4 +125,8 @@ def count(fields: Json, *keys: str) -> int | None:
 
 def part(fields: Json, *keys: str) -> int:
     """Like `count`, for a share of a total: missing means none."""
-    return (count(fields, *keys) or 0) if fields else 0
+    for key in keys:
+        if key in fields:
+            value = fields[key]
+            return value if type(value) is int and 0 <= value <= _MAX_COUNT else count(fields, *keys) or 0
+    return 0

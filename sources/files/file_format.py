@@ -1,6 +1,8 @@
 """What a module in `formats/` provides."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 from wastewatch.schemas.event import Event
@@ -49,7 +51,20 @@ class Reader:
         return []
 
 
-class Format(NamedTuple):
+class Scope(IntEnum):
+    """What one reader has to see in its order to understand a document. All else may be read by other processes."""
+
+    DOCUMENT = 0
+    FILE = 1
+    ALL_FILES = 2
+
+
+class ScopeError(Exception):
+    """Something cannot be understood from the part of the input that this process reads."""
+
+
+@dataclass(frozen=True, eq=False)
+class Format:
     matches: Callable[[Json], bool]
     """Whether a JSON object has this format. No two formats claim the same."""
     reader: type[Reader]
@@ -57,3 +72,4 @@ class Format(NamedTuple):
     """False for a format that is only recognised to tell the user about it. A folder's walk passes over those."""
     is_transcript: bool = False
     """Whether a line can only be understood after those before it. Its reader also gets later lines of no format."""
+    scope: Scope = Scope.FILE

@@ -74,14 +74,18 @@ def complete(event: Event, parsed: ParsedCall, settings: CaptureSettings) -> Eve
         event.answered = False
         event.failed_bytes = len(canonical(parsed.identity)) if parsed.identity else 0
     if parsed.conversation:
-        describe_conversation(event, parsed.conversation, parsed.reply, settings.prompt_chars)
+        describe_conversation(event, parsed.conversation, parsed.reply, settings)
     if parsed.kind == "chat" and event.succeeded:
         describe_prefix(event, parsed)
         mark_warm_up(event, parsed.identity or {})
     event.cache_miss_reason = label(parsed.cache_miss_reason) or event.cache_miss_reason
     if settings.capture == "hashes":
         remove_text(event)
-    return checked(event)
+    # Turns are valid and masked as they are made, and the next call has nearly all of them again.
+    turns, event.turns = event.turns, []
+    event = checked(event)
+    event.turns = turns
+    return event
 
 
 def from_cache(parsed: ParsedCall) -> ParsedCall:
@@ -92,6 +96,8 @@ def from_cache(parsed: ParsedCall) -> ParsedCall:
 
 def error_code(failure: Any, status: int) -> str:
     """The type or code of an error object, never its message. Empty if the call did not fail."""
+    if failure == "" and status < 300:
+        return ""
     if isinstance(failure, dict) and isinstance(failure.get("detail"), dict):
         failure = failure["detail"]
     names = [failure.get(key) for key in _CODE_KEYS] if isinstance(failure, dict) else [failure]

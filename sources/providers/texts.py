@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from wastewatch.schemas.drift import remove_clock, remove_drift
-from wastewatch.schemas.event import PROMPT_CHARS, TURN_CHARS, Turn
+from wastewatch.schemas.event import PROMPT_CHARS, Turn
 from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.keywords import CLASSIFICATION, CORRECTION, find_keywords
-from wastewatch.schemas.redaction import masked_start
+from wastewatch.schemas.redaction import masked_turn
 
 T = TypeVar("T")
 
@@ -31,6 +31,9 @@ def _remembered(work: Callable[[str], T]) -> Callable[[str], T]:
     return lookup
 
 
+_stable_text = _remembered(remove_drift)
+
+
 class Instruction(NamedTuple):
     """A system prompt or user message, with drift removed."""
 
@@ -42,26 +45,26 @@ class Instruction(NamedTuple):
 
 @_remembered
 def instruction(text: str) -> Instruction:
-    stable = remove_drift(text)
+    stable = _stable_text(text)
     return Instruction(stable, digest(stable), digest(stable[:PROMPT_CHARS]), (*find_keywords(text, CLASSIFICATION),))
 
 
 @_remembered
 def user_turn(text: str) -> Turn:
-    turn = Turn(role="user", length=len(text), hash=digest(text), text=masked_start(text, TURN_CHARS))
+    turn = Turn(role="user", length=len(text), hash=digest(text), text=masked_turn(text))
     turn.keywords = find_keywords(text, CORRECTION)
     return turn
 
 
 @_remembered
 def assistant_turn(text: str) -> Turn:
-    return Turn(role="assistant", length=len(text), hash=digest(text), text=masked_start(text, TURN_CHARS))
+    return Turn(role="assistant", length=len(text), hash=digest(text), text=masked_turn(text))
 
 
 @_remembered
 def said_hash(text: str) -> str:
     """Equal for messages that differ only by drift, white space, and clock times near their start or end."""
-    stable = remove_drift(text)
+    stable = _stable_text(text)
     head, middle, tail = cut_ends(stable, _CLOCK_CHARS)
     rest = _without_space(f"{remove_clock(head)}{middle}{remove_clock(tail)}")
     # Where a time or a number is all that was said, it is the message.
@@ -88,7 +91,7 @@ def cut_ends(text: str, chars: int) -> tuple[str, str, str]:
 @_remembered
 def _stable_digest(text: str) -> str:
     is_base64 = len(text) > 4096 and text.isascii() and " " not in text
-    return digest(text if is_base64 else remove_drift(text))
+    return digest(text if is_base64 else _stable_text(text))
 
 
 def without_drift(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """What a tool call's arguments say beyond their hash: which of them matter, and whether they hand a task on."""
 
-import json
 import re
+from _json import encode_basestring_ascii, make_encoder
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from wastewatch.schemas.event import ARGUMENT_CHARS, MAX_PARTIAL_HASHES, Task
 from wastewatch.schemas.hashes import digest, word_sketch, words_in
 from wastewatch.schemas.tool_names import changes_nothing, delegates, name_words, thinks, writes
-from wastewatch.sources.json_values import Json, obj, string
+from wastewatch.sources.json_values import Json, obj, parse_if_json, string
 from wastewatch.sources.providers.texts import instruction
 
 _BOOKKEEPING = re.compile(
@@ -40,8 +40,13 @@ _SHORTEST_TASK = 20
 _FEWEST_TASK_WORDS = 4
 _SHARE_FROM_PROMPT = 0.7
 
-spaced_json = json.JSONEncoder(sort_keys=True, default=repr).encode
-"""The form in which arguments are kept and hashed."""
+# `json.dumps` makes such an encoder for each value, which takes three times as long as encoding a small one.
+_encode = make_encoder(None, repr, encode_basestring_ascii, None, ": ", ", ", True, False, True)
+
+
+def spaced_json(value: Any) -> str:
+    """The form in which arguments are kept and hashed: that of `json.dumps` with `sort_keys`."""
+    return "".join(_encode(value, 0))
 
 
 def essential_hash(tool: str, arguments: Json) -> str:
@@ -80,11 +85,14 @@ def only_reads(arguments: Json) -> bool:
 
 def handed_task(tool: str, arguments: Any, prompt: str) -> Task | None:
     """The longest text among the arguments, if the tool delegates or that text restates the caller's own prompt."""
-    text = max(_texts(arguments), key=len, default="")
+    known = _prompt_words(prompt[: 2 * ARGUMENT_CHARS])
+    if len(known) < _FEWEST_TASK_WORDS and not delegates(tool):
+        return None
+    text = max(_texts(parse_if_json(arguments)), key=len, default="")
     if len(text) < _SHORTEST_TASK:
         return None
     words = words_in(text[:ARGUMENT_CHARS])
-    if not (delegates(tool) or _restates(words, _prompt_words(prompt[: 2 * ARGUMENT_CHARS]))):
+    if not (delegates(tool) or _restates(words, known)):
         return None
     task = instruction(text)
     return Task(hash=task.prefix_hash, length=len(task.text), sketch=word_sketch(words))
