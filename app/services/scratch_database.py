@@ -18,8 +18,7 @@ from wastewatch.services.file_run import FileRun
 from wastewatch.services.judging import Judged, by_execution, judge
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database, open_database
-from wastewatch.sinks.clickhouse.ingest.copies import COLUMNS
-from wastewatch.sinks.clickhouse.ingest.rows import Row, event_row, event_version
+from wastewatch.sinks.clickhouse.ingest.rows import EVENT_COLUMNS, Row, event_row, event_version
 from wastewatch.sinks.clickhouse.ingest.writer import Writer
 from wastewatch.streams.engine.engine import Engine
 
@@ -71,7 +70,7 @@ def _pieces(judged: Iterable[Judged], pricer: Pricer) -> Iterator[_Piece]:
     detections: list[Detection] = []
     for events, published in judged:
         for event, _ in events:
-            rows.append((*event_row(event, next(versions), pricer), event.response_id))
+            rows.append(event_row(event, next(versions), pricer))
             projects.add(event.project)
         detections += published
         if len(rows) >= _PIECE:
@@ -104,4 +103,4 @@ def _store(database: Database, pieces: Iterable[_Piece], pricer: Pricer) -> list
 
 def _insert_events(database: Database, rows: list[Row]) -> None:
     """Each call comes once, and before any claim on it. So none of the writer's settling after new events is needed."""
-    database.insert("stored_events", COLUMNS, rows)
+    database.insert("stored_events", EVENT_COLUMNS, rows)
