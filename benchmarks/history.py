@@ -3,7 +3,7 @@
     python -m benchmarks.history [--days N] [--calls-a-day N] [--repeats N]
 
 Two databases have the same days of calls, warnings and exports; one has ten times as many of them. Both are asked about
-their last day, in turns. A month's budget reads up to 31 days and a signal up to 16, so a history shorter than that is
+their last day, in turns. A month's budget reads up to 31 days and a signal up to 22, so a history shorter than that is
 cheaper for want of those days. The exit status is 1 if the target is missed.
 """
 

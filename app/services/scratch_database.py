@@ -102,5 +102,8 @@ def _store(database: Database, pieces: Iterable[_Piece], pricer: Pricer) -> list
 
 
 def _insert_events(database: Database, rows: list[Row]) -> None:
-    """Each call comes once, and before any claim on it. So none of the writer's settling after new events is needed."""
+    """Each call comes once, and before any claim on it. So none of the writer's settling is needed.
+
+    Nobody refreshes meanwhile, so the marks that the table sets by itself are enough.
+    """
     database.insert("stored_events", EVENT_COLUMNS, rows)

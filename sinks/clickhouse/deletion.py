@@ -50,10 +50,14 @@ PROJECT_TABLES = (*_FACT_TABLES, *_REFRESH_TABLES)
 
 
 def count_project(database: Database, project: str) -> dict[str, int]:
-    """Stored rows by table, copies included. Tables with none are left out."""
+    """Stored rows by table, copies included. Sums count only where a deletion that was cut short has left no more."""
+    return _counts(database, project, _FACT_TABLES) or _counts(database, project, _REFRESH_TABLES)
+
+
+def _counts(database: Database, project: str, tables: tuple[str, ...]) -> dict[str, int]:
     counts = {
         table: database.query(sql("count_project"), {"table": table, "project": project})[0]["rows"]
-        for table in sorted(PROJECT_TABLES)
+        for table in sorted(tables)
     }
     return {table: rows for table, rows in counts.items() if rows}
 

@@ -11,7 +11,7 @@ def test_loading_stores_what_the_sinks_writer_does(call_log):
     settings, events = Settings(), read(call_log)
 
     def write(database):
-        writer = Writer(database, Pricer(settings), merges_copies=False)
+        writer = Writer(database, Pricer(settings))
         writer.write_events(events)
         writer.write_detections(d for _, found in judge(by_execution(events), Engine(settings)) for d in found)
 

@@ -30,9 +30,7 @@ _COST, _TIME = map(rows.EVENT_COLUMNS.index, ("cost_usd", "timestamp"))
 class Writer:
     """Each method blocks until ClickHouse has the rows, and raises DatabaseError."""
 
-    def __init__(self, database: Database, pricer: Pricer, *, merges_copies: bool = True) -> None:
-        """Turn `merges_copies` off for calls whose copies are merged already: two that look alike are then two."""
-        self._merges_copies = merges_copies
+    def __init__(self, database: Database, pricer: Pricer) -> None:
         self._database = database
         self._pricer = pricer
 
@@ -52,7 +50,7 @@ class Writer:
             unpriced += row[_COST] is None and event.is_call
         with marking(self._database, {(event.project, row[_TIME].date()) for event, _, row in batch}):
             self._database.insert("stored_events", rows.EVENT_COLUMNS, [each.row for each in batch])
-        self._reconcile(keys, merge_copies(self._database, batch) if self._merges_copies else set())
+        self._reconcile(keys, merge_copies(self._database, batch))
         return unpriced
 
     def write_detections(self, detections: Iterable[Detection]) -> None:

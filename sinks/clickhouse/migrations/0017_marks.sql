@@ -13,7 +13,7 @@ ENGINE = AggregatingMergeTree
 ORDER BY (project, day, slot)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
 
--- During a rolling upgrade, sinks of an earlier release go on storing, and set no marks of their own.
+-- These mark what is inserted outside `marking`, as by a sink of an earlier release during a rolling upgrade.
 CREATE MATERIALIZED VIEW IF NOT EXISTS mark_events TO stored_marks AS
 SELECT DISTINCT project, toDate(timestamp) AS day FROM stored_events;
 

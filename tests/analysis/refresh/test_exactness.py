@@ -18,7 +18,7 @@ from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.tag import Tag
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.codec import json_encoder
-from wastewatch.services.scanner import judge
+from wastewatch.services.judging import by_execution, judge
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
 from wastewatch.sinks.clickhouse.deletion import delete_before, delete_project
@@ -26,6 +26,7 @@ from wastewatch.sinks.clickhouse.imports.history import list_imports, undo_impor
 from wastewatch.sinks.clickhouse.ingest.writer import Writer
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.sinks.clickhouse.reprice import reprice
+from wastewatch.streams.engine.engine import Engine
 
 DAYS = 5
 TAGS = [Tag("team", "cx"), Tag("team", ""), Tag("service", "fixer"), Tag("step", "odd")]
@@ -41,8 +42,7 @@ class History:
     def arrive(self):
         """Some of it is held back."""
         events = [replace(event, project=self.account.project) for event in self._traffic()]
-        found = [each for judged in judge(events, self.account.settings) for each in judged.detections]
-        for batch in events[::2], events[1::2], found:
+        for batch in events[::2], events[1::2], self._found_in(events):
             (self.late.append if self.rng.random() < 0.25 else self._write)(batch)
         self.sent.append(events)
 
@@ -52,7 +52,9 @@ class History:
 
     def resend(self):
         if self.sent:
-            self.account.judge(*self.rng.choice(self.sent))
+            events = self.rng.choice(self.sent)
+            self._write(events)
+            self._write(self._found_in(events))
 
     def resend_under_another_date(self):
         if self.sent:
@@ -78,6 +80,9 @@ class History:
 
     def delete(self):
         delete_project(self.database, self.account.project)
+
+    def _found_in(self, events):
+        return [each for _, found in judge(by_execution(events), Engine(self.account.settings)) for each in found]
 
     def _write(self, batch):
         writer = Writer(self.database, Pricer(self.account.settings))

@@ -11,8 +11,9 @@ from tests.support.conversations import DAY, MANUAL, START, Conversation, clock,
 from tests.support.spend import day
 from wastewatch.pricing.cache_terms import cache_terms
 from wastewatch.schemas.event import PreviousCall
-from wastewatch.services.scanner import judge
+from wastewatch.services.judging import by_execution, judge
 from wastewatch.settings import Settings
+from wastewatch.streams.engine.engine import Engine
 
 EXPIRED = "cache_miss:expired"
 MODELS = {
@@ -23,7 +24,7 @@ GAPS = [20, 20, 20, 200, 400, 2000, 3500, 5000, 30_000, 2 * DAY]
 
 
 def engine_misses(events, settings=None):
-    found = [each for _, _, published in judge(events, settings or Settings()) for each in published]
+    found = [each for _, published in judge(by_execution(events), Engine(settings or Settings())) for each in published]
     burns = [(each, burn) for each in found if each.problem == EXPIRED for burn in each.burns if burn.usd]
     return {(each.execution_id, burn.event_id, EXPIRED): (burn.usd, burn.saving_usd) for each, burn in burns}
 

@@ -5,7 +5,9 @@ from decimal import Decimal
 from tests.support.processes import wait_for
 from tests.support.storage import database  # noqa: F401
 from tests.support.stored import call, detection, running, writer_for
+from wastewatch.analysis.refresh.rounds import refresh
 from wastewatch.schemas.detection import Claim
+from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.deletion import (
     PROJECT_TABLES,
     count_project,
@@ -31,6 +33,7 @@ def test_deleting_a_project_empties_every_table_and_spares_the_others(database):
     doomed = "it's' OR 1 = 1 --"
     fill(database, doomed)
     fill(database, "kept")
+    refresh(database, Settings())
     assert count_project(database, doomed) == ALL
     delete_project(database, doomed)
     assert (count_project(database, doomed), count_project(database, "kept")) == ({}, ALL)
@@ -38,6 +41,7 @@ def test_deleting_a_project_empties_every_table_and_spares_the_others(database):
 
 def test_retention_deletes_whole_earlier_days_from_every_table(database):
     fill(database, "default")
+    refresh(database, Settings())
     assert delete_before(database, date(2026, 3, 2)) == 0
     assert delete_before(database, date(2026, 3, 3)) == len(ALL)
     assert count_project(database, "default") == {}

@@ -1,5 +1,7 @@
 """A question about one day reads no more as the history grows."""
 
+import pytest
+
 from benchmarks.history import ask_overview, history
 
 
@@ -13,5 +15,7 @@ def rows_read(folder, days):
         return database.query(counter)[0]["rows"] - before
 
 
+@pytest.mark.slow
 def test_the_overview_of_a_day_reads_about_the_same_with_five_times_the_history(tmp_path):
-    assert 0 < rows_read(tmp_path / "long", 75) < 1.5 * rows_read(tmp_path / "short", 15)
+    """A spike looks back 21 days, so the shorter history has those."""
+    assert 0 < rows_read(tmp_path / "long", 110) < 1.5 * rows_read(tmp_path / "short", 22)
