@@ -96,7 +96,9 @@ class Sums:
 
     @property
     def lag_notice(self) -> str:
-        """Empty unless a day of the period is further behind the facts than `MAX_LAG`."""
+        """Empty unless a day of the period is further behind the facts than `MAX_LAG`, or nothing is added up yet."""
+        if self.freshness.outdated and not self.freshness.as_of:
+            return "The stored calls have not been added up yet, so these figures lack them."
         limit = self.freshness.checked_at - MAX_LAG + _SLOT
         days = {each.day for each in self.freshness.outdated if each.waits_since < limit and self.period.has(each.day)}
         if not days:

@@ -29,6 +29,7 @@ from wastewatch.sinks.clickhouse.period import Period
 
 _URGENT = timedelta(minutes=15)
 """An urgent signal fires for this long after its last call, so that one incident with gaps is told once."""
+_COMPARED_DAYS = 14
 _REST_FOR_EACH_SECOND = 100
 """A signal that is not urgent takes at most a hundredth of the time, for each project."""
 
@@ -59,7 +60,7 @@ class LiveSignals:
         """Publishes what has started to fire. Blocks; raises WastewatchError."""
         now = now.replace(microsecond=0)
         period, terms = Period.last(2, now.date()), self._settings.terms
-        freshness = refresh(self._database, self._settings, period=period, by_sink=True)
+        freshness = refresh(self._database, self._settings, period=period, sink_stop=self._stop)
         sums = Sums(self._database, terms, freshness, list_projects(self._database), period)
         projects = sums.query(sql("recent"), {"recent": now - _URGENT})
         pairs = [(kind, project) for project in projects for kind in KINDS.values()]
@@ -90,8 +91,18 @@ class LiveSignals:
         )
 
     def _ask(self, kind: SignalKind, project: Row, sums: Sums, now: datetime) -> list[Detection]:
-        settings, start = self._settings, time.monotonic()
-        findings = find(kind, replace(sums, projects=[project["project"]]), settings)
+        settings = self._settings
+        sums = replace(sums, projects=[project["project"]])
+        if not kind.is_urgent:
+            # With only some of the days that it compares, a signal would seem to have stopped.
+            earlier = Period.last(_COMPARED_DAYS, now.date() - timedelta(days=2))
+            sums = replace(
+                sums, freshness=refresh(self._database, settings, sums.projects, earlier, sink_stop=self._stop)
+            )
+        if self._stop.is_set():
+            return []
+        start = time.monotonic()
+        findings = find(kind, sums, settings)
         asked = _Asked(now, time.monotonic() - start, project["calls"])
         published = self._publish(kind, project, now, findings)
         # Only now, so that the next round does again what has failed.

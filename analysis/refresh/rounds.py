@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import accumulate
@@ -39,9 +39,11 @@ REPLACED_SECONDS = 120
 """How long a replaced version is kept, for a page or report that began before."""
 _DELETION_SECONDS = 60
 _DELETED_AT_ONCE = 200
-_CHECK_SECONDS = 1
-_REST_FOR_EACH_SECOND = 8
-_LAG_SECONDS = MAX_LAG.seconds - 2 * _CHECK_SECONDS - 1
+_PATIENCE_SECONDS = 30
+"""A process that is suspended keeps the lock, so after this long the others go on without it."""
+_CHECK_SECONDS = 2
+_BUSY_SHARE = 0.1
+_LAG_SECONDS = MAX_LAG.seconds - _CHECK_SECONDS - 1
 _ALL_TIME = Period()
 
 
@@ -52,19 +54,24 @@ def refresh(
     period: Period = _ALL_TIME,
     progress: Progress = lambda done, total: None,
     *,
-    by_sink: bool = False,
+    sink_stop: threading.Event | None = None,
 ) -> Freshness:
-    """Rebuilds the slices that are outdated now, of these projects or of all, the newest first."""
+    """Rebuilds the slices that are outdated now, of these projects or of all, the newest first.
+
+    A sink gives its `sink_stop`, and then leaves the rest undone once that is set.
+    """
     freshness = read_freshness(database, settings.terms, projects)
     wanted = {_key(each) for each in freshness.outdated if period.has(each.day)}
-    total = len(wanted)
-    while wanted:
+    total, began = len(wanted), time.monotonic()
+    while wanted and not (sink_stop and sink_stop.is_set()):
         progress(total - len(wanted), total)
-        wanted = _rebuild_some(database, settings, projects, wanted, by_sink=by_sink)
-    if not total:
-        return freshness
-    progress(total, total)
-    return read_freshness(database, settings.terms, projects)
+        while not (sink_stop and sink_stop.is_set()):
+            with suppress(BusyError):
+                wanted = _rebuild_some(database, settings, projects, wanted, began, by_sink=sink_stop is not None)
+                break
+            time.sleep(0.1)
+        began = time.monotonic()
+    return read_freshness(database, settings.terms, projects) if total else freshness
 
 
 def fresh_sums(
@@ -85,16 +92,15 @@ def fresh_sums(
 
 def current_sums(database: Database, settings: SpendSettings, projects: Sequence[str]) -> Sums:
     """For pages, which wait for nobody. Where no sink has refreshed lately, they rebuild one batch themselves."""
-    terms = settings.terms
-    freshness = read_freshness(database, terms, projects)
+    freshness = read_freshness(database, settings.terms, projects)
     if freshness.outdated and freshness.checked_at - freshness.sink_read_at > MAX_LAG:
         try:
             with suppress(BusyError):
-                _rebuild_some(database, settings, projects, set(map(_key, freshness.outdated)), wait=False)
+                _rebuild_some(database, settings, projects, set(map(_key, freshness.outdated)), time.monotonic())
         except DatabaseError as error:
             return _sums_of_others(database, settings, projects, error)
-        freshness = read_freshness(database, terms, projects)
-    return Sums(database, terms, freshness, projects)
+        freshness = read_freshness(database, settings.terms, projects)
+    return Sums(database, settings.terms, freshness, projects)
 
 
 def _sums_of_others(database: Database, settings: SpendSettings, projects: Sequence[str], error: DatabaseError) -> Sums:
@@ -112,29 +118,35 @@ def run_refresh(settings: SpendSettings, stop: threading.Event, database: Databa
 
 
 class Refresher:
-    """A sink's. Of several sinks, the one that gets the lock does the round."""
+    """A sink's. Of several sinks, the first that finds a round due does it."""
 
     def __init__(self, settings: SpendSettings, database: Database, stop: threading.Event) -> None:
         self._settings, self._database, self._stop = settings, database, stop
-        self._backlog = 0
+        self._interval = timedelta()
+        """From the start of one round, of whichever sink, to that of the next."""
+        self._waits_since = time.monotonic()
+        self._has_backlog = False
 
     def round(self, now: datetime) -> None:
-        """Rebuilds the slices since yesterday and at least a batch of the older ones, and then rests."""
-        began, outdated = time.monotonic(), read_freshness(self._database, self._settings.terms).outdated
-        recent = {_key(each) for each in outdated if each.day >= now.date() - timedelta(days=1)}
-        wanted, older = set(map(_key, outdated)), len(outdated) - len(recent)
+        """Rebuilds the slices since yesterday, and at least a batch of the older ones."""
+        began, freshness = time.monotonic(), read_freshness(self._database, self._settings.terms)
+        if not freshness.outdated or freshness.checked_at - freshness.sink_read_at < self._interval:
+            self._waits_since = began
+            return
+        wanted = set(map(_key, freshness.outdated))
+        older = {each for each in wanted if each.day < now.date() - timedelta(days=1)}
         with suppress(BusyError):
-            while wanted and not self._stop.is_set() and (wanted & recent or len(wanted) == older):
-                wanted = _rebuild_some(self._database, self._settings, (), wanted, wait=False, by_sink=True)
+            while wanted and wanted >= older and not self._stop.is_set():
+                wanted = _rebuild_some(self._database, self._settings, (), wanted, self._waits_since, by_sink=True)
+                self._waits_since = time.monotonic()
+            # A change that just misses a round waits for the interval, and for the next round to end.
+            took = time.monotonic() - began
+            self._interval = timedelta(seconds=0 if wanted else min(took / _BUSY_SHARE, _LAG_SECONDS - took))
             if wanted:
                 log.info("Adding up stored calls: %s to go", counted(len(wanted), "day"))
-            elif self._backlog:
+            elif self._has_backlog:
                 log.info("All stored calls are added up")
-            self._backlog = len(wanted)
-        if outdated and not wanted:
-            # A change that just missed this round waits for it, for the rest, and for the next round.
-            took = time.monotonic() - began
-            self._stop.wait(min(_REST_FOR_EACH_SECOND * took, _LAG_SECONDS - 2 * took))
+            self._has_backlog = bool(wanted)
 
 
 def _rebuild_some(
@@ -142,20 +154,23 @@ def _rebuild_some(
     settings: SpendSettings,
     projects: Sequence[str],
     wanted: Collection[Slice],
+    waits_since: float,
     *,
-    wait: bool = True,
     by_sink: bool = False,
 ) -> set[Slice]:
-    """Rebuilds one batch, and returns those that are left. Without `wait` it can raise BusyError."""
-    with refresh_turn(database, wait=wait):
+    """Rebuilds one batch, and returns those that are left. Raises BusyError while it should wait for the lock."""
+    with ExitStack() as turn:
+        try:
+            turn.enter_context(refresh_turn(database, wait=False))
+        except BusyError:
+            if time.monotonic() - waits_since < _PATIENCE_SECONDS:
+                raise
         settle_repriced(database)
         # Whoever had the lock before may have done some.
         freshness = read_freshness(database, settings.terms, projects)
-        outdated = sorted(
-            (s for s in freshness.outdated if _key(s) in wanted), key=lambda s: (s.day, s.project), reverse=True
-        )
-        batch = _first_batch(database, outdated)
-        if batch:
+        outdated = [each for each in freshness.outdated if _key(each) in wanted]
+        outdated.sort(key=lambda each: (each.day, each.project), reverse=True)
+        if batch := _first_batch(database, outdated):
             Rebuild(database, settings, freshness, batch, by_sink=by_sink).run()
             _delete_replaced(database, settings)
     return set(map(_key, outdated[len(batch) :]))

@@ -8,12 +8,12 @@ from functools import cache
 import msgspec
 
 from wastewatch.analysis.problems.store import not_waste_in
-from wastewatch.analysis.refresh.rounds import fresh_sums
+from wastewatch.analysis.refresh.rounds import refresh
 from wastewatch.analysis.report.breakdown import break_down
 from wastewatch.analysis.signals.publisher import Alert, publish
 from wastewatch.analysis.signals.settings import SpendSettings
-from wastewatch.analysis.signals.spend_signals import MAX_DRIVERS, evaluate
-from wastewatch.analysis.sums import list_projects
+from wastewatch.analysis.signals.spend_signals import MAX_DRIVERS, SPIKE_REACH_DAYS, evaluate
+from wastewatch.analysis.sums import Sums, list_projects
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import WastewatchError
@@ -36,18 +36,24 @@ def run_schedule(settings: SpendSettings, stop: threading.Event, database: Datab
         try:
             for project in list_projects(database):
                 if not stop.is_set():
-                    publish_signals(settings, database, project, datetime.now(UTC))
+                    publish_signals(settings, database, project, datetime.now(UTC), stop)
         except WastewatchError as error:
             pause = min(pause, _RETRY_SECONDS)
             log.warning("Could not publish spend signals, and will try again in %g s: %s", pause, error)
         stop.wait(pause)
 
 
-def publish_signals(settings: SpendSettings, database: Database, project: str, now: datetime) -> list[Detection]:
+def publish_signals(
+    settings: SpendSettings, database: Database, project: str, now: datetime, stop: threading.Event | None = None
+) -> list[Detection]:
     """Publishes the signals that have started to fire or risen in severity. Blocks; raises WastewatchError."""
     now = now.replace(microsecond=0)
     period = Period.last(settings.signals.period_days, now.date())
-    sums = fresh_sums(database, settings, [project], period)
+    stop, judged = stop or threading.Event(), Period.last(settings.signals.period_days + SPIKE_REACH_DAYS, now.date())
+    freshness = refresh(database, settings, [project], judged, sink_stop=stop)
+    if stop.is_set():
+        return []
+    sums = Sums(database, settings.terms, freshness, [project], period)
     evaluation = evaluate(sums, settings)
     signals = {signal.signal: signal for signal in evaluation.signals}
     add_tags = cache(lambda: break_down(sums, evaluation, MAX_DRIVERS))

@@ -1,11 +1,14 @@
-"""Showing how far a command has come with the sums that it has to refresh before it reads them."""
+"""A command's refresh of the sums, with its progress."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from wastewatch.analysis.refresh.rounds import refresh
+from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.cli.terminal import err
+from wastewatch.sinks.clickhouse.database import Database
 
 _TASK = "Adding up stored calls"
 
@@ -23,3 +26,9 @@ def refresh_progress() -> Iterator[Callable[[int, int], None]]:
                 err.print(f"{_TASK}: {done:,} of {total:,} days. This is safe to interrupt.")
 
         yield show
+
+
+def refresh_after_change(database: Database, settings: SpendSettings, projects: Sequence[str]) -> None:
+    """Users who may only read see the change too, whether or not a sink runs."""
+    with refresh_progress() as progress:
+        refresh(database, settings, projects, progress=progress)

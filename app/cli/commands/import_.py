@@ -32,6 +32,7 @@ def import_(
     Files may overlap, in any order: nothing is counted twice. A file that cannot be read changes nothing.
     Live calls always count, and a file adds only what it has beyond them. `wastewatch imports` lists and undoes.
     """
+    from wastewatch.cli.refresh_progress import refresh_after_change
     from wastewatch.services.importer import import_export
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
@@ -52,6 +53,8 @@ def import_(
             else:
                 if not as_json:
                     _print_result(results[-1], project)
+        if results:
+            refresh_after_change(database, settings, [project])
     if as_json:
         print_json({"project": project, "imported": results, "rejected": rejected})
     if rejected:

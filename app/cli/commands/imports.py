@@ -26,13 +26,16 @@ def imports(
 
     Undoing leaves the project as if that file had never been imported. Live calls and other imports stay.
     """
+    from wastewatch.cli.refresh_progress import refresh_after_change
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
     from wastewatch.sinks.clickhouse.imports.history import list_imports, undo_import
 
-    with open_database(load_settings(config)) as database:
+    settings = load_settings(config)
+    with open_database(settings) as database:
         if undo is not None:
             undone = undo_import(database, project, undo.strip().lower())
+            refresh_after_change(database, settings, [project])
             return print_json({"project": project, "undone": undone}) if as_json else _print_undone(undone, project)
         listed = list_imports(database, project)
     return print_json({"project": project, "imports": listed}) if as_json else _print_list(listed, project)

@@ -27,6 +27,7 @@ def reprice(
     Each row gets the price of its own day. Waste and savings follow; severities stay as they were judged.
     """
     from wastewatch.analysis.sums import list_projects
+    from wastewatch.cli.refresh_progress import refresh_after_change
     from wastewatch.pricing.pricer import Pricer
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse import reprice as repricing
@@ -41,6 +42,8 @@ def reprice(
             for name in list_projects(database)
             if project in (None, name)
         }
+        if outcomes:
+            refresh_after_change(database, settings, list(outcomes))
     if as_json:
         print_json({"projects": outcomes})
         return

@@ -23,10 +23,10 @@ SELECT DISTINCT project, toDate(updated_at) AS day FROM stored_detections WHERE 
 CREATE MATERIALIZED VIEW IF NOT EXISTS mark_waste TO stored_marks AS
 SELECT DISTINCT project, day FROM stored_waste;
 
-INSERT INTO stored_marks (project, day)
-SELECT DISTINCT project, day FROM stored_events
-UNION DISTINCT
-SELECT DISTINCT project, day FROM stored_detection_days;
+-- What is stored already has waited long, and a page says so until it has been added up.
+INSERT INTO stored_marks (project, day, slot, marked_at)
+SELECT project, day, 255, now64(3) - 3600
+FROM (SELECT DISTINCT project, day FROM stored_events UNION DISTINCT SELECT DISTINCT project, day FROM stored_detection_days);
 
 ALTER TABLE stored_events
     ADD COLUMN IF NOT EXISTS is_waste_unknown Bool

@@ -135,3 +135,10 @@ def test_replaced_versions_are_deleted_and_the_present_ones_stay(account, monkey
         }
         assert stored <= set(versions(account).items()), table
     assert account.report() == report and report.cost_usd == Decimal("3.5")
+
+
+def test_a_suspended_holder_of_the_lock_holds_up_nobody_for_long(account, monkeypatch):
+    monkeypatch.setattr(rounds, "_PATIENCE_SECONDS", 0.2)
+    account.judge(*cron(1))
+    with refresh_turn(account.database):
+        assert cost(account.sums()) == Decimal("0.25")

@@ -23,6 +23,7 @@ from wastewatch.analysis.signals.queries import read_traffic, summarise
 from wastewatch.analysis.tag import Tag
 from wastewatch.cli.main import build_app
 from wastewatch.services.scratch_database import load
+from wastewatch.sinks.clickhouse.marks import refresh_turn
 
 AT = int(START) - 1_760_000_000
 
@@ -143,3 +144,14 @@ def test_what_drove_a_signal_names_every_team_and_says_what_its_dollars_are(site
     }
     assert judged == {"repeated_request", "provider_errors"}
     assert "Not judged Little or no" in words(site.open.get("/projects/driven/problem?problem=low_cache_utilization"))
+
+
+def test_a_page_says_when_its_sums_are_behind(site):
+    page = "/projects/support/problems?days=all"
+    assert "behind" not in words(site.open.get(page))
+    site.database.command(
+        "INSERT INTO stored_marks (project, day, marked_at) SELECT 'support', '2020-01-01', now64() - 60"
+    )
+    with refresh_turn(site.database):
+        assert "more than 15 seconds behind. They lack the latest changes to 1 day" in words(site.open.get(page))
+    assert "behind" not in words(site.open.get(page))
