@@ -27,8 +27,8 @@ def test_the_running_schedule_publishes_once_also_across_a_restart(kafka, accoun
     account.load(claude((today - 40, HAIKU, 900 * M), (today, OPUS, M)))
     evaluated = []
 
-    def counted(settings, database, project, now):
-        publish_signals(settings, database, project, now)
+    def counted(settings, database, project, now, stop):
+        publish_signals(settings, database, project, now, stop)
         evaluated.append(project)
 
     monkeypatch.setattr(signal_schedule, "publish_signals", counted)

@@ -7,8 +7,10 @@ from typer.testing import CliRunner
 
 from tests.app.web.serving import call_line, ndjson
 from tests.app.web.shared_site import links, loop, words
-from tests.support.stored import detection, writer_for
+from tests.support.stored import call, detection, writer_for
 from wastewatch.cli.main import build_app
+from wastewatch.schemas.event import Usage
+from wastewatch.sinks.clickhouse.marks import marking
 from wastewatch.sinks.clickhouse.migrate import migrate
 
 DAY = 86_400
@@ -51,8 +53,11 @@ def test_a_problem_keeps_its_page_in_a_period_without_it(site, warnings):
 
 
 def test_the_migration_gives_stored_days_their_problem_and_can_be_repeated(site, warnings):
-    for change in ["stored_detection_days UPDATE problem = signature WHERE 1", "migrations DELETE WHERE number >= 9"]:
-        site.database.command(f"ALTER TABLE {change} SETTINGS mutations_sync = 2")
+    changes = ["stored_detection_days UPDATE problem = signature WHERE 1", "migrations DELETE WHERE number >= 9"]
+    days = site.database.query("SELECT DISTINCT project, day FROM stored_detection_days")
+    with marking(site.database, [tuple(row.values()) for row in days]):
+        for change in changes:
+            site.database.command(f"ALTER TABLE {change} SETTINGS mutations_sync = 2")
     assert "stuck:read_file" not in words(site.open.get("/projects/stuck/problems"))
     migrate(site.database.connection)
     assert "Wasted $1.56" in words(site.open.get("/projects/stuck/problem?problem=stuck:read_file&days=7"))
@@ -68,6 +73,8 @@ def test_scan_lists_one_problem_with_its_symptoms_and_no_more_burn_than_the_page
 
 def test_a_signature_of_several_problems_leads_to_the_costliest_and_names_the_others(site):
     found = [detection(tool, "zombie", usd, project="shared", problem=f"stuck:{tool}") for tool, usd in ["a1", "b2"]]
+    usage = Usage(input_tokens=1_000_000, output_tokens=0)
+    writer_for(site.database).write_events(call(execution_id=tool, project="shared", usage=usage) for tool in "ab")
     writer_for(site.database).write_detections(found)
     page = words(site.open.get("/projects/shared/problem?signature=zombie"))
     assert "Problem stuck:b" in page
