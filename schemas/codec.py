@@ -11,7 +11,7 @@ from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import InvalidEventError
 from wastewatch.schemas.event import MAX_EVENT_BYTES, MAX_ID_BYTES, Event
 from wastewatch.schemas.hashes import digest
-from wastewatch.schemas.redaction import mask, mask_event
+from wastewatch.schemas.redaction import drop_texts, mask, mask_event
 from wastewatch.schemas.times import parse_timestamp
 from wastewatch.schemas.topics import execution_key
 from wastewatch.schemas.usage_checks import STRAY_NAMES, add_parts_left_out, check_usage_names
@@ -50,11 +50,14 @@ def checked(fields: Event | dict[str, Any]) -> Event:
 
     Raises InvalidEventError if they would refuse it.
     """
+    return _finished(_validated(msgspec.to_builtins(fields) if isinstance(fields, Event) else fields))
+
+
+def _validated(fields: Any) -> Event:
     try:
-        event = msgspec.convert(msgspec.to_builtins(fields) if isinstance(fields, Event) else fields, Event)
+        return msgspec.convert(fields, Event)
     except msgspec.ValidationError as error:
         raise InvalidEventError(without_values(str(error).replace("`$.", "`"))) from None
-    return _finished(event)
 
 
 def without_values(reason: str) -> str:
@@ -78,12 +81,18 @@ def encode_event(event: Event) -> bytes:
     return value
 
 
-def decode_event(value: bytes | None, origin: Origin) -> Event:
-    """Reads Avro single-object encoding or JSON. Raises InvalidEventError, and nothing else, on any bytes."""
+def decode_event(value: bytes | None, origin: Origin, *, with_texts: bool = True) -> Event:
+    """Reads Avro single-object encoding or JSON. Raises InvalidEventError, and nothing else, on any bytes.
+
+    Without `with_texts`, excerpts are dropped, which is quicker than masking them.
+    """
     if not value:
         raise InvalidEventError("the message is empty")
     _check_size(len(value))
-    event = _read_json(value) if _JSON_OBJECT.match(value) else checked(_read_avro(value))
+    event = _read_json(value) if _JSON_OBJECT.match(value) else _validated(_read_avro(value))
+    if not with_texts:
+        drop_texts(event)
+    _finished(event)
     # The record time tells apart equal offsets of a topic that was deleted and made again.
     event.id = event.id or f"{origin.topic[-80:]}-{origin.partition}-{origin.offset}-{origin.timestamp_ms}"
     event.timestamp = event.timestamp or max(origin.timestamp_ms, 0) / 1000
@@ -133,7 +142,7 @@ def _read_json(value: bytes) -> Event:
         if (event := _event_decoder.decode(value)).timestamp:
             outline = _outline_decoder.decode(value)
             check_usage_names({name: msgspec.json.decode(outline[name]) for name in _USAGE_NAMES.intersection(outline)})
-            return _finished(event)
+            return event
     try:
         fields = _without_nulls(msgspec.json.decode(value))
     except (ValueError, RecursionError) as error:
@@ -144,7 +153,7 @@ def _read_json(value: bytes) -> Event:
             fields["timestamp"] = parse_timestamp(fields["timestamp"])
         except InvalidEventError as error:
             raise InvalidEventError(without_values(str(error))) from None
-    return checked(fields)
+    return _validated(fields)
 
 
 def _without_nulls(value: Any) -> Any:

@@ -112,6 +112,19 @@ def mask_event(event: Event) -> None:
             variable.kind = _name(variable.kind)
 
 
+def drop_texts(event: Event) -> None:
+    """Every excerpt, in place. Their hashes and lengths stay."""
+    event.system_text, event.keywords = "", []
+    if event.prompt:
+        event.prompt.text = ""
+    for turn in event.turns:
+        turn.text, turn.keywords = "", []
+    for call in event.tool_calls:
+        call.arguments = ""
+    for result in event.tool_results or ():
+        result.text = ""
+
+
 @lru_cache(maxsize=2048)
 def _masked_tag(name: str, value: str) -> tuple[str, str]:
     name, masked = _within(name, 64, emails=False), _within(value, emails=False)
@@ -143,7 +156,7 @@ def _mask(text: str, emails: bool) -> str:
 
 
 # An agent sends the same prompt and names with every call.
-_mask_short, _mask_long = lru_cache(maxsize=2048)(_mask), lru_cache(maxsize=256)(_mask)
+_mask_short, _mask_long = lru_cache(maxsize=2048)(_mask), lru_cache(maxsize=2048)(_mask)
 
 
 def _placeholder(kind: str, secret: str) -> str:

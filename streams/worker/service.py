@@ -1,8 +1,6 @@
 """Running the worker: Faust's agent, rebalances and timer, wired to the processor."""
 
 import asyncio
-import ctypes
-import gc
 import logging
 import tempfile
 import threading
@@ -17,6 +15,7 @@ from faust.types import TP
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.kafka.offsets import GroupOffsets, Position
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
+from wastewatch.runtime.memory import collect_garbage_rarely, return_free_memory
 from wastewatch.runtime.status import Count, StatusReporter
 from wastewatch.schemas.codec import Origin
 from wastewatch.schemas.errors import WastewatchError
@@ -35,17 +34,6 @@ STALLED_SECONDS = 120
 """Beyond the group's timeout, which a rebalance may take."""
 _STOP_SECONDS = 15
 log = logging.getLogger(__name__)
-
-
-def collect_garbage_rarely() -> None:
-    """Events and state have no cycles, and a full collection holds everything up for a tenth of a second."""
-    gc.set_threshold(20_000, 20, 20)
-
-
-def return_free_memory() -> None:
-    """glibc keeps freed pages for itself unless it is asked. Other C libraries lack the function."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 def run_worker(settings: WorkerSettings, stop: threading.Event) -> None:

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from tests.support.secrets import EMAIL, KEY, PASSWORD, noise, pem, pieces_in
 from wastewatch.schemas.event import ARGUMENT_CHARS, Event, ToolCall
-from wastewatch.schemas.redaction import excerpt, mask, mask_event, masked_end, masked_start, masked_tags
+from wastewatch.schemas.redaction import drop_texts, excerpt, mask, mask_event, masked_end, masked_start, masked_tags
 
 UPPER = string.ascii_uppercase + string.digits
 KEYS = [
@@ -286,6 +286,16 @@ def test_every_string_of_an_event_is_masked_but_its_ids_and_hashes():
     mask_event(event := filled(msgspec.inspect.type_info(Event), "event"))
     unmasked = re.findall(rf"event\.([\w.]+) {KEY}", msgspec.json.encode(event).decode())
     assert {path for path in unmasked if not path.endswith((".hash", "_hash"))} == IDS | OTHER_HASHES
+
+
+def test_dropping_the_texts_takes_every_excerpt_and_nothing_else():
+    def paths(event):
+        return set(re.findall(rf"event\.([\w.]+) {KEY}", msgspec.json.encode(event).decode()))
+
+    before = paths(event := filled(msgspec.inspect.type_info(Event), "event"))
+    drop_texts(event)
+    texts = {"system_text", "keywords", "prompt.text", "turns.text", "turns.keywords"}
+    assert before - paths(event) == texts | {"tool_calls.arguments", "tool_results.text"}
 
 
 PARTS = [KEY, EMAIL, PASSWORD, "password", "token", "key", "Bearer ", "://", "--", *"=:@ \n\"'\\,[]/.a1é"]

@@ -20,6 +20,7 @@ from wastewatch.runtime.kafka.dead_letters import DeadLetterWriter, Unreadable
 from wastewatch.runtime.kafka.deletions import is_deletion
 from wastewatch.runtime.kafka.expiry import ExpiryWatch, expiry_notice
 from wastewatch.runtime.kafka.group_reader import GroupReader, Place, RateLimitedLogger, next_offsets, origin_of
+from wastewatch.runtime.memory import collect_garbage_rarely
 from wastewatch.runtime.status import Count, StatusReporter
 from wastewatch.schemas.codec import decode_detection, decode_event
 from wastewatch.schemas.detection import Detection
@@ -52,6 +53,7 @@ def run_sink(
     `check` runs after each rebalance, before anything more is stored. A SettingsError from it ends the sink.
     """
     ensure_topics(settings)
+    collect_garbage_rarely()
     with closing(_Sink(settings, database, stop)) as sink:
         sink.run(check)
 
@@ -106,7 +108,7 @@ class _Sink:
             origin = origin_of(message)
             try:
                 if origin.topic == calls:
-                    batch.events.append(decode_event(message.value(), origin))
+                    batch.events.append(decode_event(message.value(), origin, with_texts=False))
                     batch.versions.append(event_version(origin.timestamp_ms, origin.offset))
                 else:
                     batch.detections.append(decode_detection(message.value()))
