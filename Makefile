@@ -11,7 +11,7 @@ ENGINE_26.3 := chdb-core==26.3.0
 # Left out: what tests Kafka, interruptions or settings, and asks the engine nothing that the rest does not.
 STORAGE_TESTS := tests/sinks/clickhouse tests/analysis tests/releases/test_database.py tests/app/web/test_pages.py \
 	--ignore tests/sinks/clickhouse/test_service.py --ignore tests/analysis/report/test_signal_schedule.py \
-	-k 'not demo_works and not again_and_again and not mute_only_that_project and not reach_on_call'
+	-m 'not slow' -k 'not demo_works and not again_and_again and not mute_only_that_project and not reach_on_call'
 
 .PHONY: help demo test test-slow test-engines test-client test-frameworks faults bench docs schema lint tree
 
@@ -22,10 +22,10 @@ demo: .venv/installed ## Run the whole pipeline once on generated sample traffic
 	$(BIN)/wastewatch demo
 
 test: .venv/installed-dev ## Run the tests
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 4 --dist loadfile
 
-test-slow: .venv/installed-dev ## Run the tests of crashes, upgrades, special brokers and long executions
-	$(BIN)/pytest -n 3 --dist loadfile -m slow
+test-slow: .venv/installed-dev ## Run the tests of crashes, upgrades, special brokers, long executions and many variants
+	$(BIN)/pytest -n 3 --dist loadfile -m 'slow or thorough'
 
 test-engines: .venv/installed-dev $(ENGINES:%=build/engines/%) ## Run the storage and page tests on ClickHouse's LTS engines
 	@set -e; for engine in $(ENGINES); do \

@@ -125,6 +125,7 @@ TAGS = {way: {"customer": "acme"} for way in ("emitter", "call log", "own ids")}
     ],
     ids=", ".join,
 )
+@pytest.mark.thorough
 def test_a_loop_that_comes_by_several_ways_counts_and_pages_once(pipeline, ways):
     batches = [WAYS[way]() for way in ways]
     events = [event for batch in batches for event in batch]
@@ -160,6 +161,7 @@ def test_copies_in_one_batch_and_around_midnight_count_once(pipeline):
 
 @pytest.mark.parametrize("hours", [-12, -2, 14])
 @pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.thorough
 def test_spans_from_a_host_whose_clock_is_hours_off_count_once(pipeline, hours, order):
     spans = events_of(export(*(model_span(n, START + hours * 3600) for n in STEPS)))
     first, second = [WAYS["call log"](), spans][::order]
@@ -169,6 +171,7 @@ def test_spans_from_a_host_whose_clock_is_hours_off_count_once(pipeline, hours, 
 
 @pytest.mark.parametrize("execution", ["", "chat"])
 @pytest.mark.parametrize(("early", "pause"), [(3, 10), (6, 0), (6, 10), (8, 1000)])
+@pytest.mark.thorough
 def test_calls_and_their_waste_follow_a_late_parent(pipeline, execution, early, pause):
     spans = [*map(model_span, STEPS), root_span(execution)]
     events = events_of(export(*spans[:early]), export(*spans[early:]))

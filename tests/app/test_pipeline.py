@@ -37,6 +37,7 @@ def test_demo_stores_every_call_and_finds_what_scan_finds(cluster, call_log, req
 
 @pytest.mark.skipif(not Path("/proc").is_dir(), reason="looks for processes in /proc")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.thorough
 def test_up_stores_what_is_sent_and_leaves_no_process_behind(number, call_log, tmp_path):
     calls = json.loads(wastewatch("scan", call_log, "--json").stdout)["calls"]
     with Service(tmp_path / "up.log", "up", "--port", 0, env={"MARK": f"WASTEWATCH_TEST_FOLDER_{tmp_path.name}"}) as up:

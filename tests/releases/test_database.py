@@ -70,6 +70,7 @@ def test_every_view_and_the_report_say_what_they_said_and_life_goes_on(release, 
 
 
 @pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.thorough
 def test_an_upgrade_that_is_cut_short_again_and_again_loses_and_doubles_nothing(release, monkeypatch):
     """Each start fails after the first statement that changes rows or names, and has not failed before."""
     settings = thawed(sample := frozen(release))

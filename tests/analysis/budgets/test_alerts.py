@@ -69,6 +69,7 @@ def test_a_block_is_renewed_and_ends_with_its_period_or_a_higher_limit(kafka, ac
 
 
 @pytest.mark.parametrize("warned_first", [False, True])
+@pytest.mark.thorough
 def test_a_block_that_a_dying_sink_published_is_lifted_though_it_is_stored_only_later(kafka, account, warned_first):
     budget = {"project": account.project, "usd": 5, "block": True}
     spend(account, 4)
@@ -134,6 +135,7 @@ def test_a_wrong_budget_is_explained(budgets, message):
         load_settings(budgets=budgets)
 
 
+@pytest.mark.thorough
 def test_the_next_round_sees_an_import_an_undo_a_repricing_and_a_deletion(account, monkeypatch):
     database, project = account.database, account.project
     settings = load_settings(budgets=[{"project": project, "usd": 100}])

@@ -76,6 +76,7 @@ def test_a_status_keeps_the_time_that_the_latest_resolve_covered(kafka, account)
 
 
 @pytest.mark.parametrize("is_tried_again", [True, False])
+@pytest.mark.thorough
 def test_a_signal_that_was_published_and_not_recorded_has_not_stopped(kafka, account, is_tried_again):
     database, problem = account.database, "repeated_request:digest"
     account.judge(*cron(2, every=60, tokens=1_000_000))
@@ -162,6 +163,7 @@ def test_a_wrong_change_is_explained_and_changes_nothing(account, problem, state
     assert read_history(account.database, account.project, problem) == []
 
 
+@pytest.mark.thorough
 def test_a_signal_that_goes_on_after_it_was_resolved_by_hand_is_published_again(kafka, account):
     # A round leaves out the projects that it has no time for, and the module's tests share a database.
     kafka = kafka.model_copy(update={"signals": kafka.signals.model_copy(update={"live_seconds": 3600})})

@@ -1,6 +1,8 @@
 import time
 from datetime import timedelta
 
+import pytest
+
 from tests.streams.worker.workers import start_worker, wait_until_read
 from tests.support.company import cron, outage
 from tests.support.conversations import START
@@ -40,6 +42,7 @@ def test_a_crash_loop_warns_once_it_has_reached_the_floor(kafka, account):
     assert (cheap.severity, dear.severity, dear.id, dear.estimated_burn) == ("info", "warning", cheap.id, 2)
 
 
+@pytest.mark.thorough
 def test_an_outage_and_its_retry_storms_reach_on_call_as_one_message(kafka, tmp_path):
     send_events(kafka, outage(8, time.time() - 20, calls=8, request_hash="again"))
     # Storms wait for the signal, but the signal does not wait for a worker that is slow to start.

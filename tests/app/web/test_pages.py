@@ -94,6 +94,7 @@ def test_a_signal_that_fired_says_what_drove_it(site):
 
 
 @pytest.mark.parametrize("rule", RULES)
+@pytest.mark.thorough
 def test_the_settings_on_a_problems_page_load_and_mute_only_that_project(site, rule):
     assert "What to check" in words(site.open.get(f"/projects/any/problem?signature={rule}"))
     project, signature = 'a "b".c', f'{rule}:"\\\n\x7f'

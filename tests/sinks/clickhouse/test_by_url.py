@@ -60,6 +60,7 @@ def test_a_missing_database_is_created_and_nothing_is_kept_locally(name, tmp_pat
     assert not (tmp_path / "data").exists()
 
 
+@pytest.mark.thorough
 def test_demo_works_in_a_database_of_its_own_and_drops_it(name, kafka, tmp_path):
     response = {"model": "gpt-4o", "choices": [], "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}
     line = {"execution_id": "run", "timestamp": "2026-03-02T12:00:00Z", "status": 200, "response": response}

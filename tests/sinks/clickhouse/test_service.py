@@ -2,6 +2,7 @@ import json
 import signal
 from contextlib import closing
 
+import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
@@ -137,6 +138,7 @@ def test_a_jump_in_offsets_is_a_loss_only_below_the_start_of_the_log(apache_only
     assert losses == [(place, 3, 5)]
 
 
+@pytest.mark.thorough
 def test_a_frozen_sink_is_replaced_and_then_joins_again(apache_only, kafka, database, tmp_path):
     with Service(tmp_path / "log", "sink") as frozen:
         send_events(kafka, calls(range(30)))

@@ -87,6 +87,7 @@ def assert_follows(account, events, before, after, rules):
     [(None, {}), (RATES, {"input_mtok": 3.5}), (RATES, {"output_mtok": 1}), (RATES, {"cache_read_mtok": 2.9})],
     ids=["first price", "input", "output", "cache read"],
 )
+@pytest.mark.thorough
 def test_every_kind_of_share_follows_the_price(account, before, change):
     found = assert_follows(account, traffic(), before, RATES | change, AT_ONCE)
     rules = {key[3].partition(":")[0] for key in found}

@@ -6,6 +6,8 @@ import time
 import urllib.request
 from contextlib import closing, contextmanager
 
+import pytest
+
 from tests.support.clocks import set_clock_ahead
 from tests.support.processes import Service, wait_for
 from tests.support.receiver import Receiver
@@ -68,6 +70,7 @@ def up(folder, receiver):
         assert service.stop() == 0, service.output
 
 
+@pytest.mark.thorough
 def test_one_loop_is_one_message_and_a_bad_deploy_at_most_three(kafka, tmp_path, monkeypatch):
     fleet = [f"run-{number}" for number in range(200)]
     dear = list(stuck_agent("dear", "run", 100, 100_000))

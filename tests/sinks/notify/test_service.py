@@ -2,6 +2,7 @@ import threading
 import time
 from contextlib import closing
 
+import pytest
 from confluent_kafka import Producer
 
 from tests.support.clocks import set_clock_ahead
@@ -65,6 +66,7 @@ def test_a_restart_sends_what_was_waiting_and_nothing_that_was_sent(kafka):
     assert len({request.headers["Webhook-Id"] for request in receiver.requests}) == 3
 
 
+@pytest.mark.thorough
 def test_another_sink_takes_over_a_summary_and_an_outbox_after_kill_9(kafka, tmp_path, monkeypatch):
     with Receiver(status=500) as receiver:
         env = {"WASTEWATCH_WEBHOOK_URL": receiver.url, "WASTEWATCH_NOTIFY_QUIET_SECONDS": "3600"}

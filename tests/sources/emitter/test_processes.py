@@ -86,6 +86,7 @@ SIGTERM_PROGRAMS = {
 
 
 @pytest.mark.parametrize(("before", "after", "status", "calls"), SIGTERM_PROGRAMS.values(), ids=SIGTERM_PROGRAMS)
+@pytest.mark.thorough
 def test_sigterm_delivers_the_buffer_and_then_does_what_it_did_before(kafka, before, after, status, calls):
     watch = "import time, wastewatch; watch = wastewatch.Watch(emit_exit_seconds=60)"
     program = "\n".join(["import os, signal", before, watch, TERMINATED, after])
@@ -207,6 +208,7 @@ with watch.execution("run") as run:
     assert (done.returncode, done.stdout) == (0, "False\n")
 
 
+@pytest.mark.thorough
 def test_one_loop_spread_over_four_processes_gives_one_detection(kafka, start, tmp_path):
     (tmp_path / "wastewatch.toml").write_text('[rules]\nenabled = ["loops"]\n')
     with Service(tmp_path / "worker.log", "worker"):
@@ -222,6 +224,7 @@ def test_one_loop_spread_over_four_processes_gives_one_detection(kafka, start, t
     assert float(found[-1].wasted_usd) == pytest.approx(3 * (1200 * 2.5 + 34 * 10) / 1e6)
 
 
+@pytest.mark.thorough
 def test_a_looping_agent_is_stopped_here_and_in_a_process_that_starts_later(kafka, start, provider, tmp_path):
     (tmp_path / "wastewatch.toml").write_text('[rules]\nblock = ["tool_loop"]\n')
     heard, history = [], []

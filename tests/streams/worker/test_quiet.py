@@ -1,5 +1,7 @@
 """What becomes of executions that fall silent."""
 
+import pytest
+
 from tests.streams.worker.workers import retry_counts, start_worker, storm, wait_until_read
 from tests.support.processes import wait_for
 from tests.support.topics import read_topic, send_events
@@ -10,6 +12,7 @@ def rows_in_changelog(settings):
     return [key for key, value in latest.items() if value is not None]
 
 
+@pytest.mark.thorough
 def test_last_changes_are_published_after_silence_even_by_the_next_worker(kafka, tmp_path):
     events = storm(calls=7)
     send_events(kafka, events[:6])
@@ -24,6 +27,7 @@ def test_last_changes_are_published_after_silence_even_by_the_next_worker(kafka,
     assert retry_counts(kafka) == [5, 6, 7]
 
 
+@pytest.mark.thorough
 def test_old_state_leaves_the_changelog_and_is_not_recovered(kafka, tmp_path):
     send_events(kafka, [event for name in "abc" for event in storm(name)])
     hurried = ("store.WINDOW_SECONDS = 1", "store._CACHED_SECONDS = 0", "processor.IDLE_SECONDS = 2")

@@ -76,6 +76,7 @@ OVERLAPS = {
 
 
 @pytest.mark.parametrize("overlap", OVERLAPS)
+@pytest.mark.thorough
 def test_overlapping_files_give_one_total_in_either_order(account, overlap):
     first, second, tokens = OVERLAPS[overlap]
     other = Account(account.database)

@@ -73,6 +73,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("name", CHANGES)
+@pytest.mark.thorough
 def test_between_any_two_statements_a_change_is_whole_or_absent(account, monkeypatch, name):
     account.load(FIRST)
     second, (change, after), states = account.load(SECOND).import_id, CHANGES[name], []
