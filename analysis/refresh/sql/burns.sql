@@ -6,7 +6,8 @@ WITH
     (project, day) IN {slices:Array(Tuple(String, Date))} AS in_slices,
     9 AS days_back,
     toDecimal128('0.000000000001', 12) AS least_usd,
-    -- The executions with a call that may have missed. Most calls follow the one just before them, and soon enough.
+    -- The executions with a call that may have missed, also in the worker's eyes.
+    -- Most calls follow the one just before them, and soon enough.
     suspects AS
     (
         SELECT project, day, execution_id
@@ -29,6 +30,8 @@ WITH
                 call.3, call.1 - first_at > lifetime,
                 call.6 != before.5 OR call.1 - before.1 > lifetime),
             calls, arrayShiftRight(calls, 1), arrayWithConstant(length(calls), calls[1].1), arrayWithConstant(length(calls), shortest))
+        UNION ALL
+        SELECT project, day, execution_id FROM stored_burns WHERE in_slices AND problem = 'cache_miss:expired'
     ),
     -- Their calls. One that sets no lifetime keeps that of its thread, and a muted tag holds for the calls after it.
     threads AS
@@ -125,6 +128,7 @@ WITH
         SELECT
             project, day, execution_id, id, timestamp, price_parts, input_audio_tokens, cache_minimum_tokens,
             cache_slack_tokens, cache_read_tokens, cache_write_tokens, pause <= longer_seconds AS has_fix,
+            NOT is_given AND pause <= if(lifetime = 86400, 3600, lifetime) AS is_in_time,
             least(cache_write_1h_tokens, cache_write_tokens) AS hourly,
             least(tokens, multiIf(
                 kinship = 4 OR took_turns, sent,
@@ -136,19 +140,20 @@ WITH
         FROM closest
         WHERE has_own_model AND NOT (cache_needs_mark AND cached > 0 AND cache_read_tokens >= cached)
             -- A day is only a maximum. Within it, a pause of over an hour explains a miss that nothing else does.
-            AND (pause > lifetime OR is_given OR (lifetime = 86400 AND pause > 3600 AND (
+            AND (is_in_time OR pause > lifetime OR is_given OR (lifetime = 86400 AND (
                 NOT has_setups OR (has_own_setup AND kinship != 3 AND (cached > 0 OR NOT cache_needs_mark)))))
     ),
+    -- A call that came in time gets no dollars. The worker may have seen a pause, which a late call has filled.
     misses AS
     (
         SELECT
             project, day, execution_id, id AS event_id, timestamp, input_audio_tokens,
             greatest(toInt64(cache_write_tokens) - missed, 0) AS written,
             missed * price_parts[4] + (cache_write_tokens - written) * price_parts[5] AS as_read,
-            toDecimal128(greatest(as_read + greatest(hourly - written, 0) * price_parts[6], 0) + 5e-13, 12) AS burn,
-            toDecimal128(has_fix * greatest(as_read + (hourly - written) * price_parts[6], 0) + 5e-13, 12) AS saving
+            toDecimal128((NOT is_in_time) * greatest(as_read + greatest(hourly - written, 0) * price_parts[6], 0) + 5e-13, 12) AS burn,
+            toDecimal128((has_fix AND NOT is_in_time) * greatest(as_read + (hourly - written) * price_parts[6], 0) + 5e-13, 12) AS saving
         FROM expired
-        WHERE missed + cache_read_tokens >= cache_minimum_tokens AND missed >= cache_slack_tokens
+        WHERE is_in_time OR (missed + cache_read_tokens >= cache_minimum_tokens AND missed >= cache_slack_tokens)
     ),
     -- The worker's burns. Dollars without a share follow the call's cost.
     judged AS

@@ -90,6 +90,14 @@ def test_the_order_of_arrival_changes_no_dollar(account):
     assert summed_burns(account) == engine_misses(events)
 
 
+def test_a_late_call_that_fills_a_pause_takes_the_miss_away(account):
+    first, middle, last = events = paused(account, 240, 240)
+    account.judge(first, last)
+    assert summed_burns(account) == engine_misses([first, last]) != {}
+    account.store(middle)
+    assert summed_burns(account) == engine_misses(events) == {}
+
+
 def test_a_day_looks_nine_days_back_whatever_else_is_rebuilt_with_it(account):
     account.store(*paused(account, 9 * DAY, 10 * DAY, 600))
     days = [day(0), day(9), day(19)]
