@@ -94,7 +94,8 @@ def find_savings(sums: Sums, settings: SpendSettings, findings: Mapping[str, Seq
     if not services:
         return Outlook()
     hours = hour_caches(services, misses)
-    newest = max(service.last_at for service in services)
+    ends, today = [service.last_at for service in services], sums.freshness.checked_at.date()
+    newest = max([end for end in ends if end.date() <= today] or ends)
     days = _days_of_data(min(service.first_at for service in services), newest, period)
     if sums.tag:
         services, misses = read_input(sums)

@@ -155,6 +155,7 @@ def _spike(rows: Sequence[UsageRow], limits: Signals, today: date) -> tuple[_Ver
     growth = limits.spend_spike.growth
     if not rows:
         return _Verdict(growth), today, _WEEK
+    rows = [row for row in rows if row.day <= today] or rows
     ends: dict[int, time] = {}
     for row in rows:
         age, end = (rows[-1].day - row.day).days, row.last_at.time() if row.source == "live" else time.max

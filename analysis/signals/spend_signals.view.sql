@@ -112,7 +112,8 @@ FROM
 -- period begins. If the data starts inside the earlier week, after a week or more without any, that week is scaled up to
 -- 7 days. Weeks whose unpriced shares are far apart cannot be compared. Waste: the difference.
 -- A day is unfinished if it is today, or if its calls end earlier than on each of the 7 days before. The weeks are then
--- also counted back from the day before it, and the graver verdict stands.
+-- also counted back from the day before it, and the graver verdict stands. Days in the future, from a wrong clock,
+-- count only if there is no other.
 CREATE OR REPLACE VIEW spend_spike AS
 WITH
     days AS
@@ -120,7 +121,8 @@ WITH
         SELECT
             day, sumMap(map(toString(model), toFloat64(ifNull(cost_usd, 0)))) AS by_model, sum(ifNull(cost_usd, 0)) AS cost,
             sum(input_tokens + output_tokens) AS tokens, sumIf(input_tokens + output_tokens, cost_usd IS NULL) AS unpriced,
-            max(if(source = 'live', toUnixTimestamp(timestamp) % 86400, 86400)) AS ends, max(day) OVER () AS newest,
+            max(if(source = 'live', toUnixTimestamp(timestamp) % 86400, 86400)) AS ends,
+            if(min(day) OVER () > toDate(now('UTC')), max(day) OVER (), maxIf(day, day <= toDate(now('UTC'))) OVER ()) AS newest,
             day >= toDate(now('UTC')) OR ends < min(ends) OVER (ORDER BY day RANGE BETWEEN 7 PRECEDING AND 1 PRECEDING) AS is_unfinished
         FROM usage
         WHERE project = {project:String} AND day BETWEEN greatest({since:Date}, toDate(21)) - 21 AND {until:Date}

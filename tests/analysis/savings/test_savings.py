@@ -33,6 +33,14 @@ def test_the_list_starts_with_what_costs_most_a_month_and_ends_with_what_has_sto
     assert account.report(day(12), day(13)).savings[0].usd_per_month == 30
 
 
+@pytest.mark.parametrize("service", ["digest", "other"])
+def test_a_call_dated_in_the_future_stops_no_saving(account, service):
+    account.judge(*cron(57))
+    (before,) = account.report().savings
+    account.store(account.call(20_000, HAIKU, 1000, tags={"service": service}))
+    assert [saving.usd_per_month for saving in account.report().savings] == [before.usd_per_month] == [30]
+
+
 def test_a_warning_claims_first_and_another_saving_has_only_the_rest(account):
     account.judge(*stuck("first", START), *stuck("second", START + 600))
     report = account.report()

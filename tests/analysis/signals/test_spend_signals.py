@@ -13,15 +13,14 @@ from wastewatch.analysis.tag import Tag
 from wastewatch.settings import Settings
 
 
-def ask(account, signal):
+def ask(account, signal, until=date(2027, 1, 1)):
     """The report has to agree with it."""
-    sums = account.sums(date(2026, 1, 1), date(2027, 1, 1))
+    sums = account.sums(date(2026, 1, 1), until)
     own = [each for each in evaluate(sums, account.settings).signals if each.signal == signal]
     assert_spend_signals_as_their_views(sums, account.settings, own)
     thresholds = ", ".join(f"{name} = {value}" for name, value in getattr(account.settings.signals, signal))
     (row,) = account.database.query(
-        f"SELECT * FROM {signal}(project = '{account.project}', "
-        f"since = '2026-01-01', until = '2027-01-01', {thresholds})"
+        f"SELECT * FROM {signal}(project = '{account.project}', since = '2026-01-01', until = '{until}', {thresholds})"
     )
     return row
 
@@ -118,6 +117,15 @@ def test_an_unfinished_day_hides_no_spike(account, last_usd, growth):
     account.store(replace(late, timestamp=late.timestamp - 11.9 * 3600))
     row = ask(account, "spend_spike")
     assert (row["fired"], row["severity"], row["value"]) == (True, "warning", growth)
+
+
+@pytest.mark.parametrize("ahead", [2, 30])
+def test_a_call_dated_in_the_future_hides_no_spike(account, ahead):
+    today = (datetime.now(UTC).date() - day(0)).days
+    account.store(*(account.call(today - age, HAIKU, M if age > 7 else 2 * M) for age in range(1, 15)))
+    account.store(account.call(today + ahead, HAIKU, 10_000))
+    row = ask(account, "spend_spike", day(today + ahead))
+    assert (row["fired"], row["wasted_usd"]) == (True, 7)
 
 
 def test_todays_export_is_unfinished(account):
