@@ -20,7 +20,7 @@ from wastewatch.web.dashboard.selection import Choice, Selection, choose
 _VALUES = 15
 _MOST_BARS = 96
 _WARNINGS = 5
-_NO_USAGE = {"cost_usd": 0, "wasted_usd": 0, "has_unpriced": False, "has_live_calls": True}
+_NO_USAGE = {"cost_usd": 0, "wasted_usd": 0, "has_unpriced": False, "has_live_calls": True, "has_unknown_waste": False}
 
 
 def spend_by_tag(selection: Selection) -> dict[str, Any]:
@@ -56,11 +56,12 @@ def _over_time(context: PageContext, report: Report) -> dict[str, Any]:
     least_step = DAY if any(row.source == "export" for row in report.rows) else 60
     scale = Scale.covering(extent["first"], extent["last"], _MOST_BARS, least_step)
     found = {row["bucket"]: row for row in context.rows("spend_over_time", **scale.parameters())}
-    columns, table, is_partial = [], [], report.waste_is_partial
+    columns, table = [], []
     for bucket in range(scale.buckets):
         row = found.get(bucket, _NO_USAGE)
         cost, wasted, unpriced = row["cost_usd"], row["wasted_usd"], row["has_unpriced"]
-        unknown_waste = not row["has_live_calls"] or (is_partial and bool(unpriced or (cost and not wasted)))
+        may_lack_waste = bool(unpriced or (row["has_unknown_waste"] and cost and not wasted))
+        unknown_waste = not row["has_live_calls"] or (report.waste_is_partial and may_lack_waste)
         amounts = f"{known_dollars(cost, unpriced)} spent, {known_dollars(wasted, unknown_waste)} wasted"
         title = f"{scale.name(bucket)}: {amounts}"
         columns.append(Column(scale.label(bucket), title, {"wasted": float(wasted), "spent": float(cost - wasted)}))

@@ -46,6 +46,7 @@ WITH
             multiIf(
                 opened_at <= max(updated_at) OVER earlier AND count() OVER earlier > 0, held,
                 found.published_waste > 0, greatest(found.burn - found.published_waste + held, 0),
+                held > found.burn, held,
                 opened_at >= period_start AND updated_at < period_end, found.burn,
                 least(spent, toDecimal128(
                     toFloat64(found.burn)

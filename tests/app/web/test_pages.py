@@ -194,6 +194,12 @@ def test_what_is_unknown_is_never_shown_as_no_dollars(site):
     assert "unpriced unknown unknown" in projects
 
 
+def test_an_unpriced_loop_leaves_the_waste_of_other_days_known(site):
+    site.store("mixed", loop(model="acme-9"))
+    site.store("mixed", loop(calls=1, start=3 * 86_400, execution_id="healthy"))
+    assert "$0.26 spent, $0.00 wasted" in site.open.get("/projects/mixed/").text
+
+
 def test_the_overview_sets_live_calls_against_the_export(site):
     site.store("billed", loop())
     export = "timestamp,model,n_context_tokens_total,n_generated_tokens_total\n2025-10-09,gpt-4o,1200000,8000\n"
