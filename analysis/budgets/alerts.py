@@ -5,7 +5,8 @@ on-call hears once of each severity.
 """
 
 import threading
-from datetime import datetime, timedelta
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 from msgspec.structs import replace
@@ -16,6 +17,8 @@ from wastewatch.analysis.budgets.use import WARNING_SHARE, Use, measure_budgets
 from wastewatch.analysis.signals.publisher import send_detections
 from wastewatch.analysis.totals import to_detection
 from wastewatch.runtime.kafka.admin import ensure_topics
+from wastewatch.runtime.kafka.deletions import project_hash
+from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.runtime.periodic import run_periodically
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
 from wastewatch.schemas.hashes import digest
@@ -40,6 +43,12 @@ def recent_blocks(database: Database, project: str) -> list[Detection]:
     return [to_detection(row) for row in rows]
 
 
+def end_alerts(settings: BudgetSettings, database: Database, project: str) -> None:
+    """Lifts the blocks of a project that is about to be deleted. Blocks; raises WastewatchError."""
+    own = [found for found in _stored_alerts(database).values() if found.project == project]
+    send_detections(settings, [_ending(found, datetime.now(UTC)) for found in own])
+
+
 class BudgetAlerts:
     def __init__(self, settings: BudgetSettings, database: Database) -> None:
         self._settings, self._database = settings, database
@@ -60,12 +69,8 @@ class BudgetAlerts:
         current = {found.id: found for found in (_detection(use, revision) for use in uses)}
         news = [changed for found in current.values() if (changed := self._news(found, standing.get(found.id)))]
         ended = [
-            replace(found, revision=revision, updated_at=now, blocks=False, change="updated")
-            for found in standing.values()
-            if found.id not in current
+            _ending(found, now) for found in self._undeleted([f for f in standing.values() if f.id not in current])
         ]
-        for found in ended:
-            found.evidence = found.evidence | {"has_ended": True}
         send_detections(self._settings, news + ended)
         self._standing = {name: found for name, found in standing.items() if name in current} | {f.id: f for f in news}
         self._published = (self._published | {found.id for found in news}) & current.keys()
@@ -74,12 +79,25 @@ class BudgetAlerts:
 
     def _read_told(self) -> None:
         """Not only at the start: what another sink published just before it died is stored some time later."""
-        stored = {row["id"]: to_detection(row) for row in self._database.query(sql("standing_alerts"))}
+        stored = _stored_alerts(self._database)
         self._ended = {name: found for name, found in self._ended.items() if name in stored}
         for name, found in stored.items():
             known = self._standing.get(name) or self._ended.get(name)
             if known is None or _precedence(found) > _precedence(known):
                 self._standing[name] = found
+
+    def _undeleted(self, alerts: list[Detection]) -> list[Detection]:
+        """An ending would store a deleted project's names and amounts again."""
+        stored = _stored_alerts(self._database) if alerts else {}
+        if all(found.id in stored for found in alerts):
+            return alerts
+        with closing(ProblemFeed(self._settings)) as feed:
+            deleted_at = feed.deletions
+        return [
+            found
+            for found in alerts
+            if found.id in stored or found.opened_at.timestamp() > deleted_at.get(project_hash(found.project), 0)
+        ]
 
     def _news(self, found: Detection, before: Detection | None) -> Detection | None:
         if before is None:
@@ -92,6 +110,15 @@ class BudgetAlerts:
             # Severity never falls, though spend can, when an import is undone.
             return replace(found, change="updated", severity=before.severity)
         return None
+
+
+def _stored_alerts(database: Database) -> dict[str, Detection]:
+    return {row["id"]: to_detection(row) for row in database.query(sql("standing_alerts"))}
+
+
+def _ending(found: Detection, now: datetime) -> Detection:
+    evidence, revision = found.evidence | {"has_ended": True}, int(now.timestamp() * 1000)
+    return replace(found, revision=revision, updated_at=now, blocks=False, change="updated", evidence=evidence)
 
 
 def _precedence(found: Detection) -> tuple[int, int]:

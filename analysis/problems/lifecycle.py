@@ -30,7 +30,7 @@ Points = Sequence[tuple[int, float]]
 """Amounts by their second, in order."""
 ROUND_SECONDS = 1
 _WHOLE_ROUND_SECONDS = 60
-"""Other rounds read only what has changed lately."""
+"""Other rounds read only what has changed lately, to see whether there is anything to do."""
 _SLOW_SECONDS = 10
 """Between looks at snoozed problems' rates, and at the signals that have stopped."""
 
@@ -83,23 +83,28 @@ class Lifecycle:
         """Blocks; raises WastewatchError."""
         is_whole = now - self._whole_at >= timedelta(seconds=_WHOLE_ROUND_SECONDS)
         is_slow = now - self._slow_at >= timedelta(seconds=_SLOW_SECONDS)
-        if is_whole:
-            self._statuses, self._activity = read_statuses(self._database), read_activity(self._database)
-        else:
+        if not is_whole:
             for key, status in read_statuses(self._database, since=time.time() - _WHOLE_ROUND_SECONDS).items():
                 if key not in self._statuses or status.rank > self._statuses[key].rank:
                     self._statuses[key] = status
             self._activity |= read_activity(self._database, last_seconds=_WHOLE_ROUND_SECONDS)
-        firing = self._firing(now) if is_slow else None
-        changes = [change for key in self._activity | self._statuses if (change := self._next(key, now, firing))]
-        store_changes(self._database, changes)
-        self._statuses |= {change.key: change for change in changes}
-        self._publish(is_whole=is_whole)
+            # Nothing is written from memory, which may be of a project that has been deleted since.
+            is_whole = bool(self._changes(now, is_slow=is_slow) or self._news(is_whole=False))
+        if is_whole:
+            self._statuses, self._activity = read_statuses(self._database), read_activity(self._database)
+            changes = self._changes(now, is_slow=is_slow)
+            store_changes(self._database, changes)
+            self._statuses |= {change.key: change for change in changes}
+            self._publish(self._news(is_whole=True))
         self._whole_at, self._slow_at = now if is_whole else self._whole_at, now if is_slow else self._slow_at
 
     def close(self) -> None:
         if self._feed:
             self._feed.close()
+
+    def _changes(self, now: datetime, *, is_slow: bool) -> list[ProblemChange]:
+        firing = self._firing(now) if is_slow else None
+        return [change for key in self._activity | self._statuses if (change := self._next(key, now, firing))]
 
     def _firing(self, now: datetime) -> set[ProblemKey]:
         projects = sorted({activity.project for activity in self._activity.values() if activity.is_signal})
@@ -133,7 +138,7 @@ class Lifecycle:
                 return following(key, status, "resolved", now, last_at, f"It was quiet for {duration(quiet)}.")
         return None
 
-    def _publish(self, *, is_whole: bool) -> None:
+    def _news(self, *, is_whole: bool) -> dict[ProblemKey, ProblemChange | None]:
         feed = self._feed = self._feed or ProblemFeed(self._settings)
         feed.poll()
         news: dict[ProblemKey, ProblemChange | None] = {
@@ -143,6 +148,9 @@ class Lifecycle:
         }
         if is_whole:
             news |= dict.fromkeys(feed.statuses.keys() - self._statuses.keys())
+        return news
+
+    def _publish(self, news: dict[ProblemKey, ProblemChange | None]) -> None:
         if news:
             appender = Appender(self._settings)
             for key, change in news.items():

@@ -5,6 +5,7 @@ import threading
 
 import msgspec
 
+from wastewatch.analysis.budgets.alerts import end_alerts
 from wastewatch.runtime.kafka.deletions import announce_deletion
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.schemas.topics import execution_key
@@ -28,6 +29,7 @@ def delete_everywhere(settings: Settings, database: Database, project: str) -> N
         return
     # Workers stop publishing about it, and what is on its way is stored before the tables are emptied.
     announce_deletion(settings, project)
+    end_alerts(settings, database, project)
     if is_embedded:
         if not _drain(settings, threading.Event()):
             raise WastewatchError("`up` has stopped reading, so some of the project may be left; run this again")

@@ -9,7 +9,7 @@ from wastewatch.analysis.problems.settings import ProblemSettings
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.runtime.settings import load
 from wastewatch.settings.web import WebSettings
-from wastewatch.sinks.clickhouse.settings import SinkSettings, StorageSettings
+from wastewatch.sinks.clickhouse.settings import SinkSettings
 from wastewatch.sinks.notify.settings import NotifierSettings
 from wastewatch.sources.emitter.settings import EmitterSettings
 from wastewatch.sources.settings import CaptureSettings
@@ -23,7 +23,6 @@ class Settings(
     BudgetSettings,
     SpendSettings,
     ProblemSettings,
-    StorageSettings,
     WorkerSettings,
     SinkSettings,
     EmitterSettings,

@@ -2,22 +2,27 @@
 
 import logging
 import threading
+import time
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 
 from msgspec.structs import replace
 
+from wastewatch.runtime.kafka.deletions import announce_expiry
+from wastewatch.schemas.errors import WastewatchError
 from wastewatch.schemas.phrases import counted
-from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
 from wastewatch.sinks.clickhouse.connection.locks import BusyError
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.imports.manifest import changing, commit, importing_projects, tidy
+from wastewatch.sinks.clickhouse.ingest.rows import event_version
 from wastewatch.sinks.clickhouse.marks import Slice, marking, refresh_turn
-from wastewatch.sinks.clickhouse.settings import StorageSettings
+from wastewatch.sinks.clickhouse.settings import SinkSettings
 from wastewatch.sinks.clickhouse.statements import sql
 
 log = logging.getLogger(__name__)
 _CHECK_SECONDS = 3600
+_REMEMBERED_SECONDS = 86_400
+"""A worker keeps an execution for hours after its last event, and each resend prolongs that."""
 _EPOCH = date(1970, 1, 1)
 SUMMED_TABLES = (
     *("summed_burns", "summed_executions", "summed_findings", "summed_problems", "summed_runs", "summed_savings"),
@@ -100,20 +105,29 @@ def _marked(database: Database, project: str, day: date) -> list[Slice]:
     return [Slice(**row) for row in rows if row["day"] < day]
 
 
-def run_retention(settings: StorageSettings, stop: threading.Event, database: Database) -> None:
+def run_retention(settings: SinkSettings, stop: threading.Event, database: Database) -> None:
     """Now and every hour until `stop` is set: applies `retention_days`, and tidies the tables of imports."""
     while not stop.is_set():
         try:
             if days := settings.retention_days:
                 day = max(datetime.now(UTC).date() - timedelta(days=days), _EPOCH)
+                remembered = _remembered_before(database, day)
                 if deleted := delete_before(database, day):
                     log.info("Deleted %s from before %s (retention_days = %d)", counted(deleted, "row"), day, days)
+                if remembered:
+                    announce_expiry(settings, remembered)
             for project in importing_projects(database):
                 with suppress(BusyError):
                     tidy(database, project)
-        except DatabaseError as error:
+        except WastewatchError as error:
             log.warning("Could not delete old rows, and will try again in an hour: %s", error)
         stop.wait(_CHECK_SECONDS)
+
+
+def _remembered_before(database: Database, day: date) -> list[str]:
+    """The executions with earlier calls that came so lately that a worker would take them for resends."""
+    version = event_version(int((time.time() - _REMEMBERED_SECONDS) * 1000), 0)
+    return [row["execution"] for row in database.query(sql("lately_stored"), {"day": day, "version": version})]
 
 
 def _delete_imported_before(database: Database, project: str, day: date) -> int:

@@ -44,5 +44,5 @@ class StorageSettings(LocalSettings):
         return SecretStr(text)
 
 
-class SinkSettings(PricingSettings, KafkaSettings):
+class SinkSettings(StorageSettings, PricingSettings, KafkaSettings):
     """The sections that the sink reads."""

@@ -7,6 +7,7 @@ from typing import Literal
 from wastewatch.schemas.detection import SEVERITY_RANK
 from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.problem import ProblemChange, Statuses
+from wastewatch.schemas.times import to_datetime
 from wastewatch.sinks.notify.builders import alert_key
 from wastewatch.sinks.notify.records import Alert, Changes, Notification, ReportedDetection
 from wastewatch.sinks.notify.settings import Route
@@ -86,6 +87,23 @@ def follow(name: str, alert: Alert, route: Route | None, statuses: Statuses, now
     elif now - alert.changed_at < REWRITTEN_AFTER_SECONDS:
         return None
     alert.changed_at = now
+    return changes
+
+
+def deleted(name: str, alert: Alert, route: Route | None, now: float) -> Changes:
+    """The end of an alert whose project has been deleted, and so has no status any more."""
+    changes, at = Changes(alerts={name: None}), to_datetime(alert.changed_at)
+    if route and route.hears_of_endings:
+        status = ProblemChange(
+            project=alert.project,
+            problem=alert.problem,
+            number=alert.number + 1,
+            state="resolved",
+            changed_at=at,
+            note="Its project was deleted.",
+            seen_until=at,
+        )
+        _send(changes, alert, "resolved", status, now)
     return changes
 
 

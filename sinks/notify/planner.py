@@ -76,8 +76,12 @@ class Planner:
         """Takes the problems' states. They have a topic of their own, and are not journalled."""
         self._statuses, self._follow_at = statuses, 0
 
-    def forget(self, deletions: Mapping[str, float]) -> Iterator[Changes]:
-        """Takes when projects were deleted, by `project_hash`. Open alerts stay, so that they are still resolved."""
+    def forget(self, deletions: Mapping[str, float], now: float) -> Iterator[Changes]:
+        """Takes when projects were deleted, by `project_hash`. Their open alerts are resolved."""
+        for name, alert in list(self._alerts.items()) if deletions else ():
+            if alert.changed_at <= deletions.get(project_hash(alert.project), -1):
+                route = dict(reversed(self._routes)).get(alert.destination)
+                yield self._applied(alerts.deleted(name, alert, route, now))
         for key, group in list(self._groups.items()) if deletions else ():
             if group.changed_at <= deletions.get(project_hash(group.project), 0):
                 periods = self._periods.get((group.destination, group.project), {})

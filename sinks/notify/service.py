@@ -111,7 +111,7 @@ class _Leader:
         self._member.commit(next_offsets(messages))
 
     def _forget_deleted(self) -> None:
-        self._journal.append(self._planner.forget(self._problems.deletions))
+        self._journal.append(self._planner.forget(self._problems.deletions, time.time()))
         self._problems.deletions.clear()
 
     def _replay(self) -> float | None:

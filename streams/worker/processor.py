@@ -4,13 +4,12 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
-from functools import cache
 from itertools import islice, takewhile, zip_longest
 from typing import NamedTuple
 
 from aiokafka.partitioner import murmur2
 
-from wastewatch.runtime.kafka.deletions import deleted_hash, is_deletion, project_hash
+from wastewatch.runtime.kafka.deletions import read_deletion
 from wastewatch.runtime.kafka.expiry import expiry_notice
 from wastewatch.runtime.kafka.offsets import Position
 from wastewatch.runtime.status import Count
@@ -75,7 +74,8 @@ class Processor:
             self._committed = {partition: positions[partition].committed for partition in owned}
             self._next, self._stream_times, self._committed_stream_times, self._gaps = dict(self._committed), {}, {}, {}
             self._unpublished = dict.fromkeys(self._store.recovered(owned), time.monotonic())
-            self._warned, self._unchecked_blocks = {}, set(self._store.blocked())
+            # The table does not say which of them have warned.
+            self._warned, self._unchecked_blocks = dict(self._unpublished), set(self._store.blocked())
             self.check_offsets(positions)
             return dict(self._next)
 
@@ -101,8 +101,8 @@ class Processor:
             for message_key, value, origin in records:
                 if not self._advance(origin):
                     continue
-                if is_deletion(message_key, value):
-                    self._forget(deleted_hash(message_key), origin)
+                if is_deleted := read_deletion(message_key, value):
+                    self._forget(is_deleted, origin)
                     continue
                 self._counts[Count.EVENTS] += 1
                 if arrival := self._read(message_key, value, origin):
@@ -113,12 +113,11 @@ class Processor:
             self._partly_applied = True
             raise
 
-    def _forget(self, deleted: str, notice: Origin) -> None:
-        """Drops what a project's events before the notice have left in its partition, and those not applied yet."""
-        is_deleted = cache(lambda project: project_hash(project) == deleted)
+    def _forget(self, is_deleted: Callable[[str], bool], notice: Origin) -> None:
+        """Drops what deleted events before the notice have left in its partition, and those not applied yet."""
         self._copies.forget(is_deleted)
         for key in self._store.keys_in(notice.partition):
-            if is_deleted(key[1].partition("/")[0]) and self._store.forget(key, notice.offset):
+            if is_deleted(key[1]) and self._store.forget(key, notice.offset):
                 self._unpublished.pop(key, None)
                 self._warned.pop(key, None)
                 self._unchecked_blocks.discard(key)

@@ -17,7 +17,7 @@ from wastewatch.pricing.pricer import Pricer
 from wastewatch.pricing.unknown_models import UnknownModelLog
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.kafka.dead_letters import DeadLetterWriter, Unreadable
-from wastewatch.runtime.kafka.deletions import is_deletion
+from wastewatch.runtime.kafka.deletions import read_deletion
 from wastewatch.runtime.kafka.expiry import ExpiryWatch, expiry_notice
 from wastewatch.runtime.kafka.group_reader import GroupReader, Place, RateLimitedLogger, next_offsets, origin_of
 from wastewatch.runtime.memory import collect_garbage_rarely
@@ -113,7 +113,7 @@ class _Sink:
                 else:
                     batch.detections.append(decode_detection(message.value()))
             except InvalidEventError as error:
-                if not is_deletion(message.key(), message.value()):
+                if not read_deletion(message.key(), message.value()):
                     unreadable.append(Unreadable(message.key(), message.value(), origin, str(error)))
         return batch, unreadable
 

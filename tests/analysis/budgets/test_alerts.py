@@ -7,13 +7,16 @@ import pytest
 
 from tests.support.spend import HAIKU, M, claude, noon
 from tests.support.stored import writer_for
-from wastewatch.analysis.budgets.alerts import BudgetAlerts
+from tests.support.topics import read_topic
+from wastewatch.analysis.budgets.alerts import BudgetAlerts, end_alerts
 from wastewatch.analysis.budgets.settings import Budget
 from wastewatch.analysis.budgets.store import store_budget
 from wastewatch.analysis.budgets.use import measure_budgets
 from wastewatch.analysis.refresh.rounds import refresh
 from wastewatch.analysis.totals import read_detections
 from wastewatch.pricing.pricer import Pricer
+from wastewatch.runtime.kafka.deletions import announce_deletion
+from wastewatch.schemas.codec import decode_detection
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.settings import load_settings
 from wastewatch.sinks.clickhouse.deletion import delete_project
@@ -167,3 +170,15 @@ def test_the_next_round_sees_an_import_an_undo_a_repricing_and_a_deletion(accoun
     delete_project(database, project)
     spend(account, 6)
     assert spent() == 6
+
+
+def test_deleting_a_project_lifts_its_block_and_a_running_sink_stores_no_ending(kafka, account):
+    one_round = sink(account, per="customer", usd=5, block=True)
+    spend(account, 9, customer="a")
+    assert one_round() == [("budget:month:customer=a", "critical", "opened", True)]
+    end_alerts(kafka, account.database, account.project)
+    published = [decode_detection(message.value()) for message in read_topic(kafka, kafka.topics.detections)]
+    assert [found.blocks for found in published if found.project == account.project] == [True, False]
+    announce_deletion(kafka, account.project)
+    delete_project(account.database, account.project)
+    assert one_round(seconds=3) == []

@@ -14,10 +14,11 @@ from wastewatch.analysis.problems.lifecycle import Lifecycle
 from wastewatch.analysis.problems.store import following, read_history, read_statuses, store_changes
 from wastewatch.analysis.problems.transitions import decide
 from wastewatch.analysis.refresh.live_signals import LiveSignals
+from wastewatch.runtime.kafka.deletions import announce_deletion
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.schemas.errors import SettingsError, WastewatchError
 from wastewatch.services.problem_actions import change_problem, history_of
-from wastewatch.sinks.clickhouse.deletion import delete_before, delete_project
+from wastewatch.sinks.clickhouse.deletion import count_project, delete_before, delete_project
 from wastewatch.sinks.clickhouse.ingest.writer import Writer
 from wastewatch.sinks.notify.tail import published_detections
 
@@ -101,6 +102,19 @@ def test_a_persons_change_wins_over_a_sinks_of_the_same_moment_and_outlasts_rete
     assert after_a_round(kafka, account, 9000) == "not_waste"
     delete_project(account.database, account.project)
     assert after_a_round(kafka, account, 9001) is None
+
+
+def test_a_running_sink_writes_nothing_of_a_deleted_project_again(kafka, account):
+    account.judge(*stuck("first", START))
+    with closing(Lifecycle(kafka.model_copy(update={"resolve_after_seconds": 30}), account.database)) as lifecycle:
+        lifecycle.round(at(1))
+        assert [status.state for status in read_statuses(account.database, account.project).values()] == ["open"]
+        delete_project(account.database, account.project)
+        announce_deletion(kafka, account.project)
+        lifecycle.round(at(1) + timedelta(seconds=20))
+    assert count_project(account.database, account.project) == {}
+    with closing(ProblemFeed(kafka)) as feed:
+        assert (account.project, STUCK) not in feed.statuses
 
 
 def test_a_snooze_lasts_through_the_same_rate_and_ends_when_it_doubles_or_on_time(kafka, account):

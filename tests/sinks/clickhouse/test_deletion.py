@@ -15,7 +15,6 @@ from wastewatch.sinks.clickhouse.deletion import (
     delete_project,
     run_retention,
 )
-from wastewatch.sinks.clickhouse.settings import StorageSettings
 
 # ruff: noqa: F811
 
@@ -63,8 +62,8 @@ def test_every_table_that_the_migrations_make_is_declared(database):
     assert {row["name"] for row in tables} == {*PROJECT_TABLES, "migrations"}
 
 
-def test_the_sink_applies_retention_when_it_starts(database):
+def test_the_sink_applies_retention_when_it_starts(kafka, database):
     day = 86_400
     writer_for(database).write_events([call(str(age), timestamp=time.time() - age * day) for age in (29, 32)])
-    with running(run_retention, StorageSettings(retention_days=30), database):
+    with running(run_retention, kafka.model_copy(update={"retention_days": 30}), database):
         wait_for(lambda: database.query("SELECT id FROM calls") == [{"id": "29"}])

@@ -185,7 +185,18 @@ def test_a_deleted_projects_loop_is_news_again_and_no_other_is():
         return sorted(notification.project for notification in sent)
 
     assert (sent_after_hearing(100), sent_after_hearing(120)) == (["gone", "kept"], [])
-    list(planner.forget({project_hash("gone"): 135}))
+    list(planner.forget({project_hash("gone"): 135}, 136))
     assert sent_after_hearing(140) == ["gone"]
-    list(planner.forget({project_hash("gone"): 135}))
+    list(planner.forget({project_hash("gone"): 135}, 136))
     assert sent_after_hearing(160) == []
+
+
+def test_a_deleted_projects_alert_is_resolved_once_and_no_other_is():
+    planner = Planner(NotifySettings(routes=[{"url": URL, "send_resolved": True}]))
+    for project in ("gone", "kept"):
+        list(planner.hear(detection(project=project), 100))
+    list(planner.advance(110))
+    for now in (121, 122):
+        list(planner.forget({project_hash("gone"): 120}, now))
+    endings = [(each.project, each.remark) for each in planner.outbox.values() if each.kind == "resolved"]
+    assert endings == [("gone", "Its project was deleted.")]

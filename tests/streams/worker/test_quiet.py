@@ -28,6 +28,16 @@ def test_last_changes_are_published_after_silence_even_by_the_next_worker(kafka,
 
 
 @pytest.mark.thorough
+def test_what_a_killed_worker_had_not_published_does_not_wait_for_silence(kafka, tmp_path):
+    send_events(kafka, storm(calls=6))
+    with start_worker(tmp_path / "log", "processor.IDLE_SECONDS = 3600") as worker:
+        wait_until_read(kafka, worker)
+    assert retry_counts(kafka) == [5]
+    with start_worker(tmp_path / "log", "processor.IDLE_SECONDS = 3600"):
+        wait_for(lambda: retry_counts(kafka) == [5, 6])
+
+
+@pytest.mark.thorough
 def test_old_state_leaves_the_changelog_and_is_not_recovered(kafka, tmp_path):
     send_events(kafka, [event for name in "abc" for event in storm(name)])
     hurried = ("store.WINDOW_SECONDS = 1", "store._CACHED_SECONDS = 0", "processor.IDLE_SECONDS = 2")
