@@ -14,7 +14,7 @@ from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.web.dashboard.charts import DAY, Column, Scale, stack
 from wastewatch.web.dashboard.formats import axis_dollars
-from wastewatch.web.dashboard.page_context import PageContext, View, project_url
+from wastewatch.web.dashboard.page_context import PageContext, Row, View, project_url
 from wastewatch.web.dashboard.selection import Choice, Selection, choose
 
 _VALUES = 15
@@ -41,21 +41,24 @@ def _likeliest(keys: Sequence[str], service_tag: str, tag: Tag | None) -> str:
 def overview(context: PageContext) -> View:
     if context.newest_day is None:
         return "empty", {}
-    report, warnings, shares = together(
+    report, warnings, shares, (scale, buckets) = together(
         partial(build_report, context.sums, context.settings, with_breakdown=False),
         lambda: context.with_notes(context.rows("latest_warnings", limit=_WARNINGS)),
         lambda: spend_by_tag(context),
+        lambda: _buckets(context),
     )
     values = {"report": report, "warnings": warnings, **shares}
-    return "overview", values | _over_time(context, report) if report.rows else values
+    return "overview", values | _over_time(scale, buckets, report) if report.rows else values
 
 
-def _over_time(context: PageContext, report: Report) -> dict[str, Any]:
+def _buckets(context: PageContext) -> tuple[Scale, dict[int, Row]]:
     (extent,) = context.rows("usage_extent")
     # An export can be as coarse as a day.
-    least_step = DAY if any(row.source == "export" for row in report.rows) else 60
-    scale = Scale.covering(extent["first"], extent["last"], _MOST_BARS, least_step)
-    found = {row["bucket"]: row for row in context.rows("spend_over_time", **scale.parameters())}
+    scale = Scale.covering(extent["first"], extent["last"], _MOST_BARS, DAY if extent["has_exports"] else 60)
+    return scale, {row["bucket"]: row for row in context.rows("spend_over_time", **scale.parameters())}
+
+
+def _over_time(scale: Scale, found: Mapping[int, Row], report: Report) -> dict[str, Any]:
     columns, table = [], []
     for bucket in range(scale.buckets):
         row = found.get(bucket, _NO_USAGE)
