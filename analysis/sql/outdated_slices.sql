@@ -34,9 +34,14 @@ SELECT
         marks = 0 OR marks != last_built.2) AS outdated
 FROM
 (
+    -- The LTS engines take no parameter in a window's frame.
     SELECT
-        *, if(max(is_open) OVER reach, 0, cityHash64(sum(own_marks) OVER reach, export_version)) AS marks,
-        arrayFilter(at -> at > last_built.3, groupArrayArray(times) OVER reach) AS unseen
-    FROM days
-    WINDOW reach AS (PARTITION BY project ORDER BY day RANGE BETWEEN {reach:UInt16} PRECEDING AND CURRENT ROW)
+        project, d.day + ahead AS day, anyIf(d.last_built, ahead = 0) AS last_built, maxIf(d.export_version, ahead = 0) AS export_version,
+        if(max(is_open), 0, cityHash64(sum(own_marks), export_version)) AS marks,
+        arrayFilter(at -> at > last_built.3, groupArrayArray(times)) AS unseen
+    FROM days AS d
+    ARRAY JOIN range({reach:UInt16} + 1) AS ahead
+    WHERE toInt32(d.day) + ahead <= 65535
+    GROUP BY project, day
+    HAVING min(ahead) = 0
 )

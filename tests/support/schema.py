@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wastewatch.sinks.clickhouse.connection.embedded import EmbeddedConnection
 from wastewatch.sinks.clickhouse.connection.handle import Database
-from wastewatch.sinks.clickhouse.migrate import SCHEMA, migrate
+from wastewatch.sinks.clickhouse.migrate import MIGRATIONS, SCHEMA, migrate
 
 _HEADING = "-- The tables of a new database. `make schema` writes this from the migrations, which explain them.\n"
 _TABLES = """
@@ -19,8 +19,10 @@ ORDER BY engine = 'MaterializedView', name
 
 
 def tables_of(database):
-    """The statement that makes each, on one line."""
+    """The statement that makes each, on one line. It lacks the settings that the engine adds, which others may not know."""
+    ours = "".join(file.read_text() for file in MIGRATIONS.iterdir())
     texts = [re.sub(rf"\b{row['database']}\.", "", row["text"]) for row in database.query(_TABLES)]
+    texts = [re.sub(r", (\w+) = '\w*'", lambda found: found[0] if found[1] in ours else "", text) for text in texts]
     return [re.sub(r"^(CREATE MATERIALIZED VIEW \w+ TO \w+) \(.*?\)( DEFINER .*?)? AS ", r"\1 AS ", t) for t in texts]
 
 

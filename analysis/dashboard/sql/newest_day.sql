@@ -12,3 +12,5 @@ FROM
 )
 ORDER BY day > {today:Date}, day DESC
 LIMIT 1
+-- A second thread would read ahead.
+SETTINGS max_threads = 1

@@ -63,7 +63,7 @@ async def test_a_notice_that_is_read_again_leaves_what_came_after_it(kafka, _):
 
 @pytest.mark.slow
 def test_a_worker_that_was_down_judges_a_resend_anew_in_every_partition(kafka, tmp_path):
-    names = [f"run-{number}" for number in range(12)]
+    names = [f"run-{number}" for number in range(16)]
     events = [replace(event, timestamp=time.time()) for name in names for event in storm(name, 5)]
     send_events(kafka, events)
     for _ in range(2):
