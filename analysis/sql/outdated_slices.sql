@@ -8,7 +8,9 @@ WITH
         SELECT
             project, day, if(sum(part.marks) = 0, 0, cityHash64(day, sum(part.marks), max(marked_at))) AS own_marks,
             sum(open_writes) != 0 AND max(marked_at) > checked_at - {open_seconds:UInt32} AS is_open,
-            groupArrayIf(marked_at, part.marks > 0) AS times, max(exports) AS export_version, max(built) AS last_built
+            groupArrayIf(marked_at, part.marks > 0) AS times, max(exports) AS export_version, max(built) AS last_built,
+            -- The LTS engines take no parameter in a window, so the days are scaled instead.
+            toUInt16(day) / ({reach:UInt16} + 0.5) AS in_reaches
         FROM
         (
             SELECT
@@ -34,14 +36,9 @@ SELECT
         marks = 0 OR marks != last_built.2) AS outdated
 FROM
 (
-    -- The LTS engines take no parameter in a window's frame.
     SELECT
-        project, d.day + ahead AS day, anyIf(d.last_built, ahead = 0) AS last_built, maxIf(d.export_version, ahead = 0) AS export_version,
-        if(max(is_open), 0, cityHash64(sum(own_marks), export_version)) AS marks,
-        arrayFilter(at -> at > last_built.3, groupArrayArray(times)) AS unseen
-    FROM days AS d
-    ARRAY JOIN range({reach:UInt16} + 1) AS ahead
-    WHERE toInt32(d.day) + ahead <= 65535
-    GROUP BY project, day
-    HAVING min(ahead) = 0
+        *, if(max(is_open) OVER reach, 0, cityHash64(sum(own_marks) OVER reach, export_version)) AS marks,
+        arrayFilter(at -> at > last_built.3, groupArrayArray(times) OVER reach) AS unseen
+    FROM days
+    WINDOW reach AS (PARTITION BY project ORDER BY in_reaches RANGE 1 PRECEDING)
 )

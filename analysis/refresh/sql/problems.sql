@@ -2,9 +2,7 @@ INSERT INTO summed_problems
 SELECT
     {version:UInt64}, project, day, each.1 AS label, each.2 AS label_tags, problem, count(), countIf(gravity > 1), max(gravity),
     max((gravity > 1, last_seen, execution_id)), sum(wasted_usd), sum(estimated_burn), max(has_unpriced), min(first_seen),
-    max(last_seen),
-    sumMap(symptoms.1, arrayMap(count -> toUInt64(1), symptoms.2), symptoms.3, symptoms.4, symptoms.5, symptoms.6, symptoms.7),
-    sumMap(openings)
+    max(last_seen), sumMap(symptoms), sumMap(openings)
 FROM
 (
     SELECT * REPLACE (CAST(tags AS Map(String, String)) AS tags)

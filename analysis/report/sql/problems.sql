@@ -18,7 +18,7 @@ FROM
     UNION ALL
     SELECT
         problem, 1, gravity > 1, gravity, (gravity > 1, last_seen, execution_id), wasted_usd, estimated_burn, has_unpriced, first_seen,
-        last_seen, (symptoms.1, arrayMap(count -> toUInt64(1), symptoms.2), symptoms.3, symptoms.4, symptoms.5, symptoms.6, symptoms.7), openings
+        last_seen, symptoms, openings
     FROM execution_problems(
         scope = {history:String}, since = {since:Date}, until = {until:Date}, tag_key = {tag_key:String}, tag_value = {tag_value:String},
         problem = {problem:String}, gravity = {gravity:UInt8})

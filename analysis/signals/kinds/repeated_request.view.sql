@@ -16,8 +16,10 @@ WITH
         SELECT
             tags[{service_tag:String}] AS service, request_hash, day,
             groupArray((timestamp, execution_id, id, tags, model, ifNull(cost_usd, 0), unpriced)) AS calls,
+            -- The LTS engines take no parameter in a window, so the days are scaled instead.
+            toUInt16(day) / ({lookback_days:UInt16} + 0.5) AS in_lookbacks,
             uniqUpToArray(100)(groupUniqArray(101)(execution_id)) OVER (
-                PARTITION BY service, request_hash ORDER BY day RANGE BETWEEN {lookback_days:UInt16} PRECEDING AND CURRENT ROW) AS executions
+                PARTITION BY service, request_hash ORDER BY in_lookbacks RANGE 1 PRECEDING) AS executions
         FROM
         (
             SELECT
@@ -26,7 +28,8 @@ WITH
             FROM stored_events FINAL
             -- Every version of a call has the same request, and the row that cancels it has none.
             PREWHERE is_shared OR is_deleted
-            WHERE in_reach
+            -- Without this second mention, ClickHouse 25.8 drops the column before FINAL has used it.
+            WHERE in_reach AND NOT is_deleted
         )
         WHERE (cost_usd > 0 OR unpriced > 0) AND status BETWEEN 200 AND 299 AND error = ''
         GROUP BY service, request_hash, day
