@@ -69,18 +69,19 @@ WITH
         FROM in_the_period
         WHERE {tag_key:String} = '' OR (has_calls_with_tag AND (held = 0 OR held_with_tag > 0))
     ),
+    -- The count keeps a signature whose other sums are all 0.
     sumMap(
-        [found.signature], [toUInt64(has_warned)], [toUInt64(has_warned AND d.has_unpriced)], [toUInt64(is_first)], [held_with_tag],
-        [burn]) AS by_signature
+        [found.signature], [toUInt64(1)], [toUInt64(has_warned)], [toUInt64(has_warned AND d.has_unpriced)], [toUInt64(is_first)],
+        [held_with_tag], [burn]) AS by_signature
 SELECT
     project, execution_id, found.problem AS problem, any(first_day) AS day, any(d.tags) AS tags, any(d.is_split) AS is_split,
     max(found.gravity) AS gravity, sum(held_with_tag) AS wasted_usd, toBool(max(d.has_unpriced)) AS has_unpriced,
     min(opened_at) AS first_seen, max(updated_at) AS last_seen, maxIf(updated_at, has_warned) AS warned_at,
     max((has_warned, held_with_tag, burn, id)) AS costliest, argMax(id, (has_warned, held_with_tag, updated_at, id)) AS example,
     -- Signatures, with 1 for the execution, their warnings, partial warnings, whether this row counts the execution, waste and burn.
-    (by_signature.1, arrayMap(each -> toUInt64(1), by_signature.1), by_signature.2, by_signature.3, by_signature.4, by_signature.5, by_signature.6) AS symptoms,
+    (by_signature.1, arrayMap(each -> toUInt64(1), by_signature.1), by_signature.3, by_signature.4, by_signature.5, by_signature.6, by_signature.7) AS symptoms,
     -- The symptoms of a problem burn the same calls, so its burn is its largest symptom's, or what all have wasted.
-    greatest(arrayMax(by_signature.6), wasted_usd) AS estimated_burn,
+    greatest(arrayMax(by_signature.7), wasted_usd) AS estimated_burn,
     -- Minutes since 1970, with the detections and the warnings that opened in each.
     sumMap(
         [intDiv(toUnixTimestamp64Second(least(greatest(opened_at, period_start), period_end - INTERVAL 1 SECOND)), 60)],
