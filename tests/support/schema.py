@@ -19,7 +19,7 @@ ORDER BY engine = 'MaterializedView', name
 
 
 def tables_of(database):
-    """The statement that makes each, on one line. It lacks the settings that the engine adds, which others may not know."""
+    """The statement that makes each, on one line, without the settings that this engine adds and others refuse."""
     ours = "".join(file.read_text() for file in MIGRATIONS.iterdir())
     texts = [re.sub(rf"\b{row['database']}\.", "", row["text"]) for row in database.query(_TABLES)]
     texts = [re.sub(r", (\w+) = '\w*'", lambda found: found[0] if found[1] in ours else "", text) for text in texts]
