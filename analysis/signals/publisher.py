@@ -1,7 +1,7 @@
 """Publishing each signal when it starts to fire, and again if its severity rises.
 
 A signal is published first and recorded after. A crash in between sends the same id and revision again,
-which the sink and the notifier take as one.
+which the sink and the notifier take as one. Once the sink has stored it, that serves as its record.
 """
 
 import logging
@@ -61,9 +61,10 @@ def publish(
     """
     stored = msgspec.convert(database.query(sql("signal_states"), {"project": project}), list[_State])
     states = {state.signal: state for state in stored if state.signal.partition(":")[0] in judged}
-    changed, detections = [], []
-    for signature in dict.fromkeys([*firing, *states]):
-        state, severity = states.get(signature) or _State(signature, 0, 0, "", now, now), firing.get(signature)
+    states = {signature: _State(signature, 0, 0, "", now, now) for signature in firing} | states
+    changed, detections, caught_up = [], [], _catch_up(database, project, states.values())
+    for signature, state in states.items():
+        severity = firing.get(signature)
         if severity and signature in outlived and state.opened_at <= outlived[signature] < now:
             state.severity = ""
         if severity and (not state.severity or SEVERITY_RANK[severity] > SEVERITY_RANK[state.severity]):
@@ -74,7 +75,7 @@ def publish(
             state.severity = severity
         elif state.severity and not severity:
             state.severity = ""
-        elif not (severity and state.timestamp.date() < now.date()):
+        elif signature not in caught_up and not (severity and state.timestamp.date() < now.date()):
             # A state that still fires is written once a day, so that retention does not take it.
             continue
         changed.append((project, now, signature, state.version + 1, state.episode, state.severity, state.opened_at))
@@ -83,11 +84,25 @@ def publish(
     return detections
 
 
+def _catch_up(database: Database, project: str, states: Collection[_State]) -> set[str]:
+    """Moves on the states whose next episode was published and not recorded, so that a return gets an id of its own."""
+    following = {_id(project, state.signal, state.episode + 1): state for state in states}
+    rows = database.query(sql("unrecorded"), {"project": project, "ids": list(following)}) if following else []
+    for row in rows:
+        state = following[row["id"]]
+        state.episode, state.severity, state.opened_at = state.episode + 1, row["severity"], row["opened_at"]
+    return {following[row["id"]].signal for row in rows}
+
+
+def _id(project: str, signature: str, episode: int) -> str:
+    return digest(f"{project}/{signature}/{episode}", 32)
+
+
 def _detection(
     project: str, now: datetime, state: _State, severity: Severity, alert: Alert, *, opened: bool
 ) -> Detection:
     return Detection(
-        id=digest(f"{project}/{state.signal}/{state.episode}", 32),
+        id=_id(project, state.signal, state.episode),
         revision=SEVERITY_RANK[severity] + 1,
         project=project,
         execution_id=None,

@@ -14,6 +14,7 @@ from wastewatch.analysis.problems.lifecycle import Lifecycle
 from wastewatch.analysis.problems.store import following, read_history, read_statuses, store_changes
 from wastewatch.analysis.problems.transitions import decide
 from wastewatch.analysis.refresh.live_signals import LiveSignals
+from wastewatch.analysis.signals.publisher import Alert, publish
 from wastewatch.runtime.kafka.deletions import announce_deletion
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.schemas.errors import SettingsError, WastewatchError
@@ -90,7 +91,7 @@ def test_a_signal_that_was_published_and_not_recorded_has_not_stopped(kafka, acc
     writer_for(database).write_detections(published)
     assert [after_a_round(kafka, account, minutes, problem) for minutes in (2, 3)] == ["open", "open"]
     if is_tried_again:
-        assert [found.id for found in signals.round(at(4)) if found.project == account.project] == [published[0].id]
+        assert [found.id for found in signals.round(at(4)) if found.project == account.project] == []
     assert after_a_round(kafka, account, 70, problem) == ("open" if is_tried_again else "resolved")
 
 
@@ -198,3 +199,24 @@ def test_a_signal_that_goes_on_after_it_was_resolved_by_hand_is_published_again(
     assert published(3) == 0
     account.judge(*cron(50, every=5)[-1:])
     assert (published(5), published(6), after_a_round(kafka, account, 6, name)) == (1, 0, "regressed")
+
+
+def test_a_signal_that_returns_is_new_though_its_first_publication_was_never_recorded(kafka, account):
+    def published(minutes, outlived):
+        alert, firing = Alert("Calls fail.", "wait", 0, {}), {"provider_errors:openai": "warning"}
+        scope = (kafka, account.database, account.project, at(minutes), ["provider_errors"])
+        found = publish(*scope, firing, lambda _: alert, dict.fromkeys(firing, outlived) if outlived else {})
+        Writer(account.database, None).write_detections(found)
+        return {detection.id for detection in found}
+
+    def lose_the_records():
+        statement = (
+            "ALTER TABLE stored_signal_states DELETE WHERE project = {project:String} SETTINGS mutations_sync = 2"
+        )
+        account.database.command(statement, {"project": account.project})
+
+    first = published(1, None)
+    lose_the_records()
+    second = published(3, at(2))
+    assert len(first | second) == 2
+    assert published(4, at(2)) == set()
