@@ -15,6 +15,8 @@ from wastewatch.schemas.model_names import base_model
 HOUR = 3600
 EXTENDED_RETENTION = 24 * HOUR
 """OpenAI's. It is a maximum, where every other lifetime is a minimum."""
+LIFETIMES = {"5m": 300, "30m": 1800, "1h": HOUR, "12h": 12 * HOUR, "24h": EXTENDED_RETENTION}
+_RETENTION_SETTING = 'prompt_cache_retention="24h"'
 _CACHE_ONLY_MARKS = ("aws", "cohere")
 
 
@@ -33,6 +35,16 @@ class CacheTerms(NamedTuple):
     """What the provider calls one."""
     hint: str = ""
     """What makes a hit likelier, where nothing in the request is wrong."""
+
+    @property
+    def lifetimes(self) -> set[int]:
+        """Those that a request can ask for."""
+        longer = EXTENDED_RETENTION if self.longer_setting == _RETENTION_SETTING else self.longer_seconds
+        return {self.lifetime_seconds, longer} - {0}
+
+    @property
+    def expected_seconds(self) -> int:
+        return expected_lifetime(self.lifetime_seconds)
 
 
 _CACHE_KEY = "Send one prompt_cache_key with the requests that start alike."
@@ -68,7 +80,7 @@ _TERMS = [
         (r"gpt-oss", CacheTerms()),
         (r"gpt\D*-(5-[6-9]|[6-9])\b", _GPT_WITH_TTL),
         (r"gpt\D*-5-5\b", _GPT._replace(lifetime_seconds=EXTENDED_RETENTION)),
-        (r"gpt(?!.*(mini|nano))\D*-(5|4-1)\b", _GPT._replace(longer_setting='prompt_cache_retention="24h"')),
+        (r"gpt(?!.*(mini|nano))\D*-(5|4-1)\b", _GPT._replace(longer_setting=_RETENTION_SETTING)),
         (r"gpt|o\d", _GPT),
         (r"deepseek", CacheTerms(lifetime_seconds=HOUR)),
     ]

@@ -125,6 +125,18 @@ class Pricer:
         prices = self._price_list(provider, model)
         return prices.steady_seconds, tuple(prices.long_context_starts)
 
+    def token_rates(
+        self, provider: str, model: str, timestamp: float, tokens: int, tier: str, speed: str, region: str
+    ) -> tuple[float, ...] | None:
+        """Of fresh input, reads, writes, longer writes and output, in a request with so much input."""
+        rates = self._rates_at(self._price_list(provider, model), timestamp, tokens, tier, speed, region)
+        if "input" not in rates:
+            return None
+        fresh = rates["input"]
+        write = rates.get("cache_write", fresh)
+        longer, output = rates.get("cache_write_1h", write), rates.get("output", 0)
+        return tuple(map(float, (fresh, rates.get("cache_read", fresh), write, longer, output)))
+
     def lighter_model(self, model: str) -> str | None:
         """None unless the model is in the quality tier. Recommend it only where `price_as` finds it cheaper."""
         return self._lighter(model)

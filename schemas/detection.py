@@ -36,7 +36,7 @@ class CallBurn(msgspec.Struct, omit_defaults=True, gc=False):
     usd: Decimal
     saving_usd: Decimal
     share: Share | None = None
-    saving_shares: tuple[Share, ...] = ()
+    has_fix: bool = False
 
 
 class Detection(msgspec.Struct, kw_only=True):

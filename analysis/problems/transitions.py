@@ -43,8 +43,7 @@ def decide(
     now, key = now or datetime.now(UTC), (project, problem)
     if state not in CHOICES:
         raise SettingsError(f"a problem cannot be set to {state[:40]!r}; {nearest(state[:40], CHOICES)}")
-    if len(note) > MAX_NOTE_CHARS:
-        raise SettingsError(f"the note is over the limit of {MAX_NOTE_CHARS:,} characters")
+    note = checked_note(note)
     if (state == "snoozed") != bool(until):
         raise SettingsError("a snooze, and only a snooze, needs an end: a length such as 4h, or a time")
     if state in ("not_waste", "resolved") and problem.partition(":")[0] == BUDGET:
@@ -63,10 +62,26 @@ def decide(
     if status and status.state == state == "resolved" and last_at and not status.regresses(last_at):
         # Confirming that it is fixed does not move the time of the fix.
         seen_until = status.seen_until
-    change = following(key, status, CHOICES[state], now, seen_until, note.strip().encode(errors="replace").decode())
+    change = following(key, status, CHOICES[state], now, seen_until, note)
     change = replace(change, by_hand=True, until=end)
     store_changes(database, [change])
     return change
+
+
+def checked_note(note: str) -> str:
+    """Raises SettingsError."""
+    if len(note) > MAX_NOTE_CHARS:
+        raise SettingsError(f"the note is over the limit of {MAX_NOTE_CHARS:,} characters")
+    return note.strip().encode(errors="replace").decode()
+
+
+def parse_time(text: str, otherwise: str = "") -> datetime:
+    """In UTC unless it has an offset. Raises SettingsError, which also names what else it could have been."""
+    try:
+        at = datetime.fromisoformat(text.strip())
+        return at.replace(tzinfo=at.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise SettingsError(f"{text[:40]!r} is {otherwise}no time like 2026-01-31T09:00") from None
 
 
 def _named(key: tuple[str, str]) -> dict[str, str]:
@@ -74,14 +89,10 @@ def _named(key: tuple[str, str]) -> dict[str, str]:
 
 
 def _end(text: str, now: datetime) -> datetime:
-    try:
-        if length := _LENGTH.fullmatch(text):
-            end = now + timedelta(**{_UNITS[length[2][0].lower()]: float(length[1])})
-        else:
-            end = datetime.fromisoformat(text)
-            end = end.replace(tzinfo=end.tzinfo or UTC).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise SettingsError(f"{text[:40]!r} is no length like 4h or 2d, and no time like 2026-01-31T09:00") from None
+    if length := _LENGTH.fullmatch(text):
+        end = now + min(timedelta(**{_UNITS[length[2][0].lower()]: float(length[1])}), 2 * LONGEST_SNOOZE)
+    else:
+        end = parse_time(text, "no length like 4h or 2d, and ")
     if not now < end <= now + LONGEST_SNOOZE:
         raise SettingsError("a snooze has to end in the future, and within a year")
     return end

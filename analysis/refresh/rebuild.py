@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from wastewatch.analysis.refresh import sql
+from wastewatch.analysis.replay.scenarios import NETTED
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import view_parameters
 from wastewatch.analysis.signals.settings import SpendSettings
@@ -86,11 +87,17 @@ class Rebuild:
         """Planning these statements takes longer than running most of them, so each runs only where it may find any."""
         rows = self._database.query(sql("activity"), self._parameters())
         activity = {key: row for row in rows if (key := Slice(row["project"], row["day"])) in self._marks}
-        jobs = list(self._findings(activity))
+        jobs = [self._replays, *self._findings(activity)] if activity else []
         if any(row["may_have_burns"] for row in activity.values()):
-            jobs.append(partial(self._run, "burns", **self._settings.pause_miss_parameters(self._projects)))
+            jobs.append(partial(self._run, "burns"))
         together(*jobs)
-        self._run("savings", signals=list(KINDS))
+        self._run("savings", signals=list(KINDS), netted=list(NETTED))
+
+    def _replays(self) -> None:
+        from wastewatch.analysis.refresh.replays import store_replays
+
+        if store_replays(self._database, self._settings, list(self._marks), self._version):
+            self._run("replay_labels")
 
     def _findings(self, activity: Mapping[Slice, Row]) -> Iterator[Callable[[], None]]:
         for kind in KINDS.values():

@@ -18,9 +18,17 @@ _TABLES: dict[str | None, tuple[str, tuple[str, ...]]] = {
         "savings",
         (
             *("problem", "rule", "service", "usd", "usd_per_month", "executions", "last_seen", "tags"),
-            *("example_execution", "note", "advice"),
+            *("example_execution", "note", "advice", "title", "pattern"),
         ),
     ),
+    "trade-off": (
+        "trade_offs",
+        (
+            *("change", "value", "service", "usd", "low_usd", "high_usd", "usd_per_month", "pattern", "title"),
+            *("setting", "risk"),
+        ),
+    ),
+    "fix": ("fixes", ("problem", "service", "fixed_at", "relapsed_at", "usd_per_month", "saved_usd", "basis")),
     "project": ("projects", ("project", "cost_usd", "calls", "wasted_usd", "avoidable_usd")),
     "day": ("days", ("day", *_TOTALS)),
     "model": ("models", ("provider", "model", *_TOTALS)),

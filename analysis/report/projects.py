@@ -17,7 +17,9 @@ from wastewatch.analysis.report.breakdown import MAX_EXECUTIONS, ExecutionSpend
 from wastewatch.analysis.report.problem_waste import ProblemWaste, SignatureWaste
 from wastewatch.analysis.report.report import MAX_SIGNATURES, Report, build_report
 from wastewatch.analysis.savings.input import HourCache, InputPart, Misses
+from wastewatch.analysis.savings.outlook import urgency
 from wastewatch.analysis.savings.savings import Saving
+from wastewatch.analysis.savings.trade_offs import TradeOff
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import MAX_FINDINGS
 from wastewatch.analysis.signals.settings import SpendSettings
@@ -32,8 +34,16 @@ class _Saving(Saving, kw_only=True):
     project: str
 
     @property
-    def title(self) -> str:
-        return f"{super().title}, project {self.project}"
+    def name(self) -> str:
+        return f"{super().name}, project {self.project}"
+
+
+class _TradeOff(TradeOff, kw_only=True):
+    project: str
+
+    @property
+    def name(self) -> str:
+        return f"{super().name}, project {self.project}"
 
 
 class _Problem(ProblemWaste, kw_only=True):
@@ -77,9 +87,6 @@ def build_pooled_report(sums: Sums, settings: SpendSettings, pool: str, *, tag_v
         return sorted((kind(**asdict(r), project=p.project) for p in parts for r in getattr(p, field)), key=rank)
 
     remarks = [f"Project {part.project}: {remark}" for part in parts for remark in part.remarks]
-    if len({part.month_from_days for part in with_calls}) > 1:
-        days = ", ".join(f"{part.month_from_days} in {part.project}" for part in with_calls)
-        remarks.append(f"Each project's month is scaled from its own days of data: {days}.")
     return replace(
         whole,
         project=", ".join(part.project for part in parts),
@@ -88,9 +95,11 @@ def build_pooled_report(sums: Sums, settings: SpendSettings, pool: str, *, tag_v
         waste_is_partial=not with_calls or any(part.waste_is_partial for part in with_calls),
         avoidable_usd=sum((part.avoidable_usd for part in parts), Decimal(0)),
         signals=[_across(s, with_calls) if s.signal in KINDS and with_calls else s for s in whole.signals],
-        savings=each("savings", _Saving, lambda row: (-row.usd_per_month, -row.usd)),
-        problems=each("problems", _Problem, lambda row: (-row.wasted_usd, -row.estimated_burn))[:MAX_SIGNATURES],
-        signatures=each("signatures", _Signature, lambda row: (-row.wasted_usd, -row.estimated_burn))[:MAX_SIGNATURES],
+        savings=each("savings", _Saving, urgency),
+        trade_offs=each("trade_offs", _TradeOff, urgency),
+        reducible_usd=sum((part.reducible_usd for part in parts), Decimal(0)),
+        problems=each("problems", _Problem, lambda row: -row.wasted_usd)[:MAX_SIGNATURES],
+        signatures=each("signatures", _Signature, lambda row: -row.wasted_usd)[:MAX_SIGNATURES],
         executions=each("executions", _Execution, lambda row: -row.cost_usd)[:MAX_EXECUTIONS],
         other_cache_misses=each("other_cache_misses", _Misses, lambda row: -row.usd),
         hour_cache=each("hour_cache", _HourCache),

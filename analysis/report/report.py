@@ -11,8 +11,11 @@ import msgspec
 from wastewatch.analysis.report import sql
 from wastewatch.analysis.report.breakdown import ExecutionSpend, TagSpend, break_down, costliest_executions
 from wastewatch.analysis.report.problem_waste import ProblemWaste, SignatureWaste, rank_problems, rank_signatures
+from wastewatch.analysis.savings.fix import Fix, find_fixes
 from wastewatch.analysis.savings.input import HourCache, InputPart, Misses
-from wastewatch.analysis.savings.savings import Outlook, Saving, find_savings
+from wastewatch.analysis.savings.outlook import Outlook, find_outlook, urgency
+from wastewatch.analysis.savings.savings import Saving
+from wastewatch.analysis.savings.trade_offs import TradeOff
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import can_judge, find, read_traffic, services_with_tag, summarise
 from wastewatch.analysis.signals.settings import SpendSettings
@@ -130,8 +133,14 @@ class Report(Totals, kw_only=True):
     avoidable_usd: Decimal = Decimal(0)
     """The sum of `savings`, which includes `wasted_usd`."""
     savings: list[Saving] = []
+    trade_offs: list[TradeOff] = []
+    reducible_usd: Decimal = Decimal(0)
+    """The savings and the offered limits of context and of tool results, made at once."""
+    fixes: list[Fix] = []
+    saved_usd: Decimal = Decimal(0)
+    """The sum of `fixes`, which are of all time."""
     month_from_days: int = 0
-    """How many days of data each `usd_per_month` is scaled from."""
+    """How many days of calls there are, up to the 28 that a month is worked out from."""
     other_cache_misses: list[Misses] = []
     hour_cache: list[HourCache] = []
     input_parts: list[InputPart] = []
@@ -142,6 +151,11 @@ class Report(Totals, kw_only=True):
     """Those that it covers, the costliest first."""
     other_projects: list[str] = []
     """Those that are stored too and are not in it, if no project was named."""
+
+    @property
+    def steps(self) -> list[Saving | TradeOff]:
+        """Both lists in one order."""
+        return sorted([*self.savings, *self.trade_offs], key=urgency)
 
 
 class _Exported(msgspec.Struct):
@@ -160,6 +174,7 @@ def build_report(
     tag_values: int = 100,
     with_breakdown: bool = True,
     with_savings: bool = True,
+    with_fixes: bool = True,
 ) -> Report:
     """Blocks. Lists the costliest `tag_values` values of each tag.
 
@@ -173,13 +188,14 @@ def build_report(
         evaluation = evaluate(sums, settings)
         return evaluation, break_down(sums, evaluation, tag_values) if with_breakdown else []
 
-    (findings, traffic, outlook), (evaluation, tags), problems, executions, exported = together(
+    (findings, traffic, outlook), (evaluation, tags), problems, executions, exported, fixes = together(
         lambda: _across_executions(sums, settings) if with_savings else ({name: [] for name in KINDS}, [], Outlook()),
         spend,
         lambda: rank_problems(sums),
         lambda: costliest_executions(sums) if with_breakdown else [],
         # An export is set against all of a day's calls, so that comparison has no part for one tag.
         lambda: [] if tag else msgspec.convert(sums.query(sql("exported")), list[_Exported], strict=False),
+        lambda: _fixes(sums, settings) if with_savings and with_fixes else [],
     )
     rows, signatures = evaluation.rows, rank_signatures(problems)
     has_calls = with_savings and bool(_live(rows))
@@ -191,6 +207,7 @@ def build_report(
         ModelSpend(provider=provider, model=model, has_unpriced=any(r.has_unpriced for r in some), **_totals(some))
         for (provider, model), some in _grouped(rows, lambda row: (row.provider, row.model))
     ]
+    avoidable = sum((saving.usd for saving in outlook.savings), Decimal(0))
     report = Report(
         project=project,
         tag=str(tag) if tag else None,
@@ -209,8 +226,12 @@ def build_report(
         problems=msgspec.convert(problems[:MAX_SIGNATURES], list[ProblemWaste]),
         executions=executions,
         rows=[RowSpend(day=r.day, provider=r.provider, model=r.model, source=r.source, **_totals([r])) for r in rows],
-        avoidable_usd=sum((saving.usd for saving in outlook.savings), Decimal(0)),
+        avoidable_usd=avoidable,
         savings=outlook.savings,
+        trade_offs=outlook.trade_offs,
+        reducible_usd=avoidable + outlook.on_top_usd,
+        fixes=fixes,
+        saved_usd=sum((fix.saved_usd for fix in fixes), Decimal(0)),
         month_from_days=outlook.days,
         other_cache_misses=outlook.misses,
         hour_cache=outlook.hours,
@@ -235,10 +256,17 @@ def _across_executions(
 
     def savings() -> tuple[dict[str, list[SignalFinding]], Outlook]:
         findings = found_by(kind for kind in KINDS.values() if kind.is_saving)
-        return findings, find_savings(sums, settings, findings)
+        return findings, find_outlook(sums, settings, [each for some in findings.values() for each in some])
 
     (findings, outlook), others = together(savings, lambda: found_by(k for k in KINDS.values() if not k.is_saving))
     return {name: (findings | others)[name] for name in KINDS}, traffic, outlook
+
+
+def _fixes(sums: Sums, settings: SpendSettings) -> list[Fix]:
+    """A fix is a whole service's, so no other tag has a part of it."""
+    if sums.tag and sums.tag.key != settings.signals.service_tag:
+        return []
+    return [fix for fix in find_fixes(sums, settings) if not sums.tag or fix.service == sums.tag.value]
 
 
 def _totals(rows: Sequence[UsageRow]) -> dict[str, Any]:

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from wastewatch.analysis.savings.input import EXPIRED, HourCache, MissRow, ServiceInput
+from wastewatch.analysis.replay.scenarios import EXPIRED
+from wastewatch.analysis.savings.input import HourCache, MissRow, ServiceInput
 from wastewatch.schemas.money import dollars
 from wastewatch.schemas.phrases import counted
 

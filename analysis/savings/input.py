@@ -1,7 +1,7 @@
 """Where input dollars go, and the cache misses that are not savings."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Literal
@@ -13,7 +13,6 @@ from wastewatch.analysis.sums import Sums
 
 MAX_TOOLS = 10
 _LEAST_SHARE = 0.005
-EXPIRED = "cache_miss:expired"
 
 
 class InputPart(msgspec.Struct):
@@ -50,18 +49,13 @@ class HourCache(msgspec.Struct):
     cost_usd: Decimal
     """On all other writes."""
 
-    @property
-    def net_share(self) -> float:
-        return max(1 - float(self.cost_usd / self.gain_usd), 0.0)
-
 
 class ServiceInput(msgspec.Struct):
     service: str
     input_usd: float
     start_usd: float
     by_tool: tuple[list[str], list[float]]
-    hour_premiums_usd: list[Decimal]
-    """On the models that need no cache mark, and on those that do. Each kind has a setting of its own."""
+    cost_usd: Decimal
     first_at: datetime
     last_at: datetime
     coding_agents: list[str]
@@ -73,17 +67,22 @@ class MissRow(msgspec.Struct):
     has_fix: int
     calls: int
     usd: Decimal
-    saving_usd: Decimal
-    premium_usd: Decimal
     dearest_usd: Decimal
     example: str
-    needs_mark: list[int]
-    """The places in `hour_premiums_usd` of the models that missed."""
 
 
-def read_input(sums: Sums) -> tuple[list[ServiceInput], list[MissRow]]:
-    services = msgspec.convert(sums.query(sql("input")), list[ServiceInput])
-    return services, msgspec.convert(sums.query(sql("misses")), list[MissRow]) if services else []
+def read_services(sums: Sums) -> list[ServiceInput]:
+    return msgspec.convert(sums.query(sql("input")), list[ServiceInput])
+
+
+def newest_call(services: Sequence[ServiceInput], sums: Sums) -> datetime:
+    """A day in the future, from a wrong clock, counts only if there is no other."""
+    ends, today = [service.last_at for service in services], sums.freshness.checked_at.date()
+    return max([end for end in ends if end.date() <= today] or ends)
+
+
+def read_misses(sums: Sums) -> list[MissRow]:
+    return msgspec.convert(sums.query(sql("misses")), list[MissRow])
 
 
 def input_parts(services: Sequence[ServiceInput]) -> list[InputPart]:
@@ -103,21 +102,11 @@ def input_parts(services: Sequence[ServiceInput]) -> list[InputPart]:
     return [msgspec.structs.replace(part, usd=round(part.usd, 8)) for part in parts]
 
 
-def hour_caches(services: Sequence[ServiceInput], rows: Sequence[MissRow]) -> list[HourCache]:
-    premiums = {service.service: service.hour_premiums_usd for service in services}
-
-    def cost(row: MissRow) -> Decimal:
-        on_all = sum(premiums[row.service][place] for place in row.needs_mark if row.service in premiums)
-        return max(on_all - row.premium_usd, Decimal(0))
-
-    return [HourCache(row.service, row.saving_usd, cost(row)) for row in rows if row.has_fix]
-
-
-def other_misses(rows: Sequence[MissRow], hours: Sequence[HourCache]) -> list[Misses]:
-    saved = {hour.service for hour in hours if hour.net_share}
+def other_misses(rows: Sequence[MissRow], paying: Container[tuple[str, str]]) -> list[Misses]:
+    """`paying` has the problems and services whose fix pays."""
     found: dict[str, Misses] = {}
     for row in sorted(rows, key=lambda row: -row.dearest_usd):
-        if not (row.has_fix and row.service in saved):
+        if not (row.has_fix and (row.problem, row.service) in paying):
             misses = found.setdefault(row.problem, Misses(row.problem, 0, Decimal(0), row.example))
             misses.calls += row.calls
             misses.usd += row.usd

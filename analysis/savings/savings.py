@@ -1,37 +1,29 @@
 """The savings list: warnings, the rules that name a cheaper way, and two signals, with each dollar counted once."""
 
-import math
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import msgspec
 
 from wastewatch.analysis.problems.store import read_statuses
-from wastewatch.analysis.savings import sql
-from wastewatch.analysis.savings.coding_agents import agent_advice, agent_remarks
-from wastewatch.analysis.savings.input import (
-    EXPIRED,
-    HourCache,
-    InputPart,
-    Misses,
-    hour_caches,
-    input_parts,
-    other_misses,
-    read_input,
-)
+from wastewatch.analysis.replay.scenarios import EXPIRED, NOT_ENABLED
+from wastewatch.analysis.savings.coding_agents import agent_advice
+from wastewatch.analysis.savings.counting import Counting, Hours, Key
+from wastewatch.analysis.savings.pace import Pattern, find_pace
+from wastewatch.analysis.savings.resolves import Resolve, read_resolves, standing
+from wastewatch.analysis.savings.titles import title_of
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.signals.signal import SignalFinding
-from wastewatch.analysis.sums import Sums
+from wastewatch.analysis.sums import Sums, together
 from wastewatch.analysis.totals import read_notes
-from wastewatch.schemas.problem import ProblemChange, State
-from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.sinks.clickhouse.period import Period
+from wastewatch.schemas.problem import ProblemChange, State, Statuses
+from wastewatch.schemas.times import to_datetime
 
-_WEEK = timedelta(days=7)
-_DAY = timedelta(days=1)
+_SAME_CAUSE = {"system_varies": "cache_miss:system", "tools_vary": "cache_miss:tools", "is_unmarked": NOT_ENABLED}
+"""What `shared_prefix` finds between executions, and the problem that it is within one."""
 
 
 class Saving(msgspec.Struct, kw_only=True):
@@ -39,9 +31,12 @@ class Saving(msgspec.Struct, kw_only=True):
 
     problem: str
     rule: str
+    title: str
     usd: Decimal
     usd_per_month: Decimal
-    """The last seven days of data, or as many as there are, scaled to 30."""
+    pattern: Pattern
+    pace: str
+    """The amount that its pattern calls for, in words."""
     executions: int
     tags: dict[str, str]
     """Those that 90% of its dollars share."""
@@ -61,7 +56,7 @@ class Saving(msgspec.Struct, kw_only=True):
         return f"In one execution: {self.note}" if self.executions > 1 and self.rule not in KINDS else self.note
 
     @property
-    def title(self) -> str:
+    def name(self) -> str:
         """The problem and its service, each named once."""
         problem = self.rule if self.problem == f"{self.rule}:{self.service}" else self.problem
         return f"{problem} in {self.service}" if self.service else problem
@@ -71,107 +66,112 @@ class _Words(NamedTuple):
     signature: str
     note: str = ""
     advice: str = ""
+    evidence: Mapping[str, Any] = {}
 
 
-class Outlook(NamedTuple):
-    savings: list[Saving] = []
-    days: int = 0
-    """How many days `usd_per_month` is scaled from."""
-    misses: list[Misses] = []
-    hours: list[HourCache] = []
-    parts: list[InputPart] = []
-    remarks: list[str] = []
-
-
-def find_savings(sums: Sums, settings: SpendSettings, findings: Mapping[str, Sequence[SignalFinding]]) -> Outlook:
-    """`findings` has those of each signal that finds savings. The list starts with what costs most a month.
-
-    A tag leaves the savings on the calls that have it. Whole services still decide what is a saving and what a month
-    is, so that the lists of a tag's values add up to the project's.
-    """
-    database, project, period = sums.database, sums.project, sums.period
-    services, misses = read_input(sums.for_tag(None))
-    if not services:
-        return Outlook()
-    hours = hour_caches(services, misses)
-    ends, today = [service.last_at for service in services], sums.freshness.checked_at.date()
-    newest = max([end for end in ends if end.date() <= today] or ends)
-    days = _days_of_data(min(service.first_at for service in services), newest, period)
-    if sums.tag:
-        services, misses = read_input(sums)
-        if not services:
-            return Outlook()
-    parameters = {
-        "signals": list(findings),
-        "findings": [finding.signature for some in findings.values() for finding in some],
-        "hour_services": [hour.service for hour in hours],
-        "hour_shares": [hour.net_share for hour in hours],
-        "week_start": f"{newest - _WEEK:%Y-%m-%d %H:%M:%S.%f}",
+def list_savings(
+    sums: Sums,
+    lately: Sums,
+    settings: SpendSettings,
+    findings: Sequence[SignalFinding],
+    shares: Mapping[Key, float],
+    agents: Mapping[str, list[str]],
+    now: float,
+) -> list[Saving]:
+    """`lately` reaches far enough back to tell a pattern. `agents` has each service's coding agents."""
+    counting, database, project = Counting([each.signature for each in findings], shares), sums.database, sums.project
+    if not (whole := counting.hours(lately.for_tag(None))):
+        return []
+    joins = _joins(findings, whole)
+    rows, hours, statuses, resolves = together(
+        lambda: counting.query(sums, "savings", joining=list(map("\0".join, joins)), joined=list(joins.values())),
+        lambda: counting.hours(lately) if sums.tag else whole,
+        lambda: read_statuses(database, project),
+        lambda: read_resolves(database, project, automatic=False),
+    )
+    whole, hours = _joined(whole, joins), _joined(hours, joins)
+    rows = [row for row in rows if not _is_muted(settings, project, row["problem"], statuses)]
+    words = _words(sums, settings, rows) | {
+        f.signature: _Words(f.signature, f.note, f.advice, f.evidence) for f in findings
     }
-    statuses = {status.problem: status for status in read_statuses(database, project).values()}
-    rows = [
-        row
-        for row in sums.query(sql("savings"), parameters)
-        if not _is_muted(settings, project, row["problem"], statuses.get(row["problem"]))
-    ]
-    words = _words(database, settings, project, rows)
-    words |= {f.signature: _Words(f.signature, f.note, f.advice) for some in findings.values() for f in some}
-    agents = {service.service: service.coding_agents for service in services}
-    savings = [_saving(row, days, words, agents.get(row["service"], [])) for row in rows]
-    for saving in savings:
-        # A nightly job is resolved by itself each day, and goes on costing. So only a person's resolve counts here.
-        if (status := statuses.get(saving.problem)) and (status.by_hand or status.state != "resolved"):
-            saving.state = "regressed" if status.regresses(saving.last_seen) else status.state
-            if saving.state == "resolved":
-                saving.usd_per_month = Decimal(0)
-    savings.sort(key=lambda saving: (-saving.usd_per_month, -saving.usd, saving.problem, saving.service))
-    hours = [hour for hour in hours if hour.service in agents]
-    remarks = agent_remarks(services, misses, hours)
-    return Outlook(savings, days, other_misses(misses, hours), hours, input_parts(services), remarks)
+    savings = []
+    for row in rows:
+        key = problem, service = row["problem"], row["service"]
+        rule, execution, detection, model = row["example"]
+        known = (words.get(name) for name in (detection, f"{problem} {model}", problem))
+        signature, note, advice, evidence = next(filter(None, known), _Words(problem))
+        pace, fixes = find_pace(whole[key], now), standing(resolves.get(problem, ()), key, whole)
+        state = _state(statuses.get((project, problem)), fixes, pace.occasions[-1].last_at, pace.pattern)
+        if state == "resolved" and pace.pattern != "once":
+            pace = pace._replace(pattern="stopped")
+        per_month = pace.per_month(hours.get(key, ()))
+        savings.append(
+            Saving(
+                problem=problem,
+                rule=rule,
+                title=title_of(problem, evidence, settings.summary_of(rule)),
+                usd=row["usd"],
+                usd_per_month=per_month,
+                pattern=pace.pattern,
+                pace=pace.phrase(row["usd"], per_month),
+                executions=row["executions"],
+                tags={name: value for name, _, value in (tag.partition("\0") for tag in row["shared_tags"])},
+                note=note,
+                advice=agent_advice(agents.get(service, []), problem) or advice,
+                service=service,
+                example_execution=execution,
+                signature=signature,
+                last_seen=to_datetime(row["last_at"]),
+                state=state,
+            )
+        )
+    return savings
 
 
-def _is_muted(settings: SpendSettings, project: str, problem: str, status: ProblemChange | None) -> bool:
+def _joins(findings: Sequence[SignalFinding], hours: Hours) -> dict[Key, str]:
+    """For each signal's row that has the cause of a rule's row in its service: the problem of that."""
+    joins: dict[Key, str] = {}
+    for finding in findings:
+        service = finding.evidence.get("service") or ""
+        for sign, problem in _SAME_CAUSE.items():
+            if finding.evidence.get(sign) and (problem, service) in hours:
+                joins.setdefault((finding.signature, service), problem)
+    return joins
+
+
+def _joined(hours: Hours, joins: Mapping[Key, str]) -> Hours:
+    joined: Hours = {}
+    for key, own in hours.items():
+        row = joins.get(key, key[0]), key[1]
+        joined[row] = sorted([*joined.get(row, ()), *own])
+    return joined
+
+
+def _is_muted(settings: SpendSettings, project: str, problem: str, statuses: Statuses) -> bool:
+    status = statuses.get((project, problem))
     return bool(status and status.state == "not_waste") or settings.is_muted(project, problem, {})
 
 
-def _days_of_data(oldest: datetime, newest: datetime, period: Period) -> int:
-    """Up to seven. Where the period cuts the data at both ends, its days are whole."""
-    if (oldest.date(), newest.date()) == (period.since, period.until):
-        return min((newest.date() - oldest.date()).days + 1, _WEEK.days)
-    return min(math.ceil((newest - oldest) / _DAY), _WEEK.days) or 1
+def _state(status: ProblemChange | None, fixes: Sequence[Resolve], last_at: float, pattern: Pattern) -> State:
+    """A nightly job is resolved by itself each day, and goes on costing. So only a person's resolve counts here."""
+    is_going = pattern in ("recurring", "new")
+    if fixes and last_at <= fixes[-1].seen_until + 1e-6 and (fixes[-1].service is not None or not is_going):
+        return "resolved"
+    if status and status.state in ("acknowledged", "snoozed"):
+        return status.state
+    has_relapsed = any(fix.service is not None and last_at > fix.seen_until for fix in fixes)
+    return "regressed" if has_relapsed or (status and status.state == "regressed" and is_going) else "open"
 
 
-def _words(
-    database: Database, settings: SpendSettings, project: str, rows: Sequence[Mapping[str, Any]]
-) -> dict[str, _Words]:
-    """Of each row's example, by its detection's id. A miss that only the refresh has found goes by its model."""
+def _words(sums: Sums, settings: SpendSettings, rows: Sequence[Mapping[str, Any]]) -> dict[str, _Words]:
+    """Of each row's example, by its detection's id. A miss that only the replay has found goes by its model."""
     examples = {detection: (rule, execution) for rule, execution, detection, _ in (row["example"] for row in rows)}
     unnoted = {row["example"][3] for row in rows if row["problem"] == EXPIRED}
     words = {f"{EXPIRED} {model}": _Words(EXPIRED, *settings.pause_miss_words(model)) for model in unnoted}
-    for name, row in read_notes(
-        database, project, {found: run for found, (_, run) in examples.items() if found}
-    ).items():
-        advice = settings.advice_for(examples[name][0], msgspec.json.decode(row["evidence"]))
+    runs = {found: run for found, (_, run) in examples.items() if found}
+    for name, row in read_notes(sums.database, sums.project, runs).items():
+        evidence = msgspec.json.decode(row["evidence"])
+        advice = settings.advice_for(examples[name][0], evidence)
         action = f"{row['suggested_action'].replace('_', ' ').capitalize()}."
-        words[name] = _Words(row["signature"], row["note"].partition(" Not paged: ")[0], advice or action)
+        words[name] = _Words(row["signature"], row["note"].partition(" Not paged: ")[0], advice or action, evidence)
     return words
-
-
-def _saving(row: Mapping[str, Any], days: int, words: Mapping[str, _Words], agents: list[str]) -> Saving:
-    rule, execution, detection, model = row["example"]
-    known = (words.get(key) for key in (detection, f"{row['problem']} {model}", row["problem"]))
-    signature, note, advice = next(filter(None, known), _Words(row["problem"]))
-    return Saving(
-        problem=row["problem"],
-        rule=rule,
-        usd=row["usd"],
-        usd_per_month=round(row["recent_usd"] * 30 / days, 6),
-        executions=row["executions"],
-        tags={name: value for name, _, value in (tag.partition("\0") for tag in row["shared_tags"])},
-        note=note,
-        advice=agent_advice(agents, row["problem"]) or advice,
-        service=row["service"],
-        example_execution=execution,
-        signature=signature,
-        last_seen=row["last_seen"],
-    )

@@ -6,15 +6,18 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field, create_model
 
 from wastewatch.analysis.signals.kinds import KINDS
-from wastewatch.analysis.sums import Terms
+from wastewatch.analysis.sums import EPOCH_DAYS, THREAD_DAYS, Terms
+from wastewatch.pricing.settings import PricingSettings
 from wastewatch.runtime.kafka.settings import KafkaSettings
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.detection import Severity
 from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.money import TOKENS_PER_USD
 
-_LEAST_REACH_DAYS = 9
-"""How far `spend_rate` looks back, and the refresh for the call before a pause."""
+_LEAST_REACH_DAYS = EPOCH_DAYS - 1 + THREAD_DAYS
+"""How far the replay looks back, which is further than `spend_rate` does."""
+_SUMS_FORMAT = 2
+"""Raise it when the refresh works out anything differently, so that all sums are built again."""
 
 
 class LowCacheUtilization(Section):
@@ -80,16 +83,15 @@ else:
     )
 
 
-class SpendSettings(KafkaSettings):
+class SpendSettings(PricingSettings, KafkaSettings):
     signals: Signals = Field(default_factory=Signals, description="The signals' schedule and thresholds.")
 
     @property
     def terms(self) -> Terms:
         signals = self.signals
         limits = {name: dict(getattr(signals, name)) for name in KINDS}
-        text = repr(
-            (signals.service_tag, signals.short_interaction_cost.input_tokens, limits, self.pause_miss_parameters())
-        )
+        short = signals.short_interaction_cost.input_tokens
+        text = repr((_SUMS_FORMAT, signals.service_tag, short, limits, self.pause_miss_parameters()))
         reach = max(_LEAST_REACH_DAYS, *(each.get("lookback_days", 0) for each in limits.values()))
         return Terms(int(digest(text), 16), reach)
 
@@ -98,6 +100,9 @@ class SpendSettings(KafkaSettings):
         return False
 
     def advice_for(self, rule: str, evidence: Mapping[str, Any]) -> str:
+        return ""
+
+    def summary_of(self, rule: str) -> str:
         return ""
 
     def pause_miss_parameters(self, projects: Iterable[str] | None = None) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The spend report in the terminal."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 from itertools import groupby
 
@@ -14,14 +14,12 @@ from wastewatch.analysis.report.report import DaySpend, Report
 from wastewatch.analysis.signals.signal import Driver, Signal
 from wastewatch.analysis.tag import Tag
 from wastewatch.cli.detection_view import problem_with_symptoms
-from wastewatch.cli.savings_view import below_the_list, savings_list
-from wastewatch.cli.terminal import SEVERITY_STYLES, new_table, out, plain
+from wastewatch.cli.savings_view import first_steps, in_detail
+from wastewatch.cli.terminal import SEVERITY_STYLES, bar_chart, bullets, new_table, plain, print_sections
 from wastewatch.schemas.money import dollars, known_dollars, upper_bound_note, visibly_differ
 
 _MAX_BARS = 45
-_BAR_WIDTH = 48
 _LABEL_CHARS = {"Day": 10, "Month": 7, "Year": 4}
-_EIGHTHS = " ▏▎▍▌▋▊▉"
 _TOP_DAYS = 31
 _TOP_MODELS = 15
 _TOP_TAG_KEYS = 8
@@ -44,34 +42,26 @@ def spend_chart(days: Sequence[DaySpend]) -> Table:
     for day in days:
         costs[labels[day.day]] += day.cost_usd
     unpriced = {labels[day.day] for day in days if day.has_unpriced}
-
-    table = new_table("Week of" if unit == "Week" else unit, "Cost>", "", title=f"Spend by {unit.lower()}")
-    highest, width = max(costs.values()), max(8, min(_BAR_WIDTH, out.width - 32))
-    for label, cost in costs.items():
-        table.add_row(
-            label,
-            known_dollars(cost, label in unpriced),
-            Text(_bar(float(cost / highest) * width) if cost else "", style="cyan"),
-        )
-    return table
+    rows = [(label, known_dollars(cost, label in unpriced), cost) for label, cost in costs.items()]
+    return bar_chart(f"Spend by {unit.lower()}", "Week of" if unit == "Week" else unit, rows)
 
 
-def _bar(cells: float) -> str:
-    if not out.encoding.startswith("utf"):
-        return "#" * max(1, round(cells))
-    whole, part = divmod(max(1, round(cells * 8)), 8)
-    return ("█" * whole + _EIGHTHS[part]).rstrip()
+def heading(project: str, tag: str | None, since: date | None, until: date | None, noun: str = "Project") -> Text:
+    subject = plain(project + (f", {Tag.parse(tag).calls}" if tag else ""))
+    return Text(f"{noun} {subject}{f', {since} to {until} (UTC)' if since and until else ''}", "bold")
 
 
 def print_report(report: Report, *, is_stored: bool = True) -> None:
     """For a report that has usage."""
     sections = [_summary(report, is_stored)]
+    if report.month_from_days:
+        sections.append(first_steps(report))
     if len(report.projects) > 1:
         sections.append(_projects(report))
     if report.month_from_days:
-        sections += [savings_list(report), *below_the_list(report)]
+        sections += in_detail(report)
     if report.remarks:
-        sections.append(_remarks(report.remarks))
+        sections.append(bullets("Worth knowing", report.remarks))
     sections += [_signals(report.signals, is_filtered=bool(report.tag)), spend_chart(report.days)]
     sections += [
         table
@@ -84,10 +74,7 @@ def print_report(report: Report, *, is_stored: bool = True) -> None:
         )
         if table.rows
     ]
-    for number, section in enumerate(sections):
-        if number:
-            out.print()
-        out.print(section)
+    print_sections(sections)
 
 
 def _summary(report: Report, is_stored: bool) -> RenderableType:
@@ -104,9 +91,12 @@ def _summary(report: Report, is_stored: bool) -> RenderableType:
     if report.cache_hit_rate is not None:
         counted = " with a cached count" if report.cache_unknown_tokens else ""
         facts.add_row("Cache hits", f"{report.cache_hit_rate:.1%} of input{counted}")
+    if report.reducible_usd > report.avoidable_usd:
+        how = f", {_share(report.reducible_usd, report)} of the cost, with the fixes and the limits below together"
+        facts.add_row("Reducible", Text.assemble((dollars(report.reducible_usd), "bold"), how))
     if report.avoidable_usd:
-        share = _share(report.avoidable_usd, report)
-        facts.add_row("Avoidable", Text.assemble((dollars(report.avoidable_usd), "bold"), f", {share} of the cost"))
+        how = f", {_share(report.avoidable_usd, report)} of the cost, with the same answers"
+        facts.add_row("Avoidable", Text.assemble((dollars(report.avoidable_usd), "bold"), how))
     if any(signature.waste_is_partial for signature in report.signatures):
         facts.add_row(
             "Wasted", f"{known_dollars(report.wasted_usd, True)}: warned calls had no price when they were judged"
@@ -117,6 +107,8 @@ def _summary(report: Report, is_stored: bool) -> RenderableType:
             f"{dollars(report.wasted_usd)}, claimed by detections"
             + (", and part of the avoidable" if report.avoidable_usd else ""),
         )
+    if report.saved_usd:
+        facts.add_row("Saved", Text.assemble((dollars(report.saved_usd), "bold green"), " by earlier fixes, in all"))
     if report.unpriced_fees:
         fees = ", ".join(map(plain, report.unpriced_fees[:_TOP_MODELS]))
         facts.add_row("Fees", Text(f"Not in the cost, for want of a price: {fees}.", "yellow"))
@@ -132,9 +124,8 @@ def _summary(report: Report, is_stored: bool) -> RenderableType:
         facts.add_row("Unpriced", Text.assemble((note, "yellow"), hint))
     for covered in report.coverage:
         facts.add_row("Coverage", plain(f"{covered}."))
-    subject = plain(report.project + (f", {Tag.parse(report.tag).calls}" if report.tag else ""))
     noun = "Projects" if len(report.projects) > 1 else "Project"
-    return Group(Text(f"{noun} {subject}, {report.since} to {report.until} (UTC)", "bold"), facts)
+    return Group(heading(report.project, report.tag, report.since, report.until, noun), facts)
 
 
 def _projects(report: Report) -> Table:
@@ -146,13 +137,6 @@ def _projects(report: Report) -> Table:
     if rest := report.cost_usd - sum(row.cost_usd for row in report.projects):
         table.add_row("exports, beyond these calls", dollars(rest), _share(rest, report), style="dim")
     return table
-
-
-def _remarks(remarks: Sequence[str]) -> RenderableType:
-    lines = Table.grid(padding=(0, 1))
-    for remark in remarks:
-        lines.add_row(" -", plain(remark))
-    return Group(Text("Worth knowing", "bold"), lines)
 
 
 def _signals(signals: Sequence[Signal], *, is_filtered: bool) -> RenderableType:
@@ -258,12 +242,11 @@ def _tags(report: Report) -> Table:
 
 
 def _problems(report: Report) -> Table:
-    table = new_table("Problem", "Executions>", "Wasted>", "Burn>", title="Costliest problems")
-    costly = [row for row in report.problems if row.wasted_usd or row.estimated_burn or row.waste_is_partial]
+    table = new_table("Problem", "Executions>", "Wasted>", title="Costliest problems")
+    costly = [row for row in report.problems if row.wasted_usd or row.waste_is_partial]
     for row in costly[: 2 * _TOP]:
-        amounts = (known_dollars(usd, row.waste_is_partial) for usd in (row.wasted_usd, row.estimated_burn))
         name = problem_with_symptoms(_in_project(row, row.problem), [symptom.signature for symptom in row.symptoms])
-        table.add_row(name, f"{row.executions:,}", *amounts)
+        table.add_row(name, f"{row.executions:,}", known_dollars(row.wasted_usd, row.waste_is_partial))
     return table
 
 

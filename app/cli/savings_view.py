@@ -1,6 +1,6 @@
-"""The savings list in the terminal, and what stands below it."""
+"""The savings and the trade-offs in the terminal, and what stands below them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -8,35 +8,47 @@ from rich.text import Text
 
 from wastewatch.analysis.report.report import Report
 from wastewatch.analysis.savings.savings import Saving
+from wastewatch.analysis.savings.trade_offs import TradeOff
 from wastewatch.cli.terminal import new_table, plain
 from wastewatch.schemas.money import dollars
 from wastewatch.schemas.phrases import counted
 from wastewatch.streams.rules.common.cache_advice import why_no_saving
 
+_FIRST, _MOST = 5, 10
+_MONTHS = "Only what recurs has a monthly figure: its rate since it began, over the last four weeks at most."
 
-def savings_list(report: Report, *, most: int = 10, names_project: bool = False) -> RenderableType:
-    """For a report that has live calls."""
-    where = f" in project {plain(report.project)}" if names_project else ""
-    title = Text(f"What to fix first{where}", "bold")
-    if not report.savings:
+
+def first_steps(report: Report, *, names_project: bool = False) -> RenderableType:
+    """The top of both lists, in a few lines each. For a report that has live calls."""
+    title = Text(f"What to do first{f' in project {plain(report.project)}' if names_project else ''}", "bold")
+    if not (steps := report.steps[:_FIRST]):
         unpriced = " Calls with no price cannot be in this list." if report.unpriced_models else ""
         return Group(title, Text(f" No saving was found that can be counted call by call.{unpriced}"))
-    rows = Table.grid(padding=(0, 1))
-    rows.add_column(justify="right", no_wrap=True)
-    rows.add_column(overflow="fold")
-    for number, saving in enumerate(report.savings[:most], 1):
-        rows.add_row(f" {number}.", Group(_heading(saving), _details(saving), Text()))
-    notes = []
-    if rest := report.savings[most:]:
-        worth = dollars(sum(saving.usd for saving in rest))
-        notes.append(f"And {len(rest):,} more, worth {worth} so far: `report --json` lists all.")
-    notes.append(
-        f"Each dollar counts once. A month is the last {counted(report.month_from_days, 'day')} of data, scaled to 30."
-    )
-    return Group(title, rows, *(Text(f" {note}", "dim") for note in notes))
+    rows = []
+    for step in steps:
+        if isinstance(step, Saving):
+            rows.append(Group(_heading(step), Text(plain(step.advice))))
+        else:
+            rows.append(Group(_heading(step), Text(plain(step.setting)), Text(f"A trade-off. {step.risk}", "dim")))
+    return Group(title, _numbered(rows))
 
 
-def below_the_list(report: Report) -> Iterator[RenderableType]:
+def in_detail(report: Report) -> Iterator[RenderableType]:
+    if report.savings:
+        yield _listed(
+            "Savings: fixes that give the same answers", report.savings, f"Each dollar counts once. {_MONTHS}"
+        )
+    if report.trade_offs:
+        note = "They overlap, so do not add them. `wastewatch what-if` replays any values together."
+        yield _listed("Trade-offs: changes that may cost quality or time", report.trade_offs, note)
+    if report.fixes:
+        table = new_table("Problem", "Fixed on", "Came back on", "Saved>", title="Saved by earlier fixes")
+        for fix in report.fixes[:_MOST]:
+            relapse = f"{fix.relapsed_at:%Y-%m-%d}" if fix.relapsed_at else ""
+            table.add_row(plain(fix.name), f"{fix.fixed_at:%Y-%m-%d}", relapse, dollars(fix.saved_usd))
+        if rest := report.fixes[_MOST:]:
+            table.add_row(f"{len(rest):,} more", "", "", dollars(sum(fix.saved_usd for fix in rest)), style="dim")
+        yield table
     if report.other_cache_misses:
         table = new_table("Cause", "Calls>", "Cost>", "Why", title="Cache misses that are not savings")
         for misses in report.other_cache_misses:
@@ -50,21 +62,41 @@ def below_the_list(report: Report) -> Iterator[RenderableType]:
         yield table
 
 
-def _heading(saving: Saving) -> Text:
-    pace = f"{dollars(saving.usd_per_month)} a month" if saving.usd_per_month else "Stopped"
-    return Text.assemble((pace, "bold yellow" if saving.usd_per_month else "bold"), "  ", (plain(saving.title), "bold"))
+def _listed(title: str, rows: Sequence[Saving | TradeOff], note: str) -> RenderableType:
+    notes = [f"And {len(rows) - _MOST:,} more: `report --json` lists all."] if rows[_MOST:] else []
+    entries = _numbered([Group(_heading(row), _details(row), Text()) for row in rows[:_MOST]])
+    return Group(Text(title, "bold"), entries, *(Text(f" {each}", "dim") for each in (*notes, note)))
 
 
-def _details(saving: Saving) -> Table:
+def _numbered(entries: Sequence[RenderableType]) -> Table:
+    rows = Table.grid(padding=(0, 1))
+    rows.add_column(justify="right", no_wrap=True)
+    rows.add_column(overflow="fold")
+    for number, entry in enumerate(entries, 1):
+        rows.add_row(f" {number}.", entry)
+    return rows
+
+
+def _heading(row: Saving | TradeOff) -> Text:
+    pace = row.pace, "bold yellow" if row.usd_per_month else "bold"
+    return Text.assemble(pace, "  ", (f"{plain(row.title)}.", "bold"), "  ", (plain(row.name), "dim"))
+
+
+def _details(row: Saving | TradeOff) -> Table:
     details = Table.grid(padding=(0, 2))
     details.add_column(style="dim", no_wrap=True)
     details.add_column(overflow="fold")
-    so_far = f"{dollars(saving.usd)} in {counted(saving.executions, 'execution')}"
-    details.add_row("So far", f"{so_far}, last on {saving.last_seen:%Y-%m-%d}")
-    tags = "".join(f"{name}={value}, " for name, value in sorted(saving.tags.items()))
-    details.add_row(
-        "Where", plain(f"{tags}{'for example ' if saving.executions > 1 else ''}execution {saving.example_execution}")
-    )
-    details.add_row("Found", plain(saving.finding))
-    details.add_row("Do", plain(saving.advice))
+    if isinstance(row, TradeOff):
+        so_far = f"{dollars(row.usd)}, in a range of {dollars(row.low_usd)} to {dollars(row.high_usd)}"
+        facts = {"So far": so_far, "Set": row.setting, "Risk": row.risk}
+    else:
+        tags = "".join(f"{name}={value}, " for name, value in sorted(row.tags.items()))
+        facts = {
+            "So far": f"{dollars(row.usd)} in {counted(row.executions, 'execution')}, last on {row.last_seen:%Y-%m-%d}",
+            "Where": f"{tags}{'for example ' if row.executions > 1 else ''}execution {row.example_execution}",
+            "Found": row.finding,
+            "Do": row.advice,
+        }
+    for label, text in facts.items():
+        details.add_row(label, plain(text))
     return details

@@ -5,13 +5,18 @@ import re
 import signal
 import sys
 import threading
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
+from rich.text import Text
 
 SEVERITY_STYLES = {"info": "dim", "warning": "yellow", "critical": "bold red"}
+_BAR_WIDTH = 48
+_EIGHTHS = " ▏▎▍▌▋▊▉"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 # Markup is off, because most of what is printed holds users' names. Style with `rich.text.Text`.
@@ -31,6 +36,36 @@ def new_table(*columns: str, title: str | None = None) -> Table:
         number = name.endswith(">")
         table.add_column(name.rstrip(">"), justify="right" if number else "left", no_wrap=number, overflow="fold")
     return table
+
+
+def bar_chart(title: str, label: str, rows: Sequence[tuple[str, str, Decimal]]) -> Table:
+    """Each row has its label, its cost in words, and that cost."""
+    table = new_table(label, "Cost>", "", title=title)
+    highest, width = max(row[2] for row in rows), max(8, min(_BAR_WIDTH, out.width - 32))
+    for name, text, cost in rows:
+        table.add_row(name, text, Text(_bar(float(cost / highest) * width) if cost > 0 else "", style="cyan"))
+    return table
+
+
+def _bar(cells: float) -> str:
+    if not out.encoding.startswith("utf"):
+        return "#" * max(1, round(cells))
+    whole, part = divmod(max(1, round(cells * 8)), 8)
+    return ("█" * whole + _EIGHTHS[part]).rstrip()
+
+
+def bullets(title: str, sentences: Iterable[str]) -> RenderableType:
+    lines = Table.grid(padding=(0, 1))
+    for sentence in sentences:
+        lines.add_row(" -", plain(sentence))
+    return Group(Text(title, "bold"), lines)
+
+
+def print_sections(sections: Iterable[RenderableType]) -> None:
+    for number, section in enumerate(sections):
+        if number:
+            out.print()
+        out.print(section)
 
 
 def print_json(value: Any) -> None:

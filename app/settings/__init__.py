@@ -36,8 +36,11 @@ class Settings(
     def advice_for(self, rule: str, evidence: Mapping[str, Any]) -> str:
         return RULES[rule].advise(evidence) if rule in RULES else ""
 
+    def summary_of(self, rule: str) -> str:
+        return RULES[rule].playbook().summary if rule in RULES else ""
+
     def pause_miss_parameters(self, projects: Iterable[str] | None = None) -> dict[str, Any]:
-        """What the refresh's `burns.sql` has to know of these projects' rules, or of each set of rules."""
+        """What the replay has to know of these projects' rules, or of each set of rules."""
         projects = ["", *sorted(self.special_projects)] if projects is None else projects
         policies = {project: self.rules_for(project) for project in projects}
         return {

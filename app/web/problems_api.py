@@ -11,7 +11,7 @@ from wastewatch.analysis.problems.transitions import UnknownProblemError
 from wastewatch.analysis.refresh.rounds import current_sums
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.schemas.event import Project
-from wastewatch.services.problem_actions import change_problem, history_of
+from wastewatch.services.problem_actions import Decision, change_problem, history_of
 from wastewatch.web.access import authorize
 from wastewatch.web.api import json_reply
 from wastewatch.web.parts import PARTS
@@ -20,14 +20,6 @@ from wastewatch.web.refusal import RefusalError
 _BODY_BYTES = 16_384
 
 routes = web.RouteTableDef()
-
-
-class _Decision(msgspec.Struct, forbid_unknown_fields=True):
-    problem: str
-    state: str
-    note: str | None = None
-    until: str | None = None
-    project: str | None = None
 
 
 @routes.get("/v1/problems")
@@ -39,10 +31,10 @@ async def get_problems(request: web.Request) -> web.Response:
         listed = [each for each in list_problems(parts.database, project) if name in (None, each.problem)]
         found: dict[str, Any] = {"project": project, "problems": listed}
         if name is not None:
-            if not listed:
+            history = history_of(current_sums(parts.database, parts.settings, [project]), parts.settings, name)
+            if not (listed or history.fix):
                 raise RefusalError(404, "no problem of that name has warned in this project, or been decided on")
-            sums = current_sums(parts.database, parts.settings, [project])
-            found |= msgspec.structs.asdict(history_of(sums, parts.settings, name))
+            found |= msgspec.structs.asdict(history)
         return json_reply(found)
 
     return await parts.off_loop(answer)
@@ -62,13 +54,12 @@ async def post_problem(request: web.Request) -> web.Response:
         if len(body) > _BODY_BYTES:
             raise too_large
         try:
-            asked = msgspec.json.decode(body, type=_Decision)
+            asked = msgspec.json.decode(body, type=Decision)
         except ValueError as error:
             raise RefusalError(400, f"the body should be JSON with `problem` and `state`: {error}"[:300]) from None
     project = _project(request, "write", asked.project or request.query.get("project"))
-    words = (asked.problem, asked.state, asked.note or "", asked.until or "")
     try:
-        return json_reply(await asyncio.to_thread(change_problem, parts.database, parts.settings, project, *words))
+        return json_reply(await asyncio.to_thread(change_problem, parts.database, parts.settings, project, asked))
     except SettingsError as error:
         raise RefusalError(404 if isinstance(error, UnknownProblemError) else 400, str(error)) from None
 

@@ -26,7 +26,7 @@ _REMEMBERED_SECONDS = 86_400
 _EPOCH = date(1970, 1, 1)
 SUMMED_TABLES = (
     *("summed_burns", "summed_executions", "summed_findings", "summed_problems", "summed_runs", "summed_savings"),
-    "summed_usage",
+    *("summed_replays", "summed_usage"),
 )
 TIME_COLUMNS = {
     "stored_burns": "timestamp",
@@ -48,7 +48,7 @@ _REFRESH_TABLES = ("stored_slices", *SUMMED_TABLES, "stored_marks")
 """They go by day, after the facts. The marks are last, so that what is cut short is rebuilt from what is left."""
 _IMPORT_TABLES = ("staged_usage", "stored_import_rows", "stored_usage")
 """Their rows expire through their project's manifest."""
-_LASTING_TABLES = ("stored_budgets", "stored_problem_changes", "stored_manifests")
+_LASTING_TABLES = ("stored_budgets", "stored_fixes", "stored_problem_changes", "stored_manifests")
 _FACT_TABLES = (*TIME_COLUMNS, *_IMPORT_TABLES, *_LASTING_TABLES)
 PROJECT_TABLES = (*_FACT_TABLES, *_REFRESH_TABLES)
 """Every table with projects' rows, in the order of deletion. The manifests come after the imported rows."""

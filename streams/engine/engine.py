@@ -241,14 +241,10 @@ def _list_calls(run: Run, detection: DetectionState, finding: Finding, at: float
         if entry.is_empty or not entry.event_id:
             continue
         part = finding.shares[number] if finding.shares else entry.share_of(usd)
-        usd, saving, saving_parts = max(usd, ZERO), finding.saving, finding.saving_shares
-        if is_muted or (saving is None and finding.excuse):
-            saving, saving_parts = ZERO, ()
-        elif saving is None:
-            saving, saving_parts = usd, (part,)
+        usd, has_fix = max(usd, ZERO), not is_muted and (finding.has_fix or not finding.excuse)
         if usd or part != _NO_SHARE:
             moment = to_datetime(finding.times.get(number, at) if finding.times else at)
-            detection.burns[entry.event_id] = CallBurn(entry.event_id, moment, usd, saving, part, saving_parts)
+            detection.burns[entry.event_id] = CallBurn(entry.event_id, moment, usd, usd * has_fix, part, has_fix)
 
 
 def _publish_due(state: State, run: Run) -> list[Detection]:

@@ -121,16 +121,14 @@ class Finding:
     """The cause that other rules may find too, if it is not the signature."""
     not_yet: str = ""
     """Why it is too early for a warning. Unlike with an excuse, the burn is claimed once it is one."""
-    saving: Decimal | None = None
-    """What a fix would save on this call, if not the burn of a finding without an excuse."""
+    has_fix: bool = False
+    """Whether a fix would prevent the burn, though it has an excuse."""
     older_burn: OlderBurn | None = None
     """Calls too old to name in `burn`, which no earlier finding has counted."""
     unpriced: Sequence[Tokens] | None = None
     """Where the burn is only a part of each call: the tokens that stand in for the parts that have no dollars."""
     shares: Mapping[int, Share] | None = None
     """Each call's burn at any prices, by its number, where that is no fixed fraction of its cost."""
-    saving_shares: tuple[Share, ...] = ()
-    """`saving` at any prices is the least of these."""
     times: Mapping[int, float] | None = None
     """For a rule that adds up: when the earlier calls in `burn` were made."""
 

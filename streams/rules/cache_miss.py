@@ -1,11 +1,11 @@
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 from pydantic import Field
 
-from wastewatch.pricing.cache_evidence import has_one_prompt, is_compacted, longer_lifetime, share_up_to
+from wastewatch.pricing.cache_evidence import has_one_prompt, is_compacted, share_up_to
 from wastewatch.pricing.cache_terms import CacheTerms, cache_terms, cost_with, lifetime_of, reads_cost_less, terms_of
 from wastewatch.pricing.rates import Price
 from wastewatch.runtime.settings import Section
@@ -14,22 +14,21 @@ from wastewatch.schemas.event import Event, Usage
 from wastewatch.streams.engine.ledger import ZERO
 from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
 from wastewatch.streams.rules.common.cache_advice import CAUSES, advice_for, place_of
-from wastewatch.streams.rules.common.cache_causes import Kinship, LastCall, Match, diagnose, find_earlier, remember_call
+from wastewatch.streams.rules.common.cache_causes import (
+    BREAKS,
+    Kinship,
+    LastCall,
+    Match,
+    diagnose,
+    find_earlier,
+    remember_call,
+)
 
 _COMPACTED_SHARE = 0.8
 _FIRST_BYTE_SECONDS = 1.0
 _OTHER_CLOCK_SECONDS = 60
 _SAME_STEP_SHARE = 0.25
 _ROUNDING = Decimal("5e-11")
-_USUAL_RATES = Price(input_rate=Decimal(100), cache_read_rate=Decimal(10), cache_write_rate=Decimal(125))
-"""Their proportions tell when the writes of an unpriced thread would have paid off."""
-_RECENT_BALANCES = 2
-_MOST_TOKENS = 2**62
-
-
-class _Saving(NamedTuple):
-    usd: Decimal = ZERO
-    shares: tuple[Share, ...] = ()
 
 
 class Thresholds(Section):
@@ -75,7 +74,8 @@ class CacheMiss(Rule[Thresholds, Threads]):
 
     ## Why it costs
     A cached token costs a half to a fortieth of a fresh one, and a miss may pay a write premium too. The burn is
-    what the call paid for the missed tokens above the read price.
+    what the call paid for the missed tokens above the read price. Where only a part of the prompt is marked for
+    caching, a change is charged for that part, and `not_enabled` for the rest.
 
     ## Example
     The system prompt starts with the time of day, so each of 20 turns writes its whole history to the cache again.
@@ -133,38 +133,48 @@ class CacheMiss(Rule[Thresholds, Threads]):
         if usage.cache_unknown:
             return
         reusable = _reusable(event, usage, match, terms) if match else 0
-        if match and reusable >= terms.minimum_tokens and reusable - usage.cache_read_tokens >= terms.slack_tokens:
-            yield self._finding(call, usage, memory, match, this, reusable)
-        elif terms.needs_mark and not cached and usage.input_tokens >= terms.minimum_tokens:
-            usd, share = _saving(call, usage, read=0, written=usage.input_tokens)
-            this.unpaid_usd, this.balances = -usd, ((share.unread_tokens, share.written_tokens),)
+        if not match or reusable < terms.minimum_tokens or reusable - usage.cache_read_tokens < terms.slack_tokens:
+            return
+        pause = memory.pause(match.last, this)
+        cause, evidence = diagnose(event, usage, match, terms, pause)
+        # Mending a break brings back only what was put in the cache. Marking the rest is another fix.
+        held = match.last.cached_tokens
+        is_part = terms.needs_mark and cause != "not_enabled" and held > 0 and reusable - held >= terms.slack_tokens
+        if not is_part:
+            yield self._finding(call, usage, memory, cause, evidence, usage.cache_read_tokens, reusable)
+            return
+        if held - usage.cache_read_tokens >= terms.slack_tokens:
+            yield self._finding(call, usage, memory, cause, evidence, usage.cache_read_tokens, held)
+        if cause in BREAKS:
+            yield self._finding(call, usage, memory, "not_enabled", {"marked_tokens": held}, held, reusable)
 
     def _finding(
-        self, call: CallContext, usage: Usage, memory: Threads, match: Match, this: LastCall, reusable: int
+        self,
+        call: CallContext,
+        usage: Usage,
+        memory: Threads,
+        cause: str,
+        evidence: dict[str, Any],
+        start: int,
+        end: int,
     ) -> Finding:
-        pause = memory.pause(match.last, this)
-        cause, evidence = diagnose(call.event, usage, match, terms_of(call.event), pause)
-        missed = reusable - usage.cache_read_tokens
-        written = max(usage.cache_write_tokens - missed, 0)
-        hourly = min(usage.cache_write_1h_tokens, written)
-        usd, share = _saving(call, usage, read=reusable, written=written, for_an_hour=hourly)
-        burn, saving = max(usd, ZERO), _Saving(usd, (share,))
-        if CAUSES[cause].excuse:
-            saving = _net_saving(call, usage, cause, match.last, this, pause, reusable, written)
+        """For the tokens from `start` to `end` of the input."""
+        missed, read = end - start, usage.cache_read_tokens
+        written = max(usage.cache_write_tokens - max(min(end, read + usage.cache_write_tokens) - start, 0), 0)
+        usd, share = _burn(call, usage, read=read + missed, written=written)
         count, tokens = memory.misses.get(cause, (0, 0))
         count, tokens = memory.misses[cause] = count + 1, min(tokens + missed, 2**62)
         return Finding(
             cause,
             0.99 if "provider_reason" in evidence else 0.6 if cause in ("provider", "unknown") else 0.9,
-            {"cause": cause, "model": this.model, "miss_count": count, "missed_tokens": tokens, **evidence},
-            [(call.number, burn)],
+            {"cause": cause, "model": call.event.model, "miss_count": count, "missed_tokens": tokens, **evidence},
+            [(call.number, max(usd, ZERO))],
             excuse=CAUSES[cause].excuse,
             action=CAUSES[cause].action,
             not_yet=f"it has not happened {self.limits.min_misses} times" if count < self.limits.min_misses else "",
-            saving=min(max(saving.usd, ZERO), burn),
+            has_fix=cause == "not_enabled",
             unpriced=[(call.number, 0 if call.has_rates else missed)],
             shares={call.number: share},
-            saving_shares=saving.shares,
         )
 
     @classmethod
@@ -225,54 +235,9 @@ def _reusable(event: Event, usage: Usage, match: Match, terms: CacheTerms) -> in
     return min(int(tokens * share_up_to(prefix, old.bytes if old else 0)), tokens, last.input_tokens)
 
 
-def _net_saving(
-    call: CallContext,
-    usage: Usage,
-    cause: str,
-    last: LastCall,
-    this: LastCall,
-    pause: float,
-    reusable: int,
-    written: int,
-) -> _Saving:
-    """For the causes whose fix has a price of its own, and those that have no fix. It may be negative."""
-    if cause == "not_enabled":
-        read = reusable if pause <= last.lifetime_seconds and this.model == last.model else 0
-        return _saving_after_writes(call, usage, last, this, read)
-    if cause == "expired" and pause <= longer_lifetime(call.event) and this.model == last.model:
-        # Storage sets the dearer writes of the service's other calls against this.
-        usd, share = _saving(call, usage, read=reusable, written=written, for_an_hour=written)
-        return _Saving(usd, (share,))
-    return _Saving()
-
-
-def _saving_after_writes(call: CallContext, usage: Usage, last: LastCall, this: LastCall, read: int) -> _Saving:
-    """Of a call that would have read so much and written the rest, once its thread's earlier writes are paid for.
-
-    Prices decide which call pays them off. At any prices, the saving is the least of the thread's balances.
-    """
-    usd, own = _saving(call, usage, read=read, written=this.input_tokens - read)
-    gain, price = usd - last.unpaid_usd, call.price if call.price and call.has_rates else _USUAL_RATES
-    shares = [
-        replace(
-            own,
-            unread_tokens=min(own.unread_tokens + unread, _MOST_TOKENS),
-            written_tokens=max(own.written_tokens + written, -_MOST_TOKENS),
-        )
-        for unread, written in last.balances or [(0, 0)]
-    ]
-    least = min(shares, key=lambda share: _at_rates(share, price))
-    # A debt begins with the thread, or with a call that reads nothing.
-    later = shares[1 : -1 if read else None][-_RECENT_BALANCES:]
-    kept = [share for share in shares if share is shares[0] or share is least or share in later]
-    this.unpaid_usd = max(-gain, ZERO)
-    this.balances = (*[(share.unread_tokens, share.written_tokens) for share in kept], (0, 0))
-    exact = _made_exact(call, least, gain)
-    return _Saving(gain, tuple(shares) if exact is least else (exact,))
-
-
-def _saving(call: CallContext, usage: Usage, *, read: int, written: int, for_an_hour: int = 0) -> tuple[Decimal, Share]:
-    """Had these parts of its input been read from the cache and written to it."""
+def _burn(call: CallContext, usage: Usage, *, read: int, written: int) -> tuple[Decimal, Share]:
+    """What it paid more than if these parts of its input had been read from the cache and written to it."""
+    for_an_hour = min(usage.cache_write_1h_tokens, written)
     share = Share(
         unread_tokens=read - usage.cache_read_tokens,
         written_tokens=usage.cache_write_tokens - written,
@@ -286,11 +251,11 @@ def _saving(call: CallContext, usage: Usage, *, read: int, written: int, for_an_
 
 
 def _made_exact(call: CallContext, share: Share, usd: Decimal) -> Share:
-    """What the call's stored rates cannot tell, such as the rates of audio or of an earlier model, follows its cost."""
+    """What the call's stored rates cannot tell, such as the rates of audio, follows its cost."""
     if not (call.price and call.has_rates and call.cost):
         return share
     rest = usd - _at_rates(share, call.price)
-    return replace(share, cost=float(rest / call.cost)) if share.cost or abs(rest) > _ROUNDING else share
+    return replace(share, cost=float(rest / call.cost)) if abs(rest) > _ROUNDING else share
 
 
 def _at_rates(share: Share, price: Price) -> Decimal:

@@ -74,7 +74,7 @@ def in_dollars(found):
     if found.rule == "repair_loop":
         found = replace(found, burns=[replace(burn, timestamp=found.opened_at) for burn in found.burns])
     claims = [replace(claim, shares=()) for claim in found.claims if claim.usd]
-    return replace(found, claims=claims, burns=[replace(burn, share=None, saving_shares=()) for burn in found.burns])
+    return replace(found, claims=claims, burns=[replace(burn, share=None, has_fix=False) for burn in found.burns])
 
 
 @cache

@@ -28,6 +28,7 @@ LEFT JOIN
     SELECT event_id, argMax(splitByChar(':', toString(problem))[2], b.usd) AS cause, max(b.usd) AS usd
     FROM summed_burns AS b
     WHERE (version, project, day) IN (SELECT * FROM slices(scope = {scope:String})) AND execution_id = {id:String} AND rule = 'cache_miss'
+        AND b.usd > 0
     GROUP BY event_id
 ) AS missed ON missed.event_id = e.id
 WINDOW so_far AS (ORDER BY timestamp, version DESC, e.id ROWS UNBOUNDED PRECEDING)

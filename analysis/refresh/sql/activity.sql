@@ -2,17 +2,16 @@
 -- that end on its day.
 SELECT
     project, day, requests, unread_starts, 2 * max(most_failures) OVER near AS failures, 2 * max(most_usd) OVER near AS usd,
-    pauses > 0 OR (project, day) IN (
+    (project, day) IN (
         SELECT project, day FROM stored_burns WHERE (project, day) IN {slices:Array(Tuple(String, Date))}) AS may_have_burns
 FROM
 (
     SELECT
-        project, day, sum(with_request) AS requests, sum(unread) AS unread_starts, max(failed) AS most_failures, max(cost) AS most_usd,
-        sum(may_expire) AS pauses
+        project, day, sum(with_request) AS requests, sum(unread) AS unread_starts, max(failed) AS most_failures, max(cost) AS most_usd
     FROM
     (
         SELECT
-            project, day, countIf(request_hash != 0) AS with_request, countIf(may_have_expired) AS may_expire,
+            project, day, countIf(request_hash != 0) AS with_request,
             countIf(start_hash != 0 AND cache_read_tokens * 2 < start_tokens) AS unread,
             countIf(status = 429 OR status >= 500 OR error != '') AS failed, toFloat64(sum(ifNull(cost_usd, 0))) AS cost
         FROM stored_events

@@ -4,8 +4,8 @@ INSERT INTO summed_usage (
     unpriced_rows, calls, unpriced_calls, upper_bound_calls, input_tokens, cache_read_tokens, cache_write_tokens, output_tokens,
     cache_unknown_tokens, unpriced_tokens, has_unpriced_input, input_without_rate, output_without_rate, unpriced_fees, cost_usd,
     reported_cost_usd, billed_usd, output_cost_usd, full_cache_saving_usd, lighter_saving_usd, short_cost_usd, short_saving_usd,
-    by_minute, by_key, wasted_usd, unknown_waste_calls, warned_at, input_usd, start_usd, by_tool, unmarked_premium_usd,
-    marked_premium_usd, coding_agents, first_priced_at, last_priced_at, has_requests, has_starts)
+    by_minute, by_key, wasted_usd, unknown_waste_calls, warned_at, input_usd, start_usd, by_tool,
+    coding_agents, first_priced_at, last_priced_at, has_requests, has_starts)
 WITH
     (project, day) IN {slices:Array(Tuple(String, Date))} AS is_rebuilt,
     ifNull(input_tokens, 0) AS input,
@@ -20,8 +20,7 @@ WITH
     least(toFloat64(cache_read_tokens), tokens) AS read,
     greatest(input_cost - read * toFloat64(cache_read_rate), 0) / greatest(tokens - read, 1) AS unread_rate,
     least(least(start, read) * toFloat64(cache_read_rate) + greatest(start - read, 0) * unread_rate, input_cost) AS start_cost,
-    (input_cost - start_cost) / greatest(tokens - start, toFloat64(arraySum(mapValues(carried))), 1) AS other_rate,
-    (cache_write_tokens - cache_write_1h_tokens) * (cache_write_1h_rate - cache_write_rate) AS premium
+    (input_cost - start_cost) / greatest(tokens - start, toFloat64(arraySum(mapValues(carried))), 1) AS other_rate
 SELECT
     {version:UInt64}, project, day, '*', mapSort(mapFilter((key, value) -> key != '', tags)) AS own_tags, tags[{service_tag:String}], biller, model,
     'live', model_key, lighter_model, min(timestamp), max(timestamp), count(),
@@ -35,7 +34,6 @@ SELECT
     (CAST(mapKeys(own_tags) AS Array(String)), arrayWithConstant(length(own_tags), count()), arrayWithConstant(length(own_tags), sum(usd))),
     sum(wasted), countIf(is_waste_unknown AND last_warning IS NOT NULL), max(last_warning), sum(input_cost), sum(start_cost),
     sumMap(CAST(mapKeys(carried) AS Array(String)), arrayMap(count -> count * other_rate, mapValues(carried))),
-    sumIf(premium, NOT cache_needs_mark), sumIf(premium, cache_needs_mark),
     if(match(api, '^(claude_code|codex)\\.'), [splitByChar('.', toString(api))[1]], []),
     minOrNullIf(timestamp, usd > 0), maxOrNullIf(timestamp, usd > 0), max(request_hash != 0 AND is_traffic),
     max(start_hash != 0 AND NOT cache_unknown AND is_traffic)

@@ -1,9 +1,8 @@
--- For each service: what its input cost, divided into the fixed start of the prompt and each tool's results, and what
--- the longer lifetime would add to its writes, for the models that need no cache mark and for those that do.
+-- For each service: its cost, and that of its input, divided into the fixed start of the prompt and each tool's results.
 -- A day in the future, from a wrong clock, is its last only if it has no other.
 SELECT
     service, sum(u.input_usd) AS input_usd, sum(u.start_usd) AS start_usd, sumMap(u.by_tool) AS by_tool,
-    [sum(unmarked_premium_usd), sum(marked_premium_usd)] AS hour_premiums_usd, min(u.first_at) AS first_at,
+    sum(u.cost_usd) AS cost_usd, min(u.first_at) AS first_at,
     ifNull(maxOrNullIf(u.last_at, day <= today()), max(u.last_at)) AS last_at,
     arraySort(groupUniqArrayArray(u.coding_agents)) AS coding_agents
 FROM summed_usage AS u

@@ -53,7 +53,7 @@ def demo(
 
 
 def _show_savings(stage: "Stage", projects: int) -> None:
-    from wastewatch.cli.savings_view import savings_list
+    from wastewatch.cli.savings_view import first_steps
     from wastewatch.services.demo import MOST_REPORTS, reports
 
     found = [report for report in reports(stage) if report.month_from_days]
@@ -63,7 +63,7 @@ def _show_savings(stage: "Stage", projects: int) -> None:
         )
     for report in found:
         out.print()
-        out.print(savings_list(report, most=5, names_project=len(found) > 1))
+        out.print(first_steps(report, names_project=len(found) > 1))
 
 
 def _serve(stage: "Stage") -> None:

@@ -36,6 +36,12 @@ def problems(
         str, typer.Option("--until", "--for", metavar="END", help="For snooze: a length like 4h, or a UTC time.")
     ] = "",
     note: Annotated[str, typer.Option(help="Kept with the change.")] = "",
+    service: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For resolve and reopen: only this service's part of it.")
+    ] = None,
+    fixed_at: Annotated[
+        str, typer.Option(metavar="TIME", help="For resolve: when the fix took effect, if not when the waste stopped.")
+    ] = "",
     project: Project = "default",
     as_json: AsJson = False,
     config: Config = None,
@@ -47,31 +53,36 @@ def problems(
     from wastewatch.analysis.problems.store import list_problems
     from wastewatch.analysis.refresh.rounds import fresh_sums
     from wastewatch.cli.refresh_progress import refresh_progress
-    from wastewatch.services.problem_actions import change_problem, history_of
+    from wastewatch.services.problem_actions import Decision, ServiceChange, change_problem, history_of
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
 
     if (action == "list") == bool(problem):
         raise SettingsError("list takes no problem; use show" if problem else f"name the problem to {action}")
-    if action not in _STATES and (note or until):
-        raise SettingsError(f"--note and --until go with a change, and not with {action}")
+    if action not in _STATES and (note or until or fixed_at or service is not None):
+        raise SettingsError(f"--note, --until, --service and --fixed-at go with a change, and not with {action}")
     settings = load_settings(config)
     with open_database(settings) as database:
         if action in _STATES:
-            change = change_problem(database, settings, project, problem, _STATES[action], note, until)
-            said = f"{problem} in {project} is now {_state(change.state, change.until)}."
+            asked = Decision(problem, _STATES[action], note, until, service, fixed_at)
+            change = change_problem(database, settings, project, asked)
+            if isinstance(change, ServiceChange):
+                said = f"{problem} in {project} is now {change.state} for {change.service or 'untagged calls'}."
+            else:
+                said = f"{problem} in {project} is now {_state(change.state, change.until)}."
             return print_json(change) if as_json else out.print(plain(said), soft_wrap=True)
         listed = list_problems(database, project)
         if action == "list":
             return print_json({"project": project, "problems": listed}) if as_json else _print_list(listed, project)
-        if not (found := [each for each in listed if each.problem == problem]):
-            raise SettingsError(f"no problem {problem[:200]!r} has warned in project {project}, or been decided on")
         with refresh_progress() as progress:
             sums = fresh_sums(database, settings, [project], progress=progress)
         history = history_of(sums, settings, problem)
+    if not ((found := [each for each in listed if each.problem == problem]) or history.fix):
+        raise SettingsError(f"no problem {problem[:200]!r} has warned in project {project}, or been decided on")
     if as_json:
         return print_json({"project": project, "problems": found, "changes": history.changes, "fix": history.fix})
-    _print_list(found, project)
+    if found:
+        _print_list(found, project)
     return _print_history(history)
 
 
@@ -102,8 +113,13 @@ def _print_list(listed: "list[ListedProblem]", project: str) -> None:
 
 def _print_history(history: "ProblemHistory") -> None:
     if fix := history.fix:
-        saved = "" if fix.saved_usd is None else f"{dollars(fix.saved_usd)} saved so far. "
-        out.print(f"\n{saved}{plain(fix.sentence)}", style="bold")
+        out.print(
+            f"\n{fix.why_none if fix.saved_usd is None else f'{dollars(fix.saved_usd)} saved so far.'}", style="bold"
+        )
+        for period in fix.periods:
+            until = f" until {_time(period.relapsed_at)}" if period.relapsed_at else ""
+            where = f"{dollars(period.saved_usd)} in {period.service or 'untagged calls'}"
+            out.print(plain(f" {where} from {_time(period.fixed_at)}{until}. {period.basis}"))
     table = new_table("When (UTC)", "State", "By", "Note", title="\nChanges")
     for change in history.changes:
         by = "hand" if change.by_hand else "itself"

@@ -11,7 +11,7 @@ from wastewatch.analysis.report.problem_waste import rank_problems
 from wastewatch.analysis.sums import together
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.schemas.phrases import counted
-from wastewatch.services.problem_actions import change_problem, history_of
+from wastewatch.services.problem_actions import Decision, change_problem, history_of
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.streams.engine.registry import RULES
 from wastewatch.web.dashboard import snippets
@@ -144,8 +144,12 @@ async def post_state(request: web.Request) -> web.Response:
 def _change(context: PageContext, form: Mapping[str, str]) -> web.Response:
     problem, state = form.get("problem", ""), form.get("state", "")
     until = form.get("until", "") if state == "snoozed" else ""
+    fixed_at = form.get("fixed_at") if state == "resolved" else None
+    asked = Decision(problem, state, form.get("note"), until, form.get("service"), fixed_at)
     try:
-        change_problem(context.database, context.settings, context.project, problem, state, form.get("note", ""), until)
+        change_problem(context.database, context.settings, context.project, asked)
     except SettingsError as error:
         raise RefusalError(400, str(error)) from None
+    if asked.service is not None:
+        return redirect(context.url("savings"))
     return redirect(f"{context.url('problem', problem=problem)}#state")

@@ -14,7 +14,7 @@ from wastewatch.sinks.clickhouse.settings import DEFAULT_DATABASE, StorageSettin
 if TYPE_CHECKING:
     from clickhouse_connect.driver import Client
 
-Method = Literal["query", "command", "insert", "raw"]
+Method = Literal["query", "command", "insert", "raw", "columns"]
 
 SESSION = {
     "session_timezone": "UTC",
@@ -187,4 +187,14 @@ def _raw(client: "Client", sql: str) -> bytes:
     return client.raw_query(sql)
 
 
-_METHODS: dict[Method, Callable[..., Any]] = {"query": _query, "command": _command, "insert": _insert, "raw": _raw}
+def _columns(client: "Client", sql: str, parameters: dict[str, Any]) -> bytes:
+    return client.raw_query(sql, _bound(sql, parameters), fmt="ArrowStream")
+
+
+_METHODS: dict[Method, Callable[..., Any]] = {
+    "query": _query,
+    "command": _command,
+    "insert": _insert,
+    "raw": _raw,
+    "columns": _columns,
+}

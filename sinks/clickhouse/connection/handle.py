@@ -37,6 +37,12 @@ class Database:
         names, rows = self._connection.call("query", sql, dict(parameters or {}))
         return [dict(zip(names, row, strict=True)) for row in rows]
 
+    def query_columns(self, sql: str, parameters: Parameters = None) -> "pyarrow.Table":
+        """For many rows, which then need not become Python objects."""
+        import pyarrow
+
+        return pyarrow.ipc.open_stream(self._connection.call("columns", sql, dict(parameters or {}))).read_all()
+
     def command(self, sql: str, parameters: Parameters = None) -> None:
         self._connection.call("command", sql, dict(parameters or {}))
 

@@ -49,7 +49,7 @@ CLAIM_COLUMNS = (
 )
 BURN_COLUMNS = (
     *("project", "execution_id", "event_id", "detection_id", "revision", "rule", "problem", "timestamp"),
-    *("usd", "saving_usd", "share", "saving_shares"),
+    *("usd", "saving_usd", "share", "has_fix"),
 )
 
 MAX_USD = Decimal(10**20)
@@ -204,7 +204,7 @@ def burn_rows(detection: Detection) -> list[Row]:
     return [
         (
             *(*execution, burn.event_id, *source, _moment(burn.timestamp), _amount(burn.usd), _amount(burn.saving_usd)),
-            *(_factors(burn.share), _share_values(burn.saving_shares)[0]),
+            *(_factors(burn.share), burn.has_fix),
         )
         for burn in detection.burns
     ]

@@ -1,4 +1,4 @@
-"""What is stored of a call's place in its thread. The refresh finds the cache misses after a pause from it."""
+"""What is stored of a call's place in its thread. The replay puts threads together from it."""
 
 from typing import Any
 from zlib import crc32
@@ -20,12 +20,13 @@ THREAD_COLUMNS = (
     *("cache_minimum_tokens", "cache_needs_mark", "cache_seconds", "cache_lifetime_seconds", "sets_lifetime"),
     *("cache_longer_seconds", "cache_slack_tokens", "may_have_expired", "follows", "previous", "thread_hash"),
     *("setup_hash", "messages_hash", "grew_from_hash", "links", "exchange", "answered"),
+    *("knows_results", "result_chars"),
 )
 
 _MOST_SECONDS = 2**32 - 1
 _NO_MESSAGES = (0, 0, (), (0, 0), (0, 0))
 _NO_PREVIOUS = (0.0, "", 0, 0, 0)
-_NO_PROMPT = (0, 0, False, "no_prompt", _NO_PREVIOUS, 0, 0, *_NO_MESSAGES)
+_NO_PROMPT = (0, 0, False, "no_prompt", _NO_PREVIOUS, 0, 0, *_NO_MESSAGES, False, ())
 
 
 def thread_values(event: Event) -> tuple[Any, ...]:
@@ -50,7 +51,9 @@ def thread_values(event: Event) -> tuple[Any, ...]:
         follows, messages = "messages", _message_values(prefix, usage.input_tokens)
     setup = f"{prefix.tools}/{prefix.system}/{prefix.options and sorted(prefix.options.items())}" if prefix else ""
     hashes = crc32(event.thread.encode()), crc32(setup.encode())
-    return (*cache, longer_lifetime(event), terms.slack_tokens, may_have_expired, follows, previous, *hashes, *messages)
+    place = (may_have_expired, follows, previous, *hashes, *messages)
+    results = event.tool_results is not None, [result.length for result in event.tool_results or ()]
+    return (*cache, longer_lifetime(event), terms.slack_tokens, *place, *results)
 
 
 def _may_have_expired(event: Event, usage: Usage, terms: CacheTerms) -> bool:

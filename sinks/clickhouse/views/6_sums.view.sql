@@ -9,9 +9,13 @@ GROUP BY project, day;
 
 -- ClickHouse fixes a table's parts when it meets its name. In this order, the rows are never older than their versions.
 CREATE OR REPLACE VIEW burns AS
-SELECT project, day, execution_id, event_id, rule, problem, detection_id, timestamp, usd, saving_usd
+SELECT
+    project, day, execution_id, event_id, rule, problem, max(b.detection_id) AS detection_id, min(b.timestamp) AS timestamp,
+    sum(b.usd) AS usd, sum(b.saving_usd) AS saving_usd
 FROM (SELECT project, day, max(s.version) AS version FROM stored_slices AS s WHERE is_published GROUP BY project, day) AS published
-JOIN summed_burns AS b USING (version, project, day);
+JOIN summed_burns AS b USING (version, project, day)
+GROUP BY project, day, execution_id, event_id, rule, problem
+HAVING usd > 0 OR saving_usd > 0;
 
 -- One row for each problem of each execution, from the detections that were open in a period or hold waste in it.
 -- It has every split execution, and those others that have `problem` (or any, if that is empty) and reach `gravity`.

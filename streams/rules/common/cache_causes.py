@@ -1,6 +1,5 @@
 """Which earlier call a call follows, why it did not read that prompt from the cache, and where its prefix broke."""
 
-from decimal import Decimal
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -11,7 +10,6 @@ from wastewatch.pricing.cache_terms import CacheTerms, expected_lifetime
 from wastewatch.schemas.event import Event, Link, Prefix, Usage
 from wastewatch.schemas.hashes import first_change
 from wastewatch.schemas.model_names import base_model
-from wastewatch.streams.engine.ledger import ZERO
 
 MAX_THREADS = 12
 _NO_PREFIX = Prefix()
@@ -33,10 +31,6 @@ class LastCall(msgspec.Struct, array_like=True, gc=False):
     thread: str = ""
     prefix: Prefix | None = None
     duration_seconds: float | None = None
-    unpaid_usd: Decimal = ZERO
-    """For a thread that does not use the cache: the write premium that reads would not yet have earned back."""
-    balances: tuple[tuple[int, int], ...] = ()
-    """The same at any prices: tokens more read and fewer written, since some points at which it may have owed none."""
 
 
 class Kinship(IntEnum):

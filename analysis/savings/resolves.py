@@ -1,0 +1,59 @@
+"""Who said that a problem is fixed, and for which service that holds. Times are seconds since 1970."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+
+from wastewatch.analysis.savings import sql
+from wastewatch.analysis.savings.counting import Hours, Key
+from wastewatch.analysis.savings.pace import MOST_WEEKS, WEEK
+from wastewatch.sinks.clickhouse.database import Database
+
+_COLUMNS = ("project", "problem", "service", "changed_us", "seen_until_us", "fixed_us", "is_withdrawn", "note")
+
+
+class Resolve(msgspec.Struct):
+    problem: str
+    service: str | None
+    """None for the whole problem."""
+    changed_at: float
+    seen_until: float
+    """Later waste is a relapse."""
+    fixed_at: float = 0
+    """0 unless a person gave the time."""
+    by_hand: bool = True
+    is_withdrawn: bool = False
+
+
+def store_resolve(database: Database, project: str, resolve: Resolve, note: str) -> None:
+    """Of one service. Blocks."""
+    times = (round(at * 1e6) for at in (resolve.changed_at, resolve.seen_until, resolve.fixed_at))
+    row = (project, resolve.problem, resolve.service, *times, resolve.is_withdrawn, note)
+    database.insert("stored_fixes", _COLUMNS, [row])
+
+
+def read_resolves(database: Database, project: str, *, automatic: bool) -> dict[str, list[Resolve]]:
+    """By problem, the oldest first. Blocks."""
+    found = defaultdict(list)
+    for row in database.query(sql("resolves"), {"project": project, "automatic": automatic}):
+        found[row["problem"]].append(Resolve(**row))
+    return dict(found)
+
+
+def standing(resolves: Sequence[Resolve], key: Key, hours: Hours) -> list[Resolve]:
+    """Those that concern the service and were not taken back. One that is surely about it has its name."""
+    own, kept = hours[key], list[Resolve]()
+    for resolve in resolves:
+        before = [hour for hour in own if hour.first_at <= resolve.seen_until]
+        if resolve.service not in (None, key[1]) or not before:
+            continue
+        if resolve.is_withdrawn:
+            # A fix that a relapse has ended keeps what it had saved.
+            kept = [each for each in kept if each.seen_until < before[-1].last_at]
+            continue
+        since = before[-1].last_at - MOST_WEEKS * WEEK
+        others = (hour for other, some in hours.items() if other[0] == key[0] and other != key for hour in some)
+        is_alone = resolve.by_hand and not any(since <= hour.first_at <= resolve.seen_until for hour in others)
+        kept.append(msgspec.structs.replace(resolve, service=key[1]) if is_alone else resolve)
+    return kept
