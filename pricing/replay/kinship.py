@@ -18,7 +18,7 @@ Keys = NDArray[np.uint64]
 NO_PROMPT, MESSAGES, COUNTS, STORED_HISTORY, GIVEN = range(5)
 """The values of `follows`."""
 NONE, BRANCH, COUNTED, EDIT, REWIND, GROWN = range(6)
-"""Start alike and part; only counts are known; an earlier message changed; the last exchange is another; all is kept."""
+"""They start alike; only counts are known; an earlier message changed; the last exchange is another; all is kept."""
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _BLOCK_TOKENS = 128
 

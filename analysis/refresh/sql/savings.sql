@@ -28,7 +28,7 @@ WITH
             GROUP BY project, day, execution_id, event_id, rule, problem
         )
         ARRAY JOIN if(rule = 'cache_miss', [if(saving = 0, 3, 4), 5], [2]) AS kind
-        WHERE part.1 > 0 AND (kind != 4 OR problem IN {netted:Array(String)})
+        WHERE if(kind IN (2, 5), saving, burn) > 0 AND (kind != 4 OR problem IN {netted:Array(String)})
         UNION ALL
         SELECT
             project, day, call.execution_id, call.event_id,

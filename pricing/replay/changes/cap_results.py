@@ -52,7 +52,8 @@ class CapResults(Change):
     def setting(self, program: str) -> str:
         tokens = self.tokens
         return {
-            "claude_code": f'In Claude Code\'s settings.json: "bashOutputMaxChars": {tokens * _CHARS_PER_TOKEN}, "env": '
+            "claude_code": "In Claude Code's settings.json: "
+            f'"bashOutputMaxChars": {tokens * _CHARS_PER_TOKEN}, "env": '
             f'{{"MAX_MCP_OUTPUT_TOKENS": "{tokens}", "CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS": "{tokens}"}}',
             "codex": f"In Codex's config.toml: tool_output_token_limit = {tokens}",
         }.get(program, f"In your code, before a tool's result is sent: result[:{tokens * 4}]")
