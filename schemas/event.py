@@ -250,3 +250,8 @@ class Event(Record):
     @property
     def succeeded(self) -> bool:
         return 200 <= self.status < 300 and not self.error
+
+    @property
+    def delivered(self) -> bool:
+        """Whether the caller got what it asked for: the call succeeded, and its reply is not empty."""
+        return self.succeeded and not self.empty_reply

@@ -146,7 +146,9 @@ class Progress(msgspec.Struct, array_like=True, gc=False):
             self.since_change, self.confirmed = [answer], []
         if event.succeeded:
             self.answered = bool(event.answered)
-        settled += self._start_steps(event, number, cost)
+        # Only a result can show that a reply which broke off was acted on. Otherwise its retry would be a repeat.
+        if event.succeeded or self.captures_results:
+            settled += self._start_steps(event, number, cost)
         if settled:
             self._judge(settled, limits, polling)
             self.stuck, self.judged_at = self._is_stuck(limits), number

@@ -29,7 +29,7 @@ class Loops(Rule[Thresholds, Requests]):
 
     ## Why it costs
     A step whose tool, arguments and result all repeat an earlier one teaches the model nothing, so it is likely to
-    take that step again. The burn is the repeats after the first.
+    take that step again. The burn is the repeats, and never the first call that brought an answer.
 
     ## Example
     An agent runs `make build`, gets "error 2", runs `git stash pop`, and starts over.
@@ -63,8 +63,8 @@ class Loops(Rule[Thresholds, Requests]):
     def check(self, call: CallContext, memory: Requests) -> Iterator[Finding]:
         event, progress = call.event, call.progress
         if event.request_hash and event.succeeded:
-            needed = self.limits.min_identical_requests
-            count, burn = count_repeat(memory.groups, event.request_hash, (call.number, call.cost), needed)
+            needed, whole = self.limits.min_identical_requests, (call.number, call.cost)
+            count, burn = count_repeat(memory.groups, event.request_hash, whole, needed, delivered=event.delivered)
             if count >= needed:
                 evidence = {"kind": "same_request", "repeat_count": count, "request_hash": event.request_hash}
                 yield Finding("", 0.9, evidence, burn, label="same_request", problem=call.problems.of_request(event))

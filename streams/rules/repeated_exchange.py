@@ -96,7 +96,7 @@ class RepeatedExchange(Rule[Thresholds, Exchanges]):
     def check(self, call: CallContext, memory: Exchanges) -> Iterator[Finding]:
         event = call.event
         _forget_earlier_run(call, memory)
-        if not event.succeeded:
+        if not event.delivered:
             return
         if event.input_hash:
             _open(call, memory)

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from wastewatch.runtime.settings import Section
 from wastewatch.streams.engine.rule import CallContext, Finding, Rule
-from wastewatch.streams.rules.common.repeats import Sightings, after_the_first
+from wastewatch.streams.rules.common.repeats import Sightings, burn_of_repeats
 
 
 class Thresholds(Section):
@@ -59,7 +59,7 @@ class RerankThrash(Rule[Thresholds, Sightings]):
                 subject,
                 confidence,
                 evidence,
-                after_the_first(same),
+                burn_of_repeats(same),
                 label=event.model or "unknown",
                 problem=call.problems.of_request(event),
             )

@@ -5,7 +5,7 @@ from pydantic import Field
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import CALL_KINDS
 from wastewatch.streams.engine.rule import CallContext, Finding, Rule
-from wastewatch.streams.rules.common.repeats import Sightings, after_the_first
+from wastewatch.streams.rules.common.repeats import Sightings, burn_of_repeats
 
 
 class Thresholds(Section):
@@ -22,7 +22,7 @@ class RetryStorm(Rule[Thresholds, Sightings]):
 
     ## Why it costs
     A retry that succeeds is billed in full, and one that fails prolongs the rate limit or outage. The burn is
-    every repeat after the first.
+    every call but the first that brought the answer, or but the first attempt while none has.
 
     ## Example
     A job gets status 429, and retries eight times in eight seconds.
@@ -66,7 +66,7 @@ class RetryStorm(Rule[Thresholds, Sightings]):
                 event.request_hash,
                 0.9,
                 evidence,
-                after_the_first(same),
+                burn_of_repeats(same),
                 label=label,
                 problem=call.problems.of_request(event),
             )

@@ -4,8 +4,9 @@ from operator import attrgetter
 from pydantic import Field
 
 from wastewatch.runtime.settings import Section
+from wastewatch.schemas.event import CALL_KINDS
 from wastewatch.streams.engine import windows
-from wastewatch.streams.engine.ledger import Balance
+from wastewatch.streams.engine.ledger import NAMED_CALLS, Balance
 from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
 
 _MAX_STATES = 512
@@ -22,6 +23,17 @@ class Visits(Memory):
     """For each state, the ledger at that event."""
     counted: Balance | None = None
     """The ledger at the last finding. States that take turns must not count the same old calls twice."""
+    is_failing: bool = False
+    """Whether the latest call brought nothing."""
+    is_retrying: bool = False
+    """Whether a checkpoint has come since the calls began to bring nothing."""
+    needed: list[int] = []
+    """The calls that ended such retries with an answer."""
+
+    def note_call(self, call: CallContext) -> None:
+        self.is_failing = not call.event.delivered
+        if self.is_retrying and not self.is_failing:
+            self.needed, self.is_retrying = [*self.needed[1 - NAMED_CALLS :], call.number], False
 
 
 class SemanticLoop(Rule[Thresholds, Visits]):
@@ -34,6 +46,7 @@ class SemanticLoop(Rule[Thresholds, Visits]):
 
     ## Why it costs
     Whatever the agent did in between left it where it was. The burn is the calls since it first reached that state.
+    Where the checkpoints lie between failed attempts, the attempt that brings the answer is left out.
 
     ## Example
     A planner goes from "search" to "read" and back to "search", with the same open questions each time.
@@ -56,12 +69,15 @@ class SemanticLoop(Rule[Thresholds, Visits]):
     rank = 55
     action = "break_planning_cycle"
     sentence = "{repeat_count} checkpoints had the same state."
-    kinds = frozenset({"checkpoint"})
+    kinds = CALL_KINDS | {"checkpoint"}
     Thresholds = Thresholds
     Remembers = Visits
 
     def check(self, call: CallContext, memory: Visits) -> Iterator[Finding]:
-        state = call.event.state_hash
+        if call.event.is_call:
+            memory.note_call(call)
+            return
+        state, memory.is_retrying = call.event.state_hash, memory.is_failing
         if not state:
             return
         key = windows.packed(state)
@@ -76,4 +92,5 @@ class SemanticLoop(Rule[Thresholds, Visits]):
             older = call.ledger.older_since(max(start, memory.counted or start, key=attrgetter("cost")))
             memory.counted = now
             evidence = {"state_hash": state, "repeat_count": count, "checkpoint": call.event.name}
-            yield Finding("", 0.9, evidence, call.ledger.since(since), label=state[:8], older_burn=older)
+            burn = [(number, usd) for number, usd in call.ledger.since(since) if number not in memory.needed]
+            yield Finding("", 0.9, evidence, burn, label=state[:8], older_burn=older)

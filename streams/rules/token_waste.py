@@ -59,7 +59,8 @@ class TokenWaste(Rule[Thresholds, Prompts]):
     the window is longer, the note says how much was compared.
 
     ## Why it costs
-    The burn of a warning is the repeats after the first. For `info` it is what caching the prefix would save.
+    The burn of a warning is every call but the first that brought an answer. For `info` it is what caching the prefix
+    would save.
 
     ## Example
     A job sends one 3 KB prompt every 20 seconds, with only a new timestamp at its top.
@@ -92,10 +93,12 @@ class TokenWaste(Rule[Thresholds, Prompts]):
             return
         text, key, chars, short = _prefix(prompt, self.limits.prefix_window_chars)
         saving = (call.number, _cache_saving(call, chars))
-        count, burn = count_repeat(memory.prefixes, key, saving, needed)
+        count, burn = count_repeat(memory.prefixes, key, saving, needed, delivered=True)
         request = event.stable_hash or event.request_hash
         whole = (call.number, call.cost)
-        twins, repeats = count_repeat(memory.requests, request, whole, needed) if request else (0, [])
+        twins, repeats = (
+            count_repeat(memory.requests, request, whole, needed, delivered=event.delivered) if request else (0, [])
+        )
 
         label, match, excuse = key[:8], "exact", "the history grew, or the rest of the request differs"
         if count >= needed:
@@ -108,7 +111,7 @@ class TokenWaste(Rule[Thresholds, Prompts]):
             return
         else:
             key = _near_group(memory.samples, text[:_NEAR_CHARS], key)
-            count, burn = count_repeat(memory.near, key, saving, needed)
+            count, burn = count_repeat(memory.near, key, saving, needed, delivered=True)
             label, match, excuse = f"near_dup:{key[:8]}", "near", "the messages differ, as those of a template do"
         if count >= needed:
             evidence = {"match_type": match, "prefix_hash": key, "repeat_count": count, "compared_chars": chars}

@@ -9,6 +9,7 @@ from wastewatch.schemas.detection import Share
 from wastewatch.schemas.event import MAX_IMAGES, Image
 from wastewatch.streams.engine import windows
 from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
+from wastewatch.streams.rules.common.repeats import needless
 
 MAX_DISTANCE = 6
 _MAX_UPLOADS = 16
@@ -30,6 +31,7 @@ class SentImage(windows.Timed):
     """Whether the image only came with a conversation that has grown."""
     unpriced: int = 0
     share: Share | None = None
+    delivered: bool = True
 
 
 class Streak(msgspec.Struct, array_like=True, gc=False):
@@ -89,20 +91,21 @@ class VisionReUpload(Rule[Thresholds, Streaks]):
             exact = image.hash == streak.hash
             carried_along = grew and (image.in_history or not exact)
             upload = SentImage(call.at, call.number, call.input_cost(image.tokens), exact, carried_along)
-            upload.unpriced = call.unpriced_input(image.tokens)
+            upload.unpriced, upload.delivered = call.unpriced_input(image.tokens), event.delivered
             upload.share = call.input_share(image.tokens)[call.number]
             windows.add(streak.uploads, upload, limits.window_seconds, _MAX_UPLOADS)
             memory.streaks.append(streak)
             uploads = windows.around(streak.uploads, call.at, limits.window_seconds)
             if len(uploads) >= limits.min_calls:
-                yield self._finding(streak, sorted(uploads, key=lambda upload: upload.number))
+                yield self._finding(streak, uploads)
         # A late call does not break a streak that began after it.
         memory.streaks += [streak for streak in before if call.at < streak.uploads[0].at]
         del memory.streaks[MAX_IMAGES:]
 
     def _finding(self, streak: Streak, uploads: list[SentImage]) -> Finding:
         exact = all(upload.exact for upload in uploads)
-        again = [upload for upload in uploads[1:] if not upload.carried_along]
+        repeats = needless(uploads)
+        again = [upload for upload in repeats if not upload.carried_along]
         waste = len(again) + 1 >= self.limits.min_calls
         return Finding(
             streak.hash,
@@ -112,7 +115,7 @@ class VisionReUpload(Rule[Thresholds, Streaks]):
                 "duplicate_count": len(uploads),
                 "match_type": "exact" if exact else "perceptual",
             },
-            [(upload.number, upload.cost) for upload in (again if waste else uploads[1:])],
+            [(upload.number, upload.cost) for upload in (again if waste else repeats)],
             excuse="" if waste else "the image is part of a growing conversation",
             label=streak.hash[:8],
             unpriced=[(upload.number, upload.unpriced) for upload in again],

@@ -105,8 +105,10 @@ def event_row(event: Event, version: int, pricer: Pricer) -> Row:
 
 def _request_values(event: Event) -> Row:
     prefix = event.prefix or _NO_PREFIX
+    # Empty replies repeat each other, but the call that then brings the answer repeats none of them.
+    request = f"{event.request_hash}\0empty" if event.request_hash and event.empty_reply else event.request_hash
     return (
-        _number(event.request_hash),
+        _number(request),
         _start_number(prefix.start_hash),
         prefix.tools,
         prefix.system,

@@ -1,7 +1,13 @@
-"""Counting calls that repeat one another, inside a window or without one."""
+"""Counting calls that repeat one another, inside a window or without one.
 
+Of calls that ask the same, one was needed: the first that delivered or, while none has, the first attempt. First means
+first to arrive, because a claim is never taken back, and a late event must not make every one of the calls a repeat.
+"""
+
+from collections.abc import Iterable
 from decimal import Decimal
 from operator import attrgetter
+from typing import Protocol, TypeVar
 
 import msgspec
 
@@ -19,6 +25,12 @@ class Sighting(windows.Timed):
     number: int
     cost: Decimal
     variant: str = ""
+    delivered: bool | None = None
+
+    def __post_init__(self) -> None:
+        # Earlier releases did not store it. A call that fails is seldom billed.
+        if self.delivered is None:
+            self.delivered = self.cost > 0
 
 
 class Sightings(Memory):
@@ -28,30 +40,55 @@ class Sightings(Memory):
 
     def add(self, call: CallContext, key: str, seconds: float, variant: str = "") -> list[Sighting]:
         """Notes the call, and returns those in its window that have the same key, itself included."""
-        new = Sighting(call.at, windows.packed(key), call.number, call.cost, variant)
+        new = Sighting(call.at, windows.packed(key), call.number, call.cost, variant, call.event.delivered)
         is_late = self.recent and call.at < self.recent[-1].at - seconds
         windows.add(self.late if is_late else self.recent, new, seconds, _MAX_SIGHTINGS)
         same = [seen for seen in self.recent + self.late if seen.key == new.key]
         return windows.around(sorted(same, key=attrgetter("at")) if self.late else same, call.at, seconds)
 
 
-def after_the_first(sightings: list[Sighting]) -> list[Burn]:
-    # The first to arrive, so that a late event cannot make every one of the calls a repeat.
-    return sorted((seen.number, seen.cost) for seen in sightings)[1:]
+class _Call(Protocol):
+    @property
+    def number(self) -> int: ...
+    @property
+    def delivered(self) -> bool | None: ...
+
+
+C = TypeVar("C", bound=_Call)
+
+
+def needless(calls: Iterable[C]) -> list[C]:
+    """All but the one that was needed, in the order of their arrival."""
+    in_order = sorted(calls, key=attrgetter("number"))
+    needed = next((call for call in in_order if call.delivered), in_order[0])
+    return [call for call in in_order if call is not needed]
+
+
+def burn_of_repeats(sightings: list[Sighting]) -> list[Burn]:
+    return [(seen.number, seen.cost) for seen in needless(sightings)]
 
 
 class Group(msgspec.Struct, array_like=True, gc=False):
     count: int = 0
     waiting: list[Burn] = []
+    first_attempt: Burn | None = None
+    """While no call has delivered. The one that does takes its place as the call that was needed."""
 
 
-def count_repeat(groups: dict[bytes, Group], key: str, burn: Burn, needed: int) -> tuple[int, list[Burn]]:
+def count_repeat(
+    groups: dict[bytes, Group], key: str, burn: Burn, needed: int, *, delivered: bool
+) -> tuple[int, list[Burn]]:
     """How often the key has been seen and, once that is enough, the burn of repeats not yet returned."""
     packed = windows.packed(key)
     group = groups.get(packed) or Group()
     windows.remember(groups, packed, group, _MAX_GROUPS)
     group.count += 1
-    if group.count > 1:
+    if group.count == 1:
+        group.first_attempt = None if delivered else burn
+    elif delivered and group.first_attempt:
+        group.waiting.append(group.first_attempt)
+        group.first_attempt = None
+    else:
         group.waiting.append(burn)
     if group.count < needed:
         del group.waiting[:-_MAX_WAITING_BURNS]

@@ -160,3 +160,10 @@ def test_a_signal_below_the_floor_is_shown_and_stays_info(account):
     signals = {signal.signal: signal for signal in account.report().signals}
     assert [signals[name].severity for name in ("repeated_request", "provider_errors")] == ["info", "warning"]
     assert (signals["premium_concentration"].fired, signals["premium_concentration"].severity) == (True, "info")
+
+
+def test_the_first_answer_after_empty_replies_in_other_executions_is_no_repeat(account):
+    runs = cron(4)
+    account.judge(*(replace(event, empty_reply=True) for event in runs[:2]), *runs[2:])
+    (finding,) = found(account, "repeated_request")
+    assert finding.usd == 0.5, "the second empty reply and the second answer"
