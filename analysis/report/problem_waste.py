@@ -49,9 +49,9 @@ class ProblemWaste(msgspec.Struct):
 
 
 def rank_problems(sums: Sums, problem: str = "", buckets: Mapping[str, int] | None = None) -> list[dict[str, Any]]:
-    """The rows of `problems.sql` with `rule`, `symptoms` and `signatures`: by dollars, and those that warned first.
+    """The rows of `problems.sql` with `rule`, `symptoms` and `signatures`: those that warned first, by waste.
 
-    `buckets` gives the `start` and `step` of a trend.
+    Burn ranks nothing, because healthy work has it too. `buckets` gives the `start` and `step` of a trend.
     """
     gravity = _ANY_GRAVITY if sums.tag and not sums.tag.value else _ONLY_SPLIT
     trend = {**buckets, "has_trend": True} if buckets else _NO_TREND
@@ -62,12 +62,12 @@ def rank_problems(sums: Sums, problem: str = "", buckets: Mapping[str, int] | No
             rule = signature.partition(":")[0]
             symptoms.append(Symptom(signature, rule, executions, wasted, burn, warnings > 0))
             row["signatures"].append(SignatureWaste(signature, rule, first_in, wasted, burn, partial > 0))
-        symptoms.sort(key=lambda each: (not each.has_warned, -each.wasted_usd, -each.estimated_burn, each.signature))
+        symptoms.sort(key=lambda each: (not each.has_warned, -each.wasted_usd, -each.executions, each.signature))
         row |= {"symptoms": symptoms, "rule": symptoms[0].rule}
         row["waste_is_partial"] = any(each.waste_is_partial for each in row["signatures"])
     rows.sort(key=lambda row: row["problem"])
     return sorted(
-        rows, key=lambda r: (not r["warned_executions"], -r["wasted_usd"], -r["waste_is_partial"], -r["estimated_burn"])
+        rows, key=lambda r: (not r["warned_executions"], -r["wasted_usd"], -r["waste_is_partial"], -r["executions"])
     )
 
 
@@ -80,4 +80,4 @@ def rank_signatures(problems: Iterable[Mapping[str, Any]]) -> list[SignatureWast
         total.wasted_usd += each.wasted_usd
         total.estimated_burn += each.estimated_burn
         total.waste_is_partial |= each.waste_is_partial
-    return sorted(totals.values(), key=lambda s: (-s.wasted_usd, -s.waste_is_partial, -s.estimated_burn, s.signature))
+    return sorted(totals.values(), key=lambda s: (-s.wasted_usd, -s.waste_is_partial, -s.executions, s.signature))

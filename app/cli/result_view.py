@@ -1,8 +1,7 @@
-"""The result of `scan` or `demo` for a person: totals, problems ranked by dollars, and each rule's rate."""
+"""The result of `scan` or `demo` for a person: totals, problems ranked by waste, and each rule's rate."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from decimal import Decimal
 
 from rich.table import Table
 from rich.text import Text
@@ -37,13 +36,15 @@ def _count(number: int, noun: str) -> str:
 
 
 def _grouped(detections: list[Detection], key: Callable[[Detection], Hashable]) -> list[list[Detection]]:
-    """The costliest group first, and in each group the gravest detection first."""
+    """By waste and then by executions. In each group the gravest detection is first, and of equals the latest."""
     groups = defaultdict(list)
-    for found in sorted(detections, key=lambda d: (SEVERITY_RANK[d.severity], d.estimated_burn), reverse=True):
+    for found in sorted(detections, key=lambda d: (SEVERITY_RANK[d.severity], d.wasted_usd, d.updated_at))[::-1]:
         groups[key(found)].append(found)
-    return sorted(
-        groups.values(), key=lambda g: (sum(d.wasted_usd for d in g), sum(d.estimated_burn for d in g)), reverse=True
-    )
+    return sorted(groups.values(), key=lambda g: (sum(d.wasted_usd for d in g), _executions(g)), reverse=True)
+
+
+def _executions(group: list[Detection]) -> int:
+    return len({(d.project, d.execution_id) for d in group})
 
 
 def _unpriced(result: Result) -> set[tuple[str, str | None]]:
@@ -55,15 +56,6 @@ def _wasted(group: list[Detection], unpriced: set[tuple[str, str | None]]) -> st
     return known_dollars(sum(d.wasted_usd for d in group), is_partial)
 
 
-def _burn(problem: list[Detection]) -> Decimal:
-    """Symptoms burn the same calls, so each execution counts with its largest, or with what all of them wasted."""
-    total = Decimal(0)
-    for execution in _grouped(problem, lambda d: (d.project, d.execution_id)):
-        burns = [sum(d.estimated_burn for d in symptom) for symptom in _grouped(execution, lambda d: d.signature)]
-        total += max(*burns, sum(d.wasted_usd for d in execution))
-    return total
-
-
 def _print_problems(result: Result) -> None:
     detections, unpriced = result.detections, _unpriced(result)
     warnings = _grouped([d for d in detections if d.severity != "info"], lambda d: d.problem)
@@ -71,17 +63,14 @@ def _print_problems(result: Result) -> None:
     for title, groups, limit in (("Would page", warnings, _SHOWN_WARNINGS), ("Would not page", infos, _SHOWN_INFOS)):
         if not groups:
             continue
-        table = new_table("Problem", "Executions>", "Wasted>", "Burn>", "Worst case", title=title)
+        table = new_table("Problem", "Executions>", "Wasted>", "Worst case" if groups is warnings else "Latest", title=title)
         for group in groups[:limit]:
-            symptoms = _grouped(group, lambda d: d.signature)
-            worst, severity = symptoms[0][0], group[0].severity
-            executions = {(d.project, d.execution_id) for d in group}
+            symptoms, worst, severity = _grouped(group, lambda d: d.signature), group[0], group[0].severity
             name = problem_with_symptoms(worst.problem, [symptom[0].signature for symptom in symptoms])
             table.add_row(
                 Text.assemble(name, "\n", (severity, SEVERITY_STYLES[severity])),
-                f"{len(executions):,}",
+                f"{_executions(group):,}",
                 "none" if severity == "info" else _wasted(group, unpriced),
-                known_dollars(_burn(group), not unpriced.isdisjoint(executions)),
                 Text.assemble((plain(worst.execution_id), "cyan"), "\n", plain(worst.note)),
             )
         out.print(table)
@@ -140,4 +129,4 @@ def _print_totals(result: Result) -> None:
     if result.rejected:
         out.print(f"Not read: {_count(len(result.rejected), 'rejected line')}.", style="red")
     if result.detections:
-        out.print("Burns overlap; wasted dollars count once. `wastewatch rules NAME` says what to do.", style="dim")
+        out.print("Each wasted dollar counts once. `wastewatch rules NAME` says what to do.", style="dim")

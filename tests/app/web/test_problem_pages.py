@@ -63,11 +63,11 @@ def test_the_migration_gives_stored_days_their_problem_and_can_be_repeated(site,
     assert "Wasted $1.56" in words(site.open.get("/projects/stuck/problem?problem=stuck:read_file&days=7"))
 
 
-def test_scan_lists_one_problem_with_its_symptoms_and_no_more_burn_than_the_pages(warnings, tmp_path):
+def test_scan_lists_one_problem_with_its_symptoms_and_the_waste_that_the_pages_show(warnings, tmp_path):
     (tmp_path / "calls.jsonl").write_bytes(ndjson(loop()))
     table = CliRunner().invoke(build_app(), ["scan", "calls.jsonl"]).stdout.partition("Rules, per")[0]
     pagination = table.partition("Would not page")[0]
-    assert re.findall(r"(\S+) +1 +(\$\S+) +(\$\S+)", pagination) == [("stuck:read_file", "$1.56", "$1.56")]
+    assert re.findall(r"(\S+) +1 +(\$\S+)", pagination) == [("stuck:read_file", "$1.56")]
     assert [signature for signature in warnings if signature not in pagination] == []
 
 
