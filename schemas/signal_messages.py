@@ -8,6 +8,8 @@ class SignalMessage(NamedTuple):
     """A template over `value`, `threshold` and, for the spike, `change`."""
     unknown: str
     """Why the data cannot tell."""
+    dollars_are: str
+    """What its estimate is, in words that follow the amount."""
     action: str
     advice: str
 
@@ -20,6 +22,7 @@ SIGNAL_MESSAGES = {
     "low_cache_utilization": SignalMessage(
         "{value:.1%} of input is read from the cache (fires below {threshold:.0%}).",
         "No usage says how much of its input was read from the cache.",
+        "that more cache hits might save",
         "improve_prompt_caching",
         "Put the context that requests share first, keep it identical, and turn on the provider's prompt caching. "
         "Aim above a 25% hit rate.",
@@ -27,18 +30,21 @@ SIGNAL_MESSAGES = {
     "high_output_ratio": SignalMessage(
         "Output is {value:,.2f} times input, as a mean over days and models (fires above {threshold:g}).",
         "There is no input.",
+        "spent on output beyond the ratio",
         "limit_output",
         "Cap max_tokens, ask for short and structured answers, and keep reasoning out of the product's output.",
     ),
     "premium_concentration": SignalMessage(
         "The costliest quality-tier model has {value:.1%} of spend (fires above {threshold:.0%}).",
         "There is no priced spend.",
+        "that a lighter model might save",
         "route_to_lighter_model",
         _REROUTE,
     ),
     "spend_spike": SignalMessage(
         "The last 7 days cost {change} than the 7 before (fires from {threshold:.0%} more).",
         "There is no spend 8 to 14 days before the newest day, or much more of one week is unpriced.",
+        "more than the week before",
         "investigate_spike",
         "Look at what was deployed on those days. Give workflows budgets and retries a circuit breaker, "
         "and alert at 80% of a normal week.",
@@ -46,6 +52,7 @@ SIGNAL_MESSAGES = {
     "short_interaction_cost": SignalMessage(
         "Short requests to quality-tier models are {value:.1%} of spend (fires above {threshold:.0%}).",
         "There is no priced spend.",
+        "that a lighter model might save",
         "route_to_lighter_model",
         _REROUTE,
     ),

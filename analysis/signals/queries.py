@@ -103,7 +103,7 @@ def _finding(kind: SignalKind, row: Row, service_tag: str) -> SignalFinding:
         last_at=row["last_at"],
         usd=round(float(row.get("usd", 0)), 9),
         value=round(kind.value(row), 6),
-        note=kind.note(row) + (f" About {unpriced:,} of the avoidable tokens have no price." if unpriced else ""),
+        note=kind.note(row) + (f" About {unpriced:,} of those tokens have no price." if unpriced else ""),
         advice=kind.advice(row),
         evidence={name: _plain(value) for name, value in row.items() if name not in _COMMON},
     )

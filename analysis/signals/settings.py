@@ -20,7 +20,7 @@ _LEAST_REACH_DAYS = 9
 class LowCacheUtilization(Section):
     caching_rows: float = Field(0.2, ge=0, le=1, description="Least share of rows that report cache reads or writes.")
     hit_rate: float = Field(0.1, ge=0, le=1, description="Fires when cache reads are a smaller share of all input.")
-    target_hit_rate: float = Field(0.25, ge=0, le=1, description="The hit rate whose saving is the estimated waste.")
+    target_hit_rate: float = Field(0.25, ge=0, le=1, description="The hit rate whose saving is the estimate.")
 
 
 class HighOutputRatio(Section):

@@ -55,7 +55,7 @@ class SignalKind:
     """What it means that it has not fired."""
     unjudged: ClassVar[str] = ""
     """Why it may have had nothing to judge. Empty if any call will do."""
-    dollars: ClassVar[str] = "avoidable"
+    dollars: ClassVar[str]
     """What its `usd` is, to follow the amount. Empty if it has none, and so no floor in dollars."""
     threshold: ClassVar[str]
     """The key of `Thresholds` that `value` is held against."""
@@ -140,7 +140,7 @@ class Signal(msgspec.Struct, kw_only=True):
     days: list[Driver] = []
     tags: list[Driver] = []
     """`key=value`, with its spend on the models that drive the signal, or with its rise for a spike."""
-    dollars_are: str = "avoidable"
+    dollars_are: str
     """What `wasted_usd` is, in words that follow the amount."""
     findings: list[SignalFinding] = []
     """Of a signal across executions: the dearest rows of its view."""

@@ -210,6 +210,7 @@ def _signal(name: str, verdict: _Verdict, lighter: Mapping[str, str], limits: Si
         severity=None,
         note=describe(name, verdict.value, verdict.threshold, verdict.fired, verdict.severity),
         advice="",
+        dollars_are=SIGNAL_MESSAGES[name].dollars_are,
     )
     if not verdict.fired:
         return signal

@@ -5,6 +5,7 @@ from decimal import Decimal
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.problem import BUDGET
+from wastewatch.schemas.signal_messages import SIGNAL_MESSAGES
 from wastewatch.sinks.notify.records import Notification, NotificationGroup, QuietPeriod, ReportedDetection
 
 _MAX_SIGNATURES = 50
@@ -36,6 +37,7 @@ def reported(detection: Detection) -> ReportedDetection:
         wasted_usd=wasted.normalize(),
         problem=detection.problem[:_MAX_TEXT_CHARS],
         blocks=detection.blocks,
+        dollars_are=message.dollars_are if (message := SIGNAL_MESSAGES.get(detection.rule)) else "",
     )
     for key in "advice", "dollars_are":
         if detection.execution_id is None and isinstance(text := detection.evidence.get(key), str):

@@ -90,17 +90,15 @@ def _signal(notification: Notification, happening: list[str]) -> _Body:
             [inert(finding.note)],
             "",
         )
-    dollars_are = inert(finding.dollars_are, 40)
+    amount = f"about {usd} {inert(finding.dollars_are, 40)}".rstrip()
     title = (
         f"{_lead(notification)}: {'spend signal ' if finding.rule in SIGNAL_MESSAGES else ''}{_problem(notification)}"
     )
     title += f" in {_project(notification)}"
     if notification.wasted_usd:
-        title += f", about {usd} {dollars_are}"
-    if dollars_are == "avoidable":
-        cost = f"Estimated waste: {usd if notification.wasted_usd else 'unknown'}."
+        title, cost = f"{title}, {amount}", f"Estimate: {amount}."
     else:
-        cost = f"Spent {dollars_are}: about {usd}." if dollars_are else ""
+        cost = "Estimate: unknown." if finding.dollars_are else ""
     if notification.executions:
         examples = ", ".join(inert(example, 60) for example in notification.examples)
         happening.append(f"retry_storm: {_count(notification)} so far, among them {examples}.")

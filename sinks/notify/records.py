@@ -24,7 +24,7 @@ class ReportedDetection(Struct, kw_only=True):
     wasted_usd: Decimal
     advice: str = ""
     """A signal's own."""
-    dollars_are: str = "avoidable"
+    dollars_are: str = ""
     """What a signal's burn is. Empty if it has none."""
     problem: str = ""
     blocks: bool = False

@@ -94,8 +94,8 @@ class DetectionState(msgspec.Struct, omit_defaults=True, gc=False):
         if self.backlog_total + self.unpriced.stand_in(tokens_per_usd) >= least:
             return ""
         if self.unpriced.tokens:
-            return f"too little is avoidable, judged by {self.unpriced.tokens:,} tokens that have no price"
-        return f"the avoidable cost is under {dollars(least)}"
+            return f"the burn is too small, judged by {self.unpriced.tokens:,} tokens that have no price"
+        return f"the burn is under {dollars(least)}"
 
     def listed_claims(self) -> list[Claim]:
         since = to_datetime(self.older_since) if self.older_since else None

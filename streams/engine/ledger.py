@@ -24,7 +24,7 @@ _SMALLEST = Decimal(1).scaleb(-PLACES)
 _number = attrgetter("number")
 
 Burn = tuple[int, Decimal]
-"""A call, by its number in the execution, and the dollars of it that were avoidable.
+"""A call, by its number in the execution, and the dollars of it that a rule counts.
 
 Of a call that has no cost, zero is all of it, and a negative amount is that part of `NO_COST`.
 """
@@ -39,7 +39,7 @@ _RECALLED_CALLS = 64
 _MOST_TOKENS = 2**62
 
 Tokens = tuple[int, int]
-"""A call, by its number in the execution, and the tokens of it that were avoidable."""
+"""A call, by its number in the execution, and the tokens of it that a rule counts."""
 
 
 def share(amount: Decimal, part: float, whole: float = 1) -> Decimal:

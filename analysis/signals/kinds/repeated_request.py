@@ -15,13 +15,14 @@ class Thresholds(Section):
 
 
 class RepeatedRequest(SignalKind):
-    """The same successful request in several executions. Its dollars are every one after the first."""
+    """The same successful request in several executions. Its dollars are those after the first answer."""
 
     name = "repeated_request"
     rank = 1
     action = "store_the_answer_or_stop_the_rerun"
     quiet = "No request was paid for in several executions."
     unjudged = "No call says which request it made, so repeats cannot be told."
+    dollars = "spent on repeats"
     threshold = "min_executions"
     is_saving = True
     Thresholds = Thresholds

@@ -24,6 +24,7 @@ class SharedPrefix(SignalKind):
     action = "cache_the_shared_prefix"
     quiet = "No long start that executions share goes uncached."
     unjudged = "No call shows both its tools or system prompt and what it read from the cache."
+    dollars = "that caching might save"
     threshold = "min_conversations"
     is_saving = True
     Thresholds = Thresholds

@@ -219,7 +219,7 @@ def test_the_overview_opens_with_what_to_fix_and_each_line_leads_to_its_evidence
     assert "<b>chat" not in overview.text
     assert any("problem=repeated_request%3Adigest" in link for link in links(overview))
     signal = site.open.get("/projects/savings/problem?signature=repeated_request:digest")
-    assert "$2.00 avoidable" in words(signal)
+    assert "$2.00 spent on repeats" in words(signal)
     assert example(signal, "Setting that mutes it").endswith('problem = "repeated_request:digest"')
     timeline = words(site.open.get("/projects/savings/execution?id=talk"))
     amounts = re.findall(r"Cache miss \(system\): \$([\d.]+)", timeline)

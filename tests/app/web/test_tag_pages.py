@@ -94,7 +94,7 @@ def test_a_signal_says_how_far_a_filter_reaches_it(site):
     def page(signal, team):
         return words(site.open.get(f"/projects/support/problem?problem={signal}&tag=team%3D{team}"))
 
-    assert "$2.00 avoidable" in page("repeated_request", "data")
+    assert "$2.00 spent on repeats" in page("repeated_request", "data")
     assert "$2.00" not in page("repeated_request", "cx")
     assert "judges whole services" in page("repeated_request", "cx")
     assert "judges whole services" not in page("spend_spike", "cx")

@@ -51,7 +51,9 @@ def test_a_summary_and_a_signal_link_to_their_problem():
     assert summary["title"] == "Warning: 2 more executions in default with tool_loop:read_file, $0.50 wasted"
     assert summary["url"] == f"{DASHBOARD}/projects/default/problem?signature=tool_loop%3Aread_file"
     assert signal["execution_id"] is None
-    assert signal["title"] == "Warning: spend signal spend_spike in default, about $80.00 avoidable"
+    assert signal["title"] == "Warning: spend signal spend_spike in default, about $80.00 more than the week before"
+    assert "Estimate: about $80.00 more than the week before." in signal["text"].splitlines()
+    assert "avoidable" not in str([signal, summary])
     assert "What to do: Look at what was deployed on those days." in signal["text"]
     assert signal["url"].endswith("/problem?signature=spend_spike")
 
