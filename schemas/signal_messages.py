@@ -1,6 +1,9 @@
 """What each signal says, and what to do about it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from wastewatch.schemas.phrases import listed
 
 
 class SignalMessage(NamedTuple):
@@ -24,8 +27,7 @@ SIGNAL_MESSAGES = {
         "No usage says how much of its input was read from the cache.",
         "that more cache hits might save",
         "improve_prompt_caching",
-        "Put the context that requests share first, keep it identical, and turn on the provider's prompt caching. "
-        "Aim above a 25% hit rate.",
+        "Put the context that requests share first, and keep it identical.",
     ),
     "high_output_ratio": SignalMessage(
         "Output is {value:,.2f} times input, as a mean over days and models (fires above {threshold:g}).",
@@ -77,5 +79,6 @@ def describe(signal: str, value: float | None, threshold: float, fired: bool | N
     )
 
 
-def advise(signal: str, lighter_model: str | None) -> str:
-    return SIGNAL_MESSAGES[signal].advice.format(lighter=lighter_model or "a lighter model")
+def advise(signal: str, lighter_model: str | None, uncached_models: Sequence[str] = ()) -> str:
+    advice = SIGNAL_MESSAGES[signal].advice.format(lighter=lighter_model or "a lighter model")
+    return f"{advice} Turn on prompt caching for {listed([*uncached_models])}." if uncached_models else advice

@@ -25,13 +25,14 @@ def view_parameters(kind: SignalKind, settings: SpendSettings, project: str, per
 def find(
     kind: SignalKind, sums: Sums, settings: SpendSettings, services: Collection[str] | None = None
 ) -> list[SignalFinding]:
-    """Dearest first, without those that are muted. With `services`, only those that are about one of them."""
+    """Dearest first, those that are over last, and none that is muted. With `services`, only those about one."""
     project = sums.project
-    rows = kind.read(sums, view_parameters(kind, settings, project, sums.period))
+    parameters = view_parameters(kind, settings, project, sums.period)
+    rows = kind.follow_up(sums, parameters, kind.read(sums, parameters))
     rows = [row for row in rows if services is None or any(name in services for name in _services(row))]
     found = [_finding(kind, row, settings.signals.service_tag) for row in rows]
     rate = settings.signals.tokens_per_usd
-    found.sort(key=lambda f: (-f.usd - f.unpriced_tokens / rate, -f.value, f.first_at, f.signature))
+    found.sort(key=lambda f: (f.is_over, -f.usd - f.unpriced_tokens / rate, -f.value, f.first_at, f.signature))
     not_waste = not_waste_in(sums.database, project) if found else set()
     return [f for f in found if f.signature not in not_waste and not settings.is_muted(project, f.signature, f.tags)]
 
@@ -82,6 +83,8 @@ def summarise(
 
 
 def severity_of(kind: SignalKind, finding: SignalFinding, settings: SpendSettings) -> Severity:
+    if finding.is_over:
+        return "info"
     return settings.signals.severity_of(finding.usd if kind.dollars else None, finding.unpriced_tokens)
 
 

@@ -38,6 +38,11 @@ class SignalFinding(msgspec.Struct, kw_only=True):
         """What stands in for the dollars of its calls that have no price."""
         return int(self.evidence.get("unpriced_tokens", 0))
 
+    @property
+    def is_over(self) -> bool:
+        """Whether its cause is known to be gone, so that nobody needs to act."""
+        return bool(self.evidence.get("is_over"))
+
 
 class SignalKind:
     """Subclass this in one file of `kinds/`; it is found there.
@@ -106,6 +111,10 @@ class SignalKind:
             return list(sums.query(statement, parameters))
         rows = sums.query(sql("findings"), {"signal": self.name})
         return [msgspec.json.decode(row.pop("details")) | row for row in rows]
+
+    def follow_up(self, sums: Sums, parameters: Mapping[str, Any], rows: list[Row]) -> list[Row]:
+        """The rows of `read`, with what has become of each by the end of the period."""
+        return rows
 
     def _statement(self, step: str) -> str:
         file = resources.files(f"{__package__}.kinds") / f"{self.name}.{step}.sql"

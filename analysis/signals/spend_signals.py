@@ -12,6 +12,7 @@ from wastewatch.analysis.signals import sql
 from wastewatch.analysis.signals.settings import Signals, SpendSettings
 from wastewatch.analysis.signals.signal import Driver, Signal
 from wastewatch.analysis.sums import Sums
+from wastewatch.pricing.cache_terms import cache_terms
 from wastewatch.schemas.detection import Severity
 from wastewatch.schemas.signal_messages import SIGNAL_MESSAGES, advise, describe, is_judged
 
@@ -87,7 +88,8 @@ def evaluate(sums: Sums, settings: SpendSettings) -> Evaluation:
     limits = settings.signals
     history = msgspec.convert(sums.from_earlier(SPIKE_REACH_DAYS).query(sql("usage_rows")), list[UsageRow])
     rows = [row for row in history if sums.period.has(row.day)]
-    spike, spike_day, earlier_days = _spike(history if rows else [], limits, sums.freshness.checked_at.date())
+    today = sums.freshness.checked_at.date()
+    spike, spike_day, earlier_days = _spike(history if rows else [], limits, today)
     verdicts = {
         "low_cache_utilization": _low_cache(rows, limits),
         "high_output_ratio": _high_output(rows, limits),
@@ -95,8 +97,8 @@ def evaluate(sums: Sums, settings: SpendSettings) -> Evaluation:
         "spend_spike": spike,
         "short_interaction_cost": _short(rows, limits),
     }
-    lighter = {row.model: row.lighter_model for row in rows if row.lighter_model}
-    signals = [_signal(name, verdicts[name], lighter, limits) for name in SIGNAL_MESSAGES]
+    last_week = max([row.day for row in rows if row.day <= today], default=today) - timedelta(days=_WEEK)
+    signals = [_signal(name, verdicts[name], last_week, limits) for name in SIGNAL_MESSAGES]
     return Evaluation(rows, signals, spike_day, earlier_days)
 
 
@@ -199,7 +201,7 @@ def _added_up(parts: Iterable[tuple[UsageRow, float]], key: Callable[[UsageRow],
     return totals
 
 
-def _signal(name: str, verdict: _Verdict, lighter: Mapping[str, str], limits: Signals) -> Signal:
+def _signal(name: str, verdict: _Verdict, last_week: date, limits: Signals) -> Signal:
     signal = Signal(
         signal=name,
         fired=verdict.fired,
@@ -221,10 +223,26 @@ def _signal(name: str, verdict: _Verdict, lighter: Mapping[str, str], limits: Si
     # With no saving to rank by, the models are still what the signal is about.
     signal.models = _largest(models) or [Driver(model, 0) for model in sorted(models)[:MAX_DRIVERS]]
     signal.days = _largest({day: usd - verdict.usual_day_usd for day, usd in days.items()})
-    if SIGNAL_MESSAGES[name].action == "route_to_lighter_model" and signal.wasted_usd:
-        signal.lighter_model = lighter.get(signal.models[0].name)
-    signal.advice = advise(name, signal.lighter_model)
+    _add_advice(signal, verdict, last_week)
     return signal
+
+
+def _add_advice(signal: Signal, verdict: _Verdict, since: date) -> None:
+    """It is about the models that have driven the signal since that day, and not those that were replaced."""
+    drivers = [(row, usd) for row, usd in verdict.parts if usd > 0]
+    recent = [row for row, _ in verdict.parts if row.day >= since]
+    current = _added_up([(row, usd) for row, usd in drivers if row.day >= since], lambda row: row.model)
+    if drivers and not current:
+        last = max(row.day for row, _ in drivers)
+        signal.advice = f"Nothing needs to change now: the usage that drove this ended on {last}."
+        return
+    models, uncached = [driver.name for driver in _largest(current)], []
+    if SIGNAL_MESSAGES[signal.signal].action == "route_to_lighter_model" and models:
+        signal.lighter_model = next(row.lighter_model for row in recent if row.model == models[0]) or None
+    if signal.signal == "low_cache_utilization":
+        cached = {row.model for row in recent if row.cache_read_tokens + row.cache_write_tokens}
+        uncached = [model for model in models if model not in cached and cache_terms(model).needs_mark]
+    signal.advice = advise(signal.signal, signal.lighter_model, uncached)
 
 
 def _largest(amounts: Mapping[str, float]) -> list[Driver]:

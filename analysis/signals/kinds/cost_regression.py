@@ -1,4 +1,7 @@
-from collections.abc import Mapping
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from pydantic import Field
@@ -11,6 +14,8 @@ from wastewatch.schemas.money import dollars
 _LOOKS_BACK_DAYS = 14
 _MOVED = 1.15
 _CACHE_POINTS = 0.1
+_MISSED_TURNS = 5
+"""A release that has a small share of the traffic is still in use until it has missed this many executions."""
 
 
 class Thresholds(Section):
@@ -46,6 +51,11 @@ class CostRegression(SignalKind):
     def read(self, sums: Sums, parameters: Mapping[str, Any]) -> list[Row]:
         return super().read(sums.from_earlier(_LOOKS_BACK_DAYS), parameters)
 
+    def follow_up(self, sums: Sums, parameters: Mapping[str, Any], rows: list[Row]) -> list[Row]:
+        services = sorted({row["service"] for row in rows if row["previous_release"]})
+        days = sums.query(self._statement("releases"), {**parameters, "services": services}) if services else []
+        return [{**row, **_replacement(row, days, parameters)} if row["previous_release"] else row for row in rows]
+
     def note(self, row: Row) -> str:
         now, before = dollars(row["usual_usd"]), dollars(row["usual_usd_before"])
         execution = f"execution of {row['service']}" if row["service"] else "execution"
@@ -56,12 +66,48 @@ class CostRegression(SignalKind):
             rise = (
                 f"On {row['first_at']:%Y-%m-%d} the usual {execution} cost {now}, against {before} in the days before"
             )
-        return f"{rise}: {', and '.join(_moves(row)) or 'the same usage has a higher price'}."
+        note = f"{rise}: {', and '.join(_moves(row)) or 'the same usage has a higher price'}."
+        if "replaced_by" in row:
+            note += f" Release {row['replaced_by']} has replaced it, at {dollars(row['usual_usd_now'])}."
+        return note
 
     def advice(self, row: Row) -> str:
+        if row.get("is_over"):
+            return f"Nothing needs to change: the rise is over with release {row['replaced_by']}."
+        if "replaced_by" in row:
+            return (
+                f"The rise has stayed with release {row['replaced_by']}. Compare its prompts, tools and models with "
+                "those before the rise, and undo what was not meant."
+            )
         if row["previous_release"]:
             return "Read what that release changed in prompts, tools or models. Roll it back if it was not meant."
         return "Look at what changed that day: a deploy, a prompt, or the inputs."
+
+
+def _replacement(rise: Row, days: Sequence[Row], limits: Mapping[str, Any]) -> Row:
+    """What runs in the release's place and what that costs, or nothing while it is in use. `days` are latest first."""
+    others = [day for day in days if day["service"] == rise["service"] and day["release"] != rise["release"]]
+    later = [(day, count) for day in others if (count := _began_after(day, rise["last_at"]))]
+    since = sum(count for _, count in later)
+    beside = sum(_began_after(day, rise["first_at"]) for day in others) - since
+    if since < max(limits["min_executions"], _MISSED_TURNS * beside / rise["executions"]):
+        return {}
+    # Today's cost is that of the latest executions, which may be of several small releases.
+    latest, log_usd = Counter[str](), 0.0
+    for day, _ in later:
+        if latest.total() < limits["min_executions"]:
+            latest[day["release"]] += day["executions"]
+            log_usd += day["log_usd"]
+    release, usd = max(latest, key=latest.__getitem__), math.exp(log_usd / latest.total())
+    is_over = usd < rise["usual_usd_before"] * (1 + limits["growth"])
+    return {"replaced_by": release or "(none)", "usual_usd_now": usd, "is_over": is_over}
+
+
+def _began_after(day: Row, at: datetime) -> float:
+    """How many of a release's executions of one day, were they evenly spread."""
+    if not day["first_at"] <= at < day["last_at"]:
+        return float(day["executions"] if at < day["first_at"] else 0)
+    return float(day["executions"] * (day["last_at"] - at) / (day["last_at"] - day["first_at"]))
 
 
 def _moves(row: Row) -> list[str]:
