@@ -63,7 +63,9 @@ def _print_problems(result: Result) -> None:
     for title, groups, limit in (("Would page", warnings, _SHOWN_WARNINGS), ("Would not page", infos, _SHOWN_INFOS)):
         if not groups:
             continue
-        table = new_table("Problem", "Executions>", "Wasted>", "Worst case" if groups is warnings else "Latest", title=title)
+        table = new_table(
+            "Problem", "Executions>", "Wasted>", "Worst case" if groups is warnings else "Latest", title=title
+        )
         for group in groups[:limit]:
             symptoms, worst, severity = _grouped(group, lambda d: d.signature), group[0], group[0].severity
             name = problem_with_symptoms(worst.problem, [symptom[0].signature for symptom in symptoms])

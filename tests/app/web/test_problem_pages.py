@@ -1,12 +1,16 @@
 """One cause is one problem, whatever number of rules see it."""
 
 import re
+from decimal import Decimal
 
+import msgspec
 import pytest
+from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from tests.app.web.serving import call_line, ndjson
 from tests.app.web.shared_site import links, loop, words
+from tests.streams.stories import Story
 from tests.support.stored import call, detection, writer_for
 from wastewatch.cli.main import build_app
 from wastewatch.schemas.event import Usage
@@ -31,8 +35,8 @@ def test_the_list_has_one_row_with_all_the_dollars_and_says_when_it_was_really_f
 
     assert len(warnings) > 1
     assert [signature for signature in warnings if signature not in listed] == []
-    assert len(re.findall(r"1 execution · ", listed)) == 1
-    assert "$1.56 burn First seen 9 Oct 2025" in listed
+    assert listed.count("1 execution First seen 9 Oct 2025") == listed.count("First seen") == 1
+    assert re.findall(r"\$[\d.]+", listed) == ["$1.56"]
     assert "/projects/stuck/problem?problem=stuck%3Aread_file" in links(reply)
 
 
@@ -69,6 +73,31 @@ def test_scan_lists_one_problem_with_its_symptoms_and_the_waste_that_the_pages_s
     pagination = table.partition("Would not page")[0]
     assert re.findall(r"(\S+) +1 +(\$\S+)", pagination) == [("stuck:read_file", "$1.56")]
     assert [signature for signature in warnings if signature not in pagination] == []
+
+
+def test_problems_that_wasted_nothing_go_by_executions_whatever_their_burn(site):
+    def noted(execution, signature, burn):
+        return detection(execution, signature, "0", project="calm", severity="info", estimated_burn=Decimal(burn))
+
+    usage = Usage(input_tokens=1_000_000, output_tokens=0)
+    writer_for(site.database).write_events(call(execution_id=name, project="calm", usage=usage) for name in "ab")
+    writer_for(site.database).write_detections([noted("a", "context_bloat", 2), *(noted(n, "zombie", 0) for n in "ab")])
+    page = words(site.open.get("/projects/calm/problems"))
+    assert page.index("zombie") < page.index("context_bloat") and "$" not in page
+
+
+def test_scan_gives_healthy_work_no_dollars_and_ranks_it_by_executions(tmp_path):
+    def lines(name, run):
+        return [{"event": msgspec.to_builtins(replace(event, execution_id=name))} for event in run.events]
+
+    long, growing = Story().advancing(9, gap=60, tokens=100_000), Story().times(5, lambda r, n: r.call(2000 * n + 1))
+    (tmp_path / "calls.jsonl").write_bytes(ndjson(lines("long", long) + lines("a", growing) + lines("b", growing)))
+    table = CliRunner().invoke(build_app(), ["scan", "calls.jsonl"]).stdout.partition("Rules, per")[0]
+    rows = re.findall(r"^ (\w+)\S* +(\d) +none +[a-z]", table, re.MULTILINE)
+    assert rows == [
+        ("context_bloat", "2"),
+        ("zombie", "1"),
+    ]
 
 
 def test_a_signature_of_several_problems_leads_to_the_costliest_and_names_the_others(site):
