@@ -194,7 +194,9 @@ class Rule(Generic[T, M]):
 
     @classmethod
     def advise(cls, evidence: Mapping[str, Any]) -> str:
-        """How to fix it, in plain text."""
+        """How to fix it, in plain text. Evidence with `healthy` is of work that only looks like the pattern."""
+        if evidence.get("healthy"):
+            return "Nothing needs to change: this pattern is part of healthy work."
         return " ".join(cls.playbook().sections.get("How to fix it", "").replace("`", "").split())
 
     @classmethod

@@ -1,15 +1,25 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from typing import Any
 
 from pydantic import Field
 
-from wastewatch.pricing.cache_terms import reads_cost_less
+from wastewatch.pricing.cache_terms import reads_cost_less, terms_of
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.detection import Share
+from wastewatch.schemas.event import Usage
 from wastewatch.streams.engine import windows
 from wastewatch.streams.engine.arrival import OUT_OF_ORDER
 from wastewatch.streams.engine.ledger import ZERO, fraction, share
 from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
+
+_SHORTEN = "Shorten tool results, and summarise or drop old ones."
+_CACHE_ADVICE = {
+    "read": "The history is already read from the cache, so only a smaller one costs less.",
+    "missed": "Little of the history is read from the cache: cache_miss says why, where it can tell.",
+    "off": "Turn on prompt caching: mark the end of the last message.",
+    "unknown": "Have the source report cached tokens, to see whether the history is read from the cache.",
+}
 
 
 class Thresholds(Section):
@@ -57,8 +67,9 @@ class ContextBloat(Rule[Thresholds, Turns]):
     Find the calls where the input jumps, and the tool whose result came just before. Look at the cached share.
 
     ## How to fix it
-    Turn on prompt caching, and keep the start of the prompt stable. Shorten tool results, and summarise or drop old
-    ones.
+    Shorten tool results, and summarise or drop old ones. The evidence's `cache` says whether caching can help too. It
+    cannot if that is `read`, or `none` for a model whose reads cost no less. It is `off` if the requests need a cache
+    mark, `missed` if the cache is on and little is read, and `unknown` if the source does not say.
 
     ## When to ignore it
     The task needs everything that it has read, and the provider has no cache.
@@ -100,10 +111,10 @@ class ContextBloat(Rule[Thresholds, Turns]):
         unpriced = [(t.number, t.unpriced * (t.tokens - memory.start) // t.tokens) for t in counted if t.unpriced]
         # A call adds two messages or more, so no more calls than that are missing between these.
         most_calls = _slope([turn.messages for turn in turns]) / 2
-        excuse = ""
-        if 2 * sum(turn.cached for turn in turns) >= sum(turn.tokens for turn in turns) or call.mostly_cached:
+        excuse, cache = "", _cache_use(call, usage, turns)
+        if cache == "read":
             excuse = "the history is read from the cache"
-        elif usage.cache_unknown and reads_cost_less(call.event, call.price) and not call.progress.stuck:
+        elif cache == "unknown" and not call.progress.stuck:
             excuse = "the source does not say whether the history is read from the cache"
         elif call.arrival.is_disordered and not 0 < most_calls < slope / limits.slope_threshold:
             excuse = OUT_OF_ORDER
@@ -112,6 +123,7 @@ class ContextBloat(Rule[Thresholds, Turns]):
             "first_turn_tokens": turns[0].tokens,
             "last_turn_tokens": turns[-1].tokens,
             "turns_evaluated": len(turns),
+            "cache": cache,
         }
         yield Finding(
             "",
@@ -125,6 +137,21 @@ class ContextBloat(Rule[Thresholds, Turns]):
             unpriced=unpriced,
             shares={t.number: Share(input=fraction(t.tokens - memory.start, t.tokens)) for t in counted},
         )
+
+    @classmethod
+    def advise(cls, evidence: Mapping[str, Any]) -> str:
+        return f"{_CACHE_ADVICE.get(evidence.get('cache', ''), '')} {_SHORTEN}".lstrip()
+
+
+def _cache_use(call: CallContext, usage: Usage, turns: list[InputSize]) -> str:
+    read = sum(turn.cached for turn in turns)
+    if 2 * read >= sum(turn.tokens for turn in turns) or call.mostly_cached:
+        return "read"
+    if not reads_cost_less(call.event, call.price):
+        return "none"
+    if usage.cache_unknown:
+        return "unknown"
+    return "missed" if read or usage.cache_write_tokens or not terms_of(call.event).needs_mark else "off"
 
 
 def _slope(values: list[int]) -> float:

@@ -1,4 +1,5 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from pydantic import Field
 
@@ -7,6 +8,8 @@ from wastewatch.streams.engine.rule import CallContext, Finding, Rule
 from wastewatch.streams.rules.common.retries import Attempt, Retries
 
 _MOST_ADDED_MESSAGES = 4
+_FEW_TOKENS = 16
+"""A reply with fewer did not run into an output limit."""
 
 
 class Thresholds(Section):
@@ -33,7 +36,8 @@ class EmptyReplies(Rule[Thresholds, Retries]):
     model holds its turn to be over, or a filter removed the reply.
 
     ## How to fix it
-    Raise the output limit or lower the reasoning effort. Try once more at most, then change the model or give up.
+    If reasoning used up the output, raise the limit or lower the effort. Try once more at most, then change the model
+    or give up.
 
     ## When to ignore it
     Silence is an answer in your protocol, as for a bot that listens to a group's chat.
@@ -59,6 +63,15 @@ class EmptyReplies(Rule[Thresholds, Retries]):
             evidence = {"model": event.model, "reply_count": series.count, "output_tokens": call.output_tokens}
             label, problem = event.model or "unknown", call.problems.of_request(event)
             yield Finding("", 0.9, evidence, series.take_burn(), label=label, problem=problem)
+
+    @classmethod
+    def advise(cls, evidence: Mapping[str, Any]) -> str:
+        if (tokens := evidence.get("output_tokens")) is not None and tokens < _FEW_TOKENS:
+            return (
+                "The model holds its turn to be over, or a filter removed the reply. "
+                "Try once more at most, then change the prompt or give up."
+            )
+        return super().advise(evidence)
 
 
 def _asks_again(before: Attempt, now: Attempt) -> bool:

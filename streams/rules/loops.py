@@ -98,3 +98,9 @@ class Loops(Rule[Thresholds, Requests]):
         if evidence.get("kind") == "same_error":
             return "{tools} answered {repeat_count} different calls with the same error."
         return cls.sentence
+
+    @classmethod
+    def advise(cls, evidence: Mapping[str, Any]) -> str:
+        if evidence.get("kind") == "same_request":
+            return "Keep the answer and use it again, or find the code that sends the request once more."
+        return super().advise(evidence)

@@ -1,4 +1,5 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from pydantic import Field
 
@@ -33,6 +34,7 @@ class RetryStorm(Rule[Thresholds, Sightings]):
 
     ## How to fix it
     Back off with jitter, and cap the attempts. Retry in one layer only: the SDK's retries multiply with yours.
+    If every attempt was answered, find what sends the request again, such as a timeout that is too short.
 
     ## When to ignore it
     You sample one prompt several times on purpose. Give each sample its own seed, or ask for several choices.
@@ -58,6 +60,7 @@ class RetryStorm(Rule[Thresholds, Sightings]):
             evidence = {
                 "request_hash": event.request_hash,
                 "retry_count": len(same),
+                "answered_count": sum(bool(seen.delivered) for seen in same),
                 "window_seconds": self.limits.window_seconds,
                 "model": event.model,
             }
@@ -70,3 +73,12 @@ class RetryStorm(Rule[Thresholds, Sightings]):
                 label=label,
                 problem=call.problems.of_request(event),
             )
+
+    @classmethod
+    def advise(cls, evidence: Mapping[str, Any]) -> str:
+        if evidence.get("answered_count", 0) == evidence.get("retry_count"):
+            return "Every attempt was answered. Find what sends the request again, such as a timeout that is too short."
+        return (
+            "Back off with jitter, and cap the attempts. "
+            "Retry in one layer only: the SDK's retries multiply with yours."
+        )

@@ -70,7 +70,8 @@ class TokenWaste(Rule[Thresholds, Prompts]):
     alone, look for a retry with no backoff, an unbounded loop, or a prefix worth caching.
 
     ## How to fix it
-    Bound the loop or keep the answer. For a template, put the shared text first and turn on prompt caching.
+    If the whole request repeats, bound the loop or keep the answer. If only its start does, and is not read from the
+    cache yet, put the shared text first and have it cached.
 
     ## When to ignore it
     The ids or times that were removed are the real content, as in a health probe.
@@ -115,6 +116,7 @@ class TokenWaste(Rule[Thresholds, Prompts]):
             label, match, excuse = f"near_dup:{key[:8]}", "near", "the messages differ, as those of a template do"
         if count >= needed:
             evidence = {"match_type": match, "prefix_hash": key, "repeat_count": count, "compared_chars": chars}
+            evidence |= {"same_request": twins >= needed, "healthy": call.mostly_cached and twins < needed}
             if short:
                 evidence["prefix_window_chars"] = self.limits.prefix_window_chars
             problem = "" if excuse else call.problems.current
@@ -128,6 +130,12 @@ class TokenWaste(Rule[Thresholds, Prompts]):
         if "prefix_window_chars" in evidence:
             sentence += " The window is {prefix_window_chars:,}, but events carry no more: raise prompt_chars."
         return sentence
+
+    @classmethod
+    def advise(cls, evidence: Mapping[str, Any]) -> str:
+        if evidence.get("same_request"):
+            return "The whole request repeats. Bound the loop, or keep the answer and use it again."
+        return super().advise(evidence)
 
 
 def _prefix(prompt: Prompt, window: int) -> tuple[str, str, int, bool]:

@@ -114,6 +114,7 @@ class VisionReUpload(Rule[Thresholds, Streaks]):
                 "image_hash": streak.hash,
                 "duplicate_count": len(uploads),
                 "match_type": "exact" if exact else "perceptual",
+                "healthy": not waste,
             },
             [(upload.number, upload.cost) for upload in (again if waste else repeats)],
             excuse="" if waste else "the image is part of a growing conversation",

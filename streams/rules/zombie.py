@@ -1,5 +1,6 @@
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import msgspec
 from pydantic import Field
@@ -93,7 +94,8 @@ class Zombie(Rule[Thresholds, Silence]):
     Is anyone still waiting for this execution? Does it have a limit on steps or time?
 
     ## How to fix it
-    End it. Give runs a deadline, cancel them when the user leaves, and have them ask for help when they are stuck.
+    A run that is advancing, or was idle, needs no fix. End one that is stuck. Give runs a deadline, cancel them when
+    the user leaves, and have them ask for help when they are stuck.
 
     ## When to ignore it
     It is a batch job with no user: call `run.mark_long_running()`.
@@ -138,15 +140,28 @@ class Zombie(Rule[Thresholds, Silence]):
         silent, recent = stretch.busy_seconds + memory.idle_seconds, bisect_right(times, at)
         if memory.long_running or silent + EDGE < seconds or recent < self.limits.min_recent_calls:
             return
+        is_failing = memory.failures >= self.limits.min_recent_calls
+        is_healthy = not (call.progress.stuck or is_failing)
         if stretch.busy_seconds + EDGE < seconds:
             excuse = "much of that time was idle"
         elif stretch.busy_seconds - memory.lag_seconds + EDGE < seconds:
             excuse = "some of that time may be a difference between clocks"
-        elif call.progress.stuck or memory.failures >= self.limits.min_recent_calls:
-            excuse = ""
         else:
-            excuse = "the work is advancing"
-        evidence = {"minutes_since_user_facing_output": round(silent / 60, 1), "recent_calls": recent}
+            excuse = "the work is advancing" if is_healthy else ""
+        evidence = {
+            "minutes_since_user_facing_output": round(silent / 60, 1),
+            "recent_calls": recent,
+            "healthy": is_healthy,
+            "failing": is_failing,
+        }
         yield Finding(
             "", 0.75, evidence, [(call.number, call.cost)], excuse, problem="" if excuse else call.problems.current
         )
+
+    @classmethod
+    def advise(cls, evidence: Mapping[str, Any]) -> str:
+        if evidence.get("failing"):
+            return "Its calls keep failing. Read their error, cap the attempts, and tell the user on giving up."
+        if evidence.get("healthy") is False:
+            return "It is stuck: end it. Give runs a deadline, and have them ask for help when they are stuck."
+        return super().advise(evidence)

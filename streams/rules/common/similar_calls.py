@@ -163,6 +163,7 @@ class SimilarCalls(Rule[T, Uses]):
             "window_seconds": self.limits.window_seconds,
             "mean_similarity": round(similarity, 3),
             "sample_args": [self._sample(use) for use in uses[:_SAMPLES]],
+            "healthy": bool(excuse) and not progress.stuck,
             **self.more_evidence(tool),
         }
         confidence = min(self.base_confidence + 4 * (similarity - threshold), self.top_confidence)
