@@ -72,7 +72,10 @@ def rank_problems(sums: Sums, problem: str = "", buckets: Mapping[str, int] | No
 
 
 def rank_signatures(problems: Iterable[Mapping[str, Any]]) -> list[SignatureWaste]:
-    """From the rows of `rank_problems`. An execution counts for a signature under only one of its problems."""
+    """By waste, and then in the order of the rows of `rank_problems`.
+
+    An execution counts for a signature under only one of its problems.
+    """
     totals: dict[str, SignatureWaste] = {}
     for each in (each for row in problems for each in row["signatures"]):
         total = totals.setdefault(each.signature, SignatureWaste(each.signature, each.rule, 0, Decimal(0), Decimal(0)))
@@ -80,4 +83,4 @@ def rank_signatures(problems: Iterable[Mapping[str, Any]]) -> list[SignatureWast
         total.wasted_usd += each.wasted_usd
         total.estimated_burn += each.estimated_burn
         total.waste_is_partial |= each.waste_is_partial
-    return sorted(totals.values(), key=lambda s: (-s.wasted_usd, -s.waste_is_partial, -s.executions, s.signature))
+    return sorted(totals.values(), key=lambda s: (-s.wasted_usd, -s.waste_is_partial))

@@ -57,7 +57,7 @@ def test_problems_are_ranked_by_dollars_and_a_trend_shows_that_one_has_stopped(s
     site.store("ranked", [call_line(9 * DAY)])
     reply = site.open.get("/projects/ranked/problems")
 
-    assert re.findall(r"tool_loop:(\w+) .*? (\d) executions? ·", words(reply)) == [("large", "1"), ("small", "2")]
+    assert re.findall(r"tool_loop:(\w+) .*? (\d) executions? First", words(reply)) == [("large", "1"), ("small", "2")]
     assert "2 detections in the first half of the time, 0 in the second" in reply.text
     assert "9 Oct 2025, 08:53" in words(reply)
     assert "New detections per 6 hours" in words(site.open.get("/projects/ranked/problem?signature=tool_loop:small"))

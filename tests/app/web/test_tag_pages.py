@@ -80,7 +80,7 @@ def test_a_filtered_overview_has_only_that_teams_dollars_and_its_links_keep_the_
 
 def test_a_wasted_dollar_belongs_to_the_tag_of_its_call_on_every_list(site):
     problems = words(site.open.get("/projects/support/problems?tag=team%3Dops"))
-    assert re.findall(r"(stuck:\w+) .*?\$[\d.]+ (\$[\d.]+)", problems) == [
+    assert re.findall(r"(stuck:\w+) .*?(\$[\d.]+)", problems) == [
         ("stuck:deploy", "$1.04"),
         ("stuck:read_file", "$0.26"),
     ]
