@@ -38,6 +38,11 @@ class SignalFinding(msgspec.Struct, kw_only=True):
         """What stands in for the dollars of its calls that have no price."""
         return int(self.evidence.get("unpriced_tokens", 0))
 
+    @property
+    def is_over(self) -> bool:
+        """Whether its cause is known to be gone, so that nobody needs to act."""
+        return bool(self.evidence.get("is_over"))
+
 
 class SignalKind:
     """Subclass this in one file of `kinds/`; it is found there.
@@ -55,7 +60,7 @@ class SignalKind:
     """What it means that it has not fired."""
     unjudged: ClassVar[str] = ""
     """Why it may have had nothing to judge. Empty if any call will do."""
-    dollars: ClassVar[str] = "avoidable"
+    dollars: ClassVar[str]
     """What its `usd` is, to follow the amount. Empty if it has none, and so no floor in dollars."""
     threshold: ClassVar[str]
     """The key of `Thresholds` that `value` is held against."""
@@ -107,6 +112,10 @@ class SignalKind:
         rows = sums.query(sql("findings"), {"signal": self.name})
         return [msgspec.json.decode(row.pop("details")) | row for row in rows]
 
+    def follow_up(self, sums: Sums, parameters: Mapping[str, Any], rows: list[Row]) -> list[Row]:
+        """The rows of `read`, with what has become of each by the end of the period."""
+        return rows
+
     def _statement(self, step: str) -> str:
         file = resources.files(f"{__package__}.kinds") / f"{self.name}.{step}.sql"
         return file.read_text(encoding="utf-8") if file.is_file() else ""
@@ -140,7 +149,7 @@ class Signal(msgspec.Struct, kw_only=True):
     days: list[Driver] = []
     tags: list[Driver] = []
     """`key=value`, with its spend on the models that drive the signal, or with its rise for a spike."""
-    dollars_are: str = "avoidable"
+    dollars_are: str
     """What `wasted_usd` is, in words that follow the amount."""
     findings: list[SignalFinding] = []
     """Of a signal across executions: the dearest rows of its view."""

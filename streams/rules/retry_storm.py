@@ -1,11 +1,12 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from pydantic import Field
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import CALL_KINDS
 from wastewatch.streams.engine.rule import CallContext, Finding, Rule
-from wastewatch.streams.rules.common.repeats import Sightings, after_the_first
+from wastewatch.streams.rules.common.repeats import Sightings, burn_of_repeats
 
 
 class Thresholds(Section):
@@ -22,7 +23,7 @@ class RetryStorm(Rule[Thresholds, Sightings]):
 
     ## Why it costs
     A retry that succeeds is billed in full, and one that fails prolongs the rate limit or outage. The burn is
-    every repeat after the first.
+    every call but the first that brought the answer, or but the first attempt while none has.
 
     ## Example
     A job gets status 429, and retries eight times in eight seconds.
@@ -33,6 +34,7 @@ class RetryStorm(Rule[Thresholds, Sightings]):
 
     ## How to fix it
     Back off with jitter, and cap the attempts. Retry in one layer only: the SDK's retries multiply with yours.
+    If every attempt was answered, find what sends the request again, such as a timeout that is too short.
 
     ## When to ignore it
     You sample one prompt several times on purpose. Give each sample its own seed, or ask for several choices.
@@ -58,6 +60,7 @@ class RetryStorm(Rule[Thresholds, Sightings]):
             evidence = {
                 "request_hash": event.request_hash,
                 "retry_count": len(same),
+                "answered_count": sum(bool(seen.delivered) for seen in same),
                 "window_seconds": self.limits.window_seconds,
                 "model": event.model,
             }
@@ -66,7 +69,16 @@ class RetryStorm(Rule[Thresholds, Sightings]):
                 event.request_hash,
                 0.9,
                 evidence,
-                after_the_first(same),
+                burn_of_repeats(same),
                 label=label,
                 problem=call.problems.of_request(event),
             )
+
+    @classmethod
+    def advise(cls, evidence: Mapping[str, Any]) -> str:
+        if evidence.get("answered_count", 0) == evidence.get("retry_count"):
+            return "Every attempt was answered. Find what sends the request again, such as a timeout that is too short."
+        return (
+            "Back off with jitter, and cap the attempts. "
+            "Retry in one layer only: the SDK's retries multiply with yours."
+        )

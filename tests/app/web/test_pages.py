@@ -57,7 +57,7 @@ def test_problems_are_ranked_by_dollars_and_a_trend_shows_that_one_has_stopped(s
     site.store("ranked", [call_line(9 * DAY)])
     reply = site.open.get("/projects/ranked/problems")
 
-    assert re.findall(r"tool_loop:(\w+) .*? (\d) executions? ·", words(reply)) == [("large", "1"), ("small", "2")]
+    assert re.findall(r"tool_loop:(\w+) .*? (\d) executions? First", words(reply)) == [("large", "1"), ("small", "2")]
     assert "2 detections in the first half of the time, 0 in the second" in reply.text
     assert "9 Oct 2025, 08:53" in words(reply)
     assert "New detections per 6 hours" in words(site.open.get("/projects/ranked/problem?signature=tool_loop:small"))
@@ -219,7 +219,7 @@ def test_the_overview_opens_with_what_to_fix_and_each_line_leads_to_its_evidence
     assert "<b>chat" not in overview.text
     assert any("problem=repeated_request%3Adigest" in link for link in links(overview))
     signal = site.open.get("/projects/savings/problem?signature=repeated_request:digest")
-    assert "$2.00 avoidable" in words(signal)
+    assert "$2.00 spent on repeats" in words(signal)
     assert example(signal, "Setting that mutes it").endswith('problem = "repeated_request:digest"')
     timeline = words(site.open.get("/projects/savings/execution?id=talk"))
     amounts = re.findall(r"Cache miss \(system\): \$([\d.]+)", timeline)
