@@ -18,10 +18,10 @@ def values_in(package: str, name: str) -> list[Any]:
 
 
 def namesakes_in(package: str) -> list[Any]:
-    """From each module of the package, the class whose `name` is the module's."""
+    """From each module of the package, the class that gives itself the module's `name`."""
     return [
         member
         for module in modules_in(package)
         for member in vars(module).values()
-        if isinstance(member, type) and f"{package}.{getattr(member, 'name', '')}" == module.__name__
+        if isinstance(member, type) and f"{package}.{vars(member).get('name')}" == module.__name__
     ]

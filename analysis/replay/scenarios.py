@@ -1,6 +1,6 @@
 """The replays that the refresh keeps, so that a list of any period and tag is only a sum."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from itertools import combinations
 from typing import Any, cast
@@ -22,6 +22,7 @@ NETTED: dict[str, Change] = {NOT_ENABLED: CacheHistory(), EXPIRED: CacheLifetime
 """The problems whose fix makes other calls dearer, so that only a whole service shows whether it pays."""
 COMPACTIONS = [CompactAt(tokens) for tokens in LIMITS]
 CAPPINGS = [CapResults(tokens) for tokens in CAPS]
+_GOOD_ENOUGH = 0.8
 _FOR_ALL: list[Change] = [*COMPACTIONS, *CAPPINGS, Reasoning(), JobTier("batch")]
 _FOR_MODELS = {kind.__name__: kind for kind in (SearchModel, FallbackModel)}
 
@@ -39,6 +40,12 @@ def offers_among(scenarios: Iterable[str]) -> list[Change]:
     stored = [msgspec.json.decode(scenario) for scenario in sorted(scenarios) if scenario.startswith("[")]
     models = [_FOR_MODELS[kind](*values[:2]) for kind, *values in stored if kind in _FOR_MODELS]
     return [*_FOR_ALL, *dict.fromkeys(models)]
+
+
+def mildest(limits: Sequence[Change], lows: Mapping[Change, float]) -> list[Change]:
+    """The highest limit whose low end has most of the best low end, unless none saves anything."""
+    best = max(lows.get(limit, 0) for limit in limits)
+    return [limit for limit in limits if lows.get(limit, 0) >= _GOOD_ENOUGH * best > 0][-1:]
 
 
 def alone(change: Change) -> str:

@@ -34,7 +34,7 @@ _TABLES: dict[str | None, tuple[str, tuple[str, ...]]] = {
     "model": ("models", ("provider", "model", *_TOTALS)),
     "billed": ("days", ("day", "live_cost_usd", "export_cost_usd", "export_billed_usd", "cost_usd", "billed_usd")),
     "tag": ("tags", ("key", "value", "cost_usd")),
-    "signal": ("signals", ("signal", "fired", "value", "threshold", "wasted_usd", "note", "advice")),
+    "signal": ("signals", ("signal", "fired", "value", "threshold", "wasted_usd", "note", "advice", "dollars_are")),
     "problem": ("problems", ("problem", "rule", "executions", "wasted_usd", "estimated_burn", "signatures")),
     "signature": ("signatures", ("signature", "rule", "executions", "wasted_usd", "estimated_burn")),
     "execution": ("executions", ("execution_id", "calls", "cost_usd", "wasted_usd")),

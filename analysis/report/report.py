@@ -154,8 +154,9 @@ class Report(Totals, kw_only=True):
 
     @property
     def steps(self) -> list[Saving | TradeOff]:
-        """Both lists in one order."""
-        return sorted([*self.savings, *self.trade_offs], key=urgency)
+        """Both lists in one order, without what has stopped."""
+        rows: list[Saving | TradeOff] = [*self.savings, *self.trade_offs]
+        return sorted((row for row in rows if row.pattern != "stopped"), key=urgency)
 
 
 class _Exported(msgspec.Struct):

@@ -24,6 +24,8 @@ from wastewatch.schemas.times import to_datetime
 
 _SAME_CAUSE = {"system_varies": "cache_miss:system", "tools_vary": "cache_miss:tools", "is_unmarked": NOT_ENABLED}
 """What `shared_prefix` finds between executions, and the problem that it is within one."""
+_HAS_STOPPED = "Nothing, unless it comes back."
+"""Advice would be about code or a version that is gone."""
 
 
 class Saving(msgspec.Struct, kw_only=True):
@@ -104,7 +106,7 @@ def list_savings(
         state = _state(statuses.get((project, problem)), fixes, pace.occasions[-1].last_at, pace.pattern)
         if state == "resolved" and pace.pattern != "once":
             pace = pace._replace(pattern="stopped")
-        per_month = pace.per_month(hours.get(key, ()))
+        per_month, advice = pace.per_month(hours.get(key, ())), agent_advice(agents.get(service, []), problem) or advice
         savings.append(
             Saving(
                 problem=problem,
@@ -117,7 +119,7 @@ def list_savings(
                 executions=row["executions"],
                 tags={name: value for name, _, value in (tag.partition("\0") for tag in row["shared_tags"])},
                 note=note,
-                advice=agent_advice(agents.get(service, []), problem) or advice,
+                advice=_HAS_STOPPED if pace.pattern == "stopped" else advice,
                 service=service,
                 example_execution=execution,
                 signature=signature,

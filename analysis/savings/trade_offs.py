@@ -16,7 +16,6 @@ from wastewatch.pricing.replay.change import Change, to_usd
 _LEAST_SHARE = 0.01
 _LEAST_SHARES = {"reasoning": 0.05}
 """What a lower effort spares is only assumed, so it has to be much."""
-_GOOD_ENOUGH = 0.8
 _LIMITS = (COMPACTIONS, CAPPINGS)
 
 
@@ -61,9 +60,8 @@ def choose_offers(replays: Replays, services: Sequence[ServiceInput]) -> Iterato
         offers = [Offer(change, service.service) for change in changes]
         lows = {offer.change: offer.amounts(replays)[1] for offer in offers if offer.key in replays.programs}
         for limits in _LIMITS:
-            own = {limit: lows.pop(limit) for limit in limits if limit in lows}
-            good = [limit for limit, low in own.items() if low >= _GOOD_ENOUGH * max(own.values())]
-            lows |= {limit: own[limit] for limit in good[-1:]}
+            chosen = scenarios.mildest(limits, lows)
+            lows = {change: low for change, low in lows.items() if change in chosen or change not in limits}
         for offer in offers:
             least = _LEAST_SHARES.get(offer.change.name, _LEAST_SHARE) * float(service.cost_usd)
             # A tier's low end is the loss of the cache, which is its risk and no reason to hide it.

@@ -22,6 +22,8 @@ def first_steps(report: Report, *, names_project: bool = False) -> RenderableTyp
     """The top of both lists, in a few lines each. For a report that has live calls."""
     title = Text(f"What to do first{f' in project {plain(report.project)}' if names_project else ''}", "bold")
     if not (steps := report.steps[:_FIRST]):
+        if report.savings or report.trade_offs:
+            return Group(title, Text(" Nothing: all that was found has stopped."))
         unpriced = " Calls with no price cannot be in this list." if report.unpriced_models else ""
         return Group(title, Text(f" No saving was found that can be counted call by call.{unpriced}"))
     rows = []

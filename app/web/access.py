@@ -2,9 +2,12 @@
 
 from urllib.parse import urlsplit
 
+import msgspec
 from aiohttp import web
 
+from wastewatch.schemas.event import Project
 from wastewatch.settings.web import WebSettings, is_loopback
+from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
 from wastewatch.web.tokens import find_token
 
@@ -47,3 +50,14 @@ def _from_another_origin(request: web.Request) -> bool:
         return site not in ("same-origin", "none")
     origin = request.headers.get("Origin")
     return origin is not None and origin.partition("://")[2].lower() != request.host.lower()
+
+
+def project_of(request: web.Request, need: str, named: str | None) -> str:
+    """The token's. A request that names another is refused, so that nobody changes the wrong project unawares."""
+    own = authorize(request, request.app[PARTS].settings, need)
+    if own and named and named != own:
+        raise RefusalError(403, "the token is for another project")
+    try:
+        return str(msgspec.convert(own or named or "default", Project))
+    except (msgspec.ValidationError, UnicodeError):
+        raise RefusalError(400, "a project's name has 1 to 100 characters and no slash") from None

@@ -10,9 +10,8 @@ from wastewatch.analysis.problems.store import list_problems
 from wastewatch.analysis.problems.transitions import UnknownProblemError
 from wastewatch.analysis.refresh.rounds import current_sums
 from wastewatch.schemas.errors import SettingsError
-from wastewatch.schemas.event import Project
 from wastewatch.services.problem_actions import Decision, change_problem, history_of
-from wastewatch.web.access import authorize
+from wastewatch.web.access import authorize, project_of
 from wastewatch.web.api import json_reply
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
@@ -25,7 +24,7 @@ routes = web.RouteTableDef()
 @routes.get("/v1/problems")
 async def get_problems(request: web.Request) -> web.Response:
     parts, name = request.app[PARTS], request.query.get("problem")
-    project = _project(request, "read", request.query.get("project"))
+    project = project_of(request, "read", request.query.get("project"))
 
     def answer() -> web.Response:
         listed = [each for each in list_problems(parts.database, project) if name in (None, each.problem)]
@@ -57,19 +56,8 @@ async def post_problem(request: web.Request) -> web.Response:
             asked = msgspec.json.decode(body, type=Decision)
         except ValueError as error:
             raise RefusalError(400, f"the body should be JSON with `problem` and `state`: {error}"[:300]) from None
-    project = _project(request, "write", asked.project or request.query.get("project"))
+    project = project_of(request, "write", asked.project or request.query.get("project"))
     try:
         return json_reply(await asyncio.to_thread(change_problem, parts.database, parts.settings, project, asked))
     except SettingsError as error:
         raise RefusalError(404 if isinstance(error, UnknownProblemError) else 400, str(error)) from None
-
-
-def _project(request: web.Request, need: str, named: str | None) -> str:
-    """The token's. A request that names another is refused, so that nobody changes the wrong project unawares."""
-    own = authorize(request, request.app[PARTS].settings, need)
-    if own and named and named != own:
-        raise RefusalError(403, "the token is for another project")
-    try:
-        return str(msgspec.convert(own or named or "default", Project))
-    except (msgspec.ValidationError, UnicodeError):
-        raise RefusalError(400, "a project's name has 1 to 100 characters and no slash") from None

@@ -26,6 +26,8 @@ class Change:
     @classmethod
     def parse(cls, text: str) -> Self:
         """From the value of its flag. Raises SettingsError."""
+        if text.strip().lower() not in ("on", "true", "1"):
+            raise SettingsError(f"{cls.name.replace('_', '-')} is true, or left out; not {text[:40]!r}")
         return cls()
 
     @property

@@ -25,6 +25,7 @@ _IMAGE_CHARS = 1500 * CHARS_PER_TOKEN
 _REMEMBERED_TOOLS = 256
 MAIN = "main"
 _HOUR_SECONDS = 3600
+_LONGEST_WAIT_SECONDS, _LEAST_TOKENS_PER_SECOND = 120, 10
 _MOST_NEW_MESSAGES = 1024
 _MOST_NEW_CHARS = 64 * 2**20
 """Providers take no request of this size, so the agent has dropped some of them."""
@@ -197,7 +198,8 @@ class Thread:
         self._identify(event, sent)
         reply = parsed.reply or Reply()
         parsed.conversation = self._conversation(request.messages, reply)
-        event.timestamp, event.duration_seconds = request.at, round(max(at - request.at, 0), 3)
+        event.timestamp = self._sent_at(request, parsed.usage or event.usage, at)
+        event.duration_seconds = round(max(at - event.timestamp, 0), 3)
         event.thread, event.previous, event.compacted = self.name, self.previous, self._compacted
         event = complete(event, parsed, self._settings)
         event.message_count = max(sent, 0)
@@ -215,6 +217,13 @@ class Thread:
 
     def _start(self, at: float) -> float:
         return min(max(self._ready_at, self._replied_at), at) if self._ready_at else at
+
+    def _sent_at(self, request: Request, usage: Usage | None, replied_at: float) -> float:
+        """A reply that took far too long, and missed the cache, was asked for late: the machine slept, for example."""
+        if not (usage and self.previous) or 2 * usage.cache_read_tokens >= self.previous.cached_tokens:
+            return request.at
+        longest = _LONGEST_WAIT_SECONDS + (usage.output_tokens or 0) / _LEAST_TOKENS_PER_SECOND
+        return max(request.at, replied_at - longest)
 
     def _identify(self, event: Event, messages: int) -> None:
         """A log does not have the whole request, so it has no prefix, and only its retries are known to be the same."""

@@ -92,7 +92,9 @@ class Scale(NamedTuple):
         return f"{when.day} {when:%b %H:%M}" if length > DAY else f"{when:%H:%M}"
 
 
-def stack(columns: Sequence[Column], level: Callable[[float], str], *, whole: bool = False) -> Chart:
+def stack(
+    columns: Sequence[Column], level: Callable[[float], str], *, whole: bool = False, most_labels: int = _LABELS
+) -> Chart:
     """`level` writes an amount on the axis. With `whole`, the axis has no fractions."""
     top = _round_up(max((sum(column.parts.values()) for column in columns), default=0))
     if whole:
@@ -108,7 +110,7 @@ def stack(columns: Sequence[Column], level: Callable[[float], str], *, whole: bo
                 y -= height
                 segments.append(Segment(kind, round(y, 2), round(height, 2)))
         bars.append(Bar(column, round(index * slot, 3), round(index * slot + (slot - width) / 2, 3), segments))
-    every = math.ceil(len(columns) / _LABELS) or 1
+    every = math.ceil(len(columns) / max(most_labels, 1)) or 1
     labelled = range(every // 2, len(columns) - every // 3, every)
     labels = [(round((index + 0.5) * slot, 2), columns[index].label) for index in labelled]
     return Chart(bars, round(slot, 3), round(width, 3), [level(top), level(top / 2), level(0)], labels)

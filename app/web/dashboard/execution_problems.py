@@ -78,7 +78,7 @@ def by_problem(detections: Iterable[Detection]) -> list[ExecutionProblem]:
 
 
 def _importance(detection: Detection) -> tuple[Any, ...]:
-    return SEVERITY_RANK[detection.severity], detection.wasted_usd, detection.estimated_burn, detection.updated_at
+    return SEVERITY_RANK[detection.severity], detection.wasted_usd, detection.updated_at
 
 
 def _read(evidence: dict[str, Any]) -> _Evidence:

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from wastewatch.analysis.dashboard import sql
+from wastewatch.analysis.replay.explanation import explain
 from wastewatch.analysis.totals import read_detections, read_executions
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.money import known_dollars
@@ -72,10 +73,13 @@ def execution(context: PageContext) -> View:
             f"{'' if page == pagination.number else context.url('execution', id=execution_id, page=page)}#call-{number}"
         )
 
+    days = Period(about["first_seen"].date(), about["last_seen"].date())
     first = next((group for group in groups if group["first_wasted_number"]), None)
     return "execution", {
         "execution": totals[0] | about,
         "tags": (detections[0].tags if detections else {}) | about["tags"],
+        "explanation": explain(context.database, context.settings, context.project, execution_id, days),
+        "advice": context.settings.advice_for(detections[0].rule, detections[0].evidence) if detections else "",
         "problems": problems[:_PROBLEMS],
         "other_problems": problems[_PROBLEMS:],
         "is_blocked": any(detection.blocks for detection in detections),

@@ -19,7 +19,7 @@ from wastewatch.web.dashboard.selection import Choice, Selection, choose
 
 _VALUES = 15
 _MOST_BARS = 96
-_WARNINGS = 5
+_WARNINGS = 4
 _NO_USAGE = {"cost_usd": 0, "wasted_usd": 0, "has_unpriced": False, "has_live_calls": True, "has_unknown_waste": False}
 
 
@@ -42,7 +42,7 @@ def overview(context: PageContext) -> View:
     if context.newest_day is None:
         return "empty", {}
     report, warnings, shares, (scale, buckets) = together(
-        partial(build_report, context.sums, context.settings, with_breakdown=False),
+        partial(build_report, context.sums, context.settings, with_breakdown=False, with_fixes=False),
         lambda: context.with_notes(context.rows("latest_warnings", limit=_WARNINGS)),
         lambda: spend_by_tag(context),
         lambda: _buckets(context),

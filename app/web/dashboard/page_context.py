@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
+import msgspec
+
 from wastewatch.analysis.dashboard import sql
 from wastewatch.analysis.totals import read_notes
 from wastewatch.settings import Settings
@@ -42,6 +44,11 @@ class PageContext(Selection):
         return self.sums.query(sql(name), parameters)
 
     def with_notes(self, rows: list[Row]) -> list[Row]:
-        """Each row of an `execution_id` gains the `note` of the detection that is its `example`."""
+        """Each row of an `execution_id` gains the `note` and `advice` of the detection that is its `example`."""
         notes = read_notes(self.database, self.project, {row["example"]: row["execution_id"] for row in rows})
-        return [row | {"note": notes.get(row["example"], {}).get("note", "")} for row in rows]
+        found = {name: {"note": row["note"], "advice": self._advice(row)} for name, row in notes.items()}
+        return [row | found.get(row["example"], {"note": "", "advice": ""}) for row in rows]
+
+    def _advice(self, detection: Row) -> str:
+        rule = detection["signature"].partition(":")[0]
+        return self.settings.advice_for(rule, msgspec.json.decode(detection["evidence"]))

@@ -14,6 +14,7 @@ from wastewatch.web.dashboard.overview import AllProjects, overview, projects
 from wastewatch.web.dashboard.page_context import PageContext, View, project_url
 from wastewatch.web.dashboard.problem_pages import problem, problems
 from wastewatch.web.dashboard.renderer import failure, redirect, render
+from wastewatch.web.dashboard.savings_pages import savings_page, what_if_page
 from wastewatch.web.dashboard.selection import PERIOD_KEYS
 from wastewatch.web.dashboard.sessions import may, signed_in
 from wastewatch.web.dashboard.sign_in import to_sign_in
@@ -22,6 +23,8 @@ from wastewatch.web.refusal import RefusalError
 
 _VIEWS: dict[str, Callable[[PageContext], View]] = {
     "": overview,
+    "savings": savings_page,
+    "what-if": what_if_page,
     "problems": problems,
     "problem": problem,
     "executions": executions,

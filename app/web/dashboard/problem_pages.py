@@ -7,6 +7,7 @@ from aiohttp import web
 
 from wastewatch.analysis.dashboard import sql
 from wastewatch.analysis.problems.store import read_statuses
+from wastewatch.analysis.replay.scenarios import EXPIRED
 from wastewatch.analysis.report.problem_waste import rank_problems
 from wastewatch.analysis.sums import together
 from wastewatch.schemas.errors import SettingsError
@@ -30,6 +31,8 @@ _EXECUTIONS = 20
 _SIBLINGS = 10
 _TREND_BARS = 31
 _MOST_BARS = 96
+_FOR_PAUSES = "Keep pauses short, or have the cache kept for longer. Savings shows whether that pays, and the setting."
+"""Misses that only the replay has found have no detection to give the advice."""
 routes = web.RouteTableDef()
 
 
@@ -63,7 +66,8 @@ def problem(context: PageContext) -> View:
         scale, rows = _ranked(context, name, Pagination(1, 1), _MOST_BARS)
     signature = rows[0]["symptoms"][0].signature if rows else _leading_signature(context, name)
     rule, pagination = signature.partition(":")[0], Pagination.requested(context.query, _EXECUTIONS)
-    executions = context.rows("problem_executions", problem=name, **pagination.parameters())
+    executions = context.with_notes(context.rows("problem_executions", problem=name, **pagination.parameters()))
+    advice = executions[0]["advice"] if executions else _FOR_PAUSES if name == EXPIRED else ""
     return "problem", {
         "name": name,
         "signature": signature,
@@ -72,7 +76,8 @@ def problem(context: PageContext) -> View:
         "siblings": siblings,
         "problem": rows[0] if rows else None,
         "scale": scale,
-        "executions": pagination.checked(context.with_notes(executions)),
+        "executions": pagination.checked(executions),
+        "advice": advice,
         "pagination": pagination,
         "history": history_of(context.all_sums, context.settings, name),
         "mute": snippets.mute_problem(context.project, name),
