@@ -164,6 +164,9 @@ class Prefix(Record):
     marked: bool | None = None
     lifetime_seconds: Count = 0
     only_marks: bool = False
+    system_length: Count = 0
+    system_bytes: Count = 0
+    start_samples: Hash = ""
 
 
 class PreviousCall(Record):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from wastewatch.schemas.event import MAX_CARRIED, Event, Link, Prefix, Variable
-from wastewatch.schemas.hashes import chain_of, digest
+from wastewatch.schemas.hashes import chain_of, digest, samples_of, samples_of_parts
 from wastewatch.sources.json_values import Json, canonical, obj, objects, string
 from wastewatch.sources.providers.history import HISTORY_KEYS, fold, read_each
 from wastewatch.sources.providers.outline import Outline, outline_of
@@ -26,6 +26,8 @@ _KINDS = {
 _COUNTED = re.compile(r"(?:step|turn|iteration|attempt|retry|round):? #?\Z", re.IGNORECASE)
 _MOST_NUMBERS = 5000
 _LONGEST_REMEMBERED = 131_072
+_FEWEST_SAMPLED_BYTES = 1000
+"""In a shorter text, a name changes too many of the samples."""
 _MARKS = frozenset({"cache_control", "cachePoint", "prompt_cache_breakpoint"})
 _LIFETIMES = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43_200}
 _RETENTIONS = {"24h": 86_400}
@@ -50,6 +52,8 @@ class SystemPrompt(NamedTuple):
     variables: list[Variable]
     steady_hash: str
     """Of the text without its variables."""
+    samples: str
+    """Of the same."""
 
 
 def describe_system(text: str) -> SystemPrompt:
@@ -64,7 +68,7 @@ def _describe(text: str) -> SystemPrompt:
     # Values are put at the top or at the bottom. Those in between are mostly the text's own.
     kept = found[:3] + found[3:][-1:]
     variables = [Variable(kind, start, end, digest(text[start:end], 4)) for kind, start, end in kept]
-    return SystemPrompt(digest(text, 8), chain_of(text), variables, digest(steady))
+    return SystemPrompt(digest(text, 8), chain_of(text), variables, digest(steady), samples_of(steady))
 
 
 _remembered = lru_cache(maxsize=32)(_describe)
@@ -155,7 +159,8 @@ def _unmarked(part: Json, marks: list[Json]) -> Json:
 
 
 def _start(definitions: list[Any], system: str) -> Prefix:
-    prefix, tools = Prefix(start_bytes=len(system.encode(errors="replace"))), [_unmarked(t, []) for t in definitions]
+    size, tools = len(system.encode(errors="replace")), [_unmarked(t, []) for t in definitions]
+    prefix = Prefix(start_bytes=size, system_bytes=size, system_length=len(system))
     tool_set = steady = ""
     if tools:
         data = _as_sent(tools)
@@ -163,7 +168,9 @@ def _start(definitions: list[Any], system: str) -> Prefix:
         prefix.tools, prefix.tool_set = digest(data, 8), tool_set[:8]
         prefix.start_bytes += len(data)
     if system:
-        prefix.system, prefix.system_chain, prefix.variables, steady = describe_system(system)
+        prefix.system, prefix.system_chain, prefix.variables, steady, prefix.start_samples = describe_system(system)
+        if size < _FEWEST_SAMPLED_BYTES and 4 * size <= prefix.start_bytes:
+            prefix.start_samples = samples_of_parts(tool_set, steady)
     if tools or system:
         prefix.start_hash = digest(f"{tool_set}/{steady}")
     return prefix

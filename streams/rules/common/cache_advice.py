@@ -111,8 +111,10 @@ def place_of(evidence: Mapping[str, Any]) -> str:
         case {"kind": kind}:
             what = VARIABLE_KINDS[kind]
             return f"the system prompt changes at about character {{character:,}}, in what looks like {what}"
-        case {"from_character": _}:
+        case {"to_character": _}:
             return "the system prompt changes between characters {from_character:,} and {to_character:,}"
+        case {"from_character": _}:
+            return "the system prompt changes between character {from_character:,} and its end"
         case {"from_message": first, "to_message": last}:
             place = (
                 "at message {from_message:,}"

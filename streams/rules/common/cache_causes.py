@@ -9,7 +9,7 @@ import msgspec
 from wastewatch.pricing.cache_evidence import NAMED_BY_PROVIDERS, SEEN_IN_LOGS, lacks_mark, read_its_own_history
 from wastewatch.pricing.cache_terms import CacheTerms, expected_lifetime
 from wastewatch.schemas.event import Event, Link, Prefix, Usage
-from wastewatch.schemas.hashes import first_change
+from wastewatch.schemas.hashes import first_change, last_stretch
 from wastewatch.schemas.model_names import base_model
 from wastewatch.streams.engine.ledger import ZERO
 
@@ -167,12 +167,16 @@ def _causes(event: Event, usage: Usage, match: Match, terms: CacheTerms, pause: 
 
 
 def _place_in_system(now: Prefix, then: Prefix) -> dict[str, Any]:
-    stretch = first_change(now.system_chain, then.system_chain)
-    if stretch is None:
+    last = last_stretch(now.system_chain)
+    stretch = first_change(now.system_chain, then.system_chain, now.system_length or last.stop)
+    if stretch is None or not now.system:
         return {}
     for variable in now.variables:
         if variable not in then.variables and variable.start < stretch.stop and variable.end >= stretch.start:
             return {"character": variable.start, "kind": variable.kind}
+    # Without its length, the prompt is only known to reach the start of its last stretch.
+    if not now.system_length and stretch.stop == last.stop:
+        return {"from_character": last.start}
     return {"from_character": stretch.start, "to_character": stretch.stop}
 
 

@@ -130,3 +130,25 @@ def test_a_fix_that_would_raise_the_bill_alone_is_named_with_the_other(options):
     (found,) = misses(Conversation().turns(3, hit=False, system=clock, **options)).values()
     assert ", and the system prompt changes at about character 5" in found.note
     assert "Move what changes out of the system prompt" in RULES["cache_miss"].advise(found.evidence)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "place"),
+    [
+        (f"{MANUAL} Ann", f"{MANUAL} Bob", f"between characters 31,528 and {len(MANUAL) + 4:,}."),
+        (MANUAL, MANUAL[:31_528], "between characters 31,527 and 31,528."),
+        (f"Ann {MANUAL}", f"Bob {MANUAL}", "between characters 0 and 32."),
+    ],
+    ids=["at the end", "cut short", "at the top"],
+)
+def test_the_place_of_a_change_lies_within_the_system_prompt(before, after, place):
+    talk = Conversation().turns(3, system=before).turn(hit=False, system=after)
+    assert place in misses(talk)["system"].note
+
+
+def test_an_event_without_the_length_of_its_system_prompt_names_no_character_past_it():
+    events = events_of(Conversation().turns(3, system=f"{MANUAL} Ann").turn(hit=False, system=f"{MANUAL} Bob"))
+    for event in events:
+        event.prefix.system_length = 0
+    (found,) = (each for each in scan(events, Settings()).detections if each.rule == "cache_miss")
+    assert "between character 31,528 and its end." in found.note
