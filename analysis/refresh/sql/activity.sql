@@ -13,7 +13,7 @@ FROM
     (
         SELECT
             project, day, countIf(request_hash != 0) AS with_request, countIf(may_have_expired) AS may_expire,
-            countIf(start_hash != 0 AND cache_read_tokens * 2 < start_tokens) AS unread,
+            countIf(start_hash != 0 AND cache_read_tokens * 5 < start_tokens * 4) AS unread,
             countIf(status = 429 OR status >= 500 OR error != '') AS failed, toFloat64(sum(ifNull(cost_usd, 0))) AS cost
         FROM stored_events
         WHERE (project, day) IN {slices:Array(Tuple(String, Date))} OR (project, day) IN {days_before:Array(Tuple(String, Date))}

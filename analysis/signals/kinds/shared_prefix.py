@@ -38,17 +38,15 @@ class SharedPrefix(SignalKind):
         return bool(day["unread_starts"] > 1)
 
     def note(self, row: Row) -> str:
-        found = (
-            f"{counted(row['calls'], 'conversation')} with {row['model']} began with about {row['start_tokens']:,} "
-            "tokens of tools and system prompt that had just been sent, and did not read them from the cache"
+        causes = ", and ".join(cause for cause, _ in _causes(row))
+        lead = f"{causes[0].upper()}{causes[1:]}, so" if causes else "The start is the same each time, yet"
+        return (
+            f"{lead} {counted(row['calls'], 'conversation')} with {row['model']} missed the cache on tools and a "
+            f"system prompt of about {row['start_tokens']:,} tokens that had just been sent."
         )
-        causes = [cause for cause, _ in _causes(row)]
-        return f"{found}: {', and '.join(causes)}." if causes else f"{found}."
 
     def advice(self, row: Row) -> str:
-        terms = cache_terms(row["model"])
-        otherwise = terms.hint or f"Mark its end for caching, with {terms.mark}."
-        return " ".join(fix for _, fix in _causes(row)) or f"The start is the same each time. {otherwise}"
+        return " ".join(fix for _, fix in _causes(row)) or _fix_for_steady_text(row)
 
 
 def _causes(row: Row) -> list[tuple[str, str]]:
@@ -60,16 +58,23 @@ def _causes(row: Row) -> list[tuple[str, str]]:
     if row["tools_vary"]:
         causes.append(("the tools come in another order", "Send the tools in one fixed order."))
     if row["system_varies"]:
-        kind = VARIABLE_KINDS.get(row["variable_kind"])
-        place = (
-            f"at about character {row['variable_character']:,}, in what looks like {kind}"
-            if kind
-            else "in a time or an id"
-        )
-        causes.append(
-            (
-                f"the system prompt changes {place}",
-                "Move that value out of the system prompt and into the user's message.",
-            )
-        )
+        causes.append(_change_in_system(row))
+    if row["is_head_unread"]:
+        causes.append(("even the text before that is not read", _fix_for_steady_text(row)))
     return causes
+
+
+def _fix_for_steady_text(row: Row) -> str:
+    terms = cache_terms(row["model"])
+    return terms.hint or f"Mark the end of the shared text for caching, with {terms.mark}."
+
+
+def _change_in_system(row: Row) -> tuple[str, str]:
+    cause, fix = "the system prompt changes", "out of the system prompt and into the user's message."
+    if kind := VARIABLE_KINDS.get(row["variable_kind"]):
+        place = f"at about character {row['variable_character']:,}, in what looks like {kind}"
+        return f"{cause} {place}", f"Move that value {fix}"
+    if row["to_character"]:
+        place = f"between characters {row['from_character']:,} and {row['to_character']:,}"
+        return f"{cause} {place}", f"Move what varies there, and anything that varies further down, {fix}"
+    return f"{cause} from one conversation to the next", f"Move what varies {fix}"

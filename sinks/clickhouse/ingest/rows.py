@@ -6,6 +6,7 @@ from functools import lru_cache
 from hashlib import sha256
 from operator import attrgetter
 from typing import Any
+from zlib import crc32
 
 from msgspec.structs import astuple
 
@@ -14,6 +15,7 @@ from wastewatch.pricing.rates import Price
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.detection import Claim, Detection, Share
 from wastewatch.schemas.event import MAX_TIMESTAMP, Event, ModelPass, Prefix, Usage
+from wastewatch.schemas.hashes import split_samples
 from wastewatch.schemas.model_names import base_model
 from wastewatch.schemas.money import PLACES
 from wastewatch.schemas.times import to_datetime
@@ -34,7 +36,7 @@ EVENT_COLUMNS = (
     *CALL_PRICE_COLUMNS,
     *("region", "fees", "passes"),
     *("request_hash", "start_hash", "sent_tools_hash", "sent_system_hash", "system_variables", "opens_conversation"),
-    *("start_tokens", "carried"),
+    *("start_tokens", "carried", "start_samples", "system_chain", "system_length", "system_tokens"),
     *THREAD_COLUMNS,
     *("has_shares", "response_id"),
 )
@@ -114,7 +116,17 @@ def _request_values(event: Event) -> Row:
         bool(prefix.links) and not (prefix.history or prefix.stored_history),
         event.start_tokens,
         event.carried,
+        _start_samples(prefix.tool_set, prefix.start_samples),
+        prefix.system_chain if prefix.system_length else "",
+        prefix.system_length,
+        event.start_tokens * prefix.system_bytes // max(prefix.start_bytes, prefix.system_bytes, 1),
     )
+
+
+@lru_cache(4096)
+def _start_samples(tool_set: str, samples: str) -> tuple[int, ...]:
+    """Starts with other tools share none."""
+    return tuple(crc32(f"{tool_set}/{sample}".encode(errors="replace")) for sample in split_samples(samples))
 
 
 def _number(hash_: str) -> int:

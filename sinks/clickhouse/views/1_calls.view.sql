@@ -4,7 +4,8 @@
 CREATE OR REPLACE VIEW events AS
 SELECT * EXCEPT (version, is_deleted, other_models, sent_tools_hash, sent_system_hash, system_variables, opens_conversation, cache_minimum_tokens, cache_needs_mark,
         first_cost_usd, has_shares, follows, thread_hash, messages_hash, grew_from_hash, links, exchange, answered, setup_hash, previous,
-        cache_lifetime_seconds, sets_lifetime, cache_longer_seconds, cache_slack_tokens, may_have_expired)
+        cache_lifetime_seconds, sets_lifetime, cache_longer_seconds, cache_slack_tokens, may_have_expired,
+        start_samples, system_chain, system_length, system_tokens)
     REPLACE (
         if(cache_unknown, NULL, cache_read_tokens) AS cache_read_tokens, if(cache_unknown, NULL, cache_write_tokens) AS cache_write_tokens,
         if(cache_unknown, NULL, cache_write_1h_tokens) AS cache_write_1h_tokens),
@@ -14,7 +15,8 @@ FROM stored_events FINAL;
 CREATE OR REPLACE VIEW calls AS
 SELECT * EXCEPT (version, is_deleted, other_models, sent_tools_hash, sent_system_hash, system_variables, opens_conversation, cache_minimum_tokens, cache_needs_mark,
         first_cost_usd, has_shares, follows, thread_hash, messages_hash, grew_from_hash, links, exchange, answered, setup_hash, previous,
-        cache_lifetime_seconds, sets_lifetime, cache_longer_seconds, cache_slack_tokens, may_have_expired, name)
+        cache_lifetime_seconds, sets_lifetime, cache_longer_seconds, cache_slack_tokens, may_have_expired,
+        start_samples, system_chain, system_length, system_tokens, name)
     REPLACE (
         if(cache_unknown, NULL, cache_read_tokens) AS cache_read_tokens, if(cache_unknown, NULL, cache_write_tokens) AS cache_write_tokens,
         if(cache_unknown, NULL, cache_write_1h_tokens) AS cache_write_1h_tokens),

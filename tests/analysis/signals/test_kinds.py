@@ -41,7 +41,7 @@ def test_services_are_told_apart_by_the_chosen_tag_and_can_be_muted(account):
 def test_a_clock_before_a_shared_manual_is_placed_and_priced(account):
     account.judge(*events_of(*questions(11)))
     (finding,) = found(account, "shared_prefix")
-    assert finding.note.endswith("the system prompt changes at about character 5, in what looks like a time.")
+    assert finding.note.startswith("The system prompt changes at about character 5, in what looks like a time, so 10")
     assert finding.usd == pytest.approx(10 * len(MANUAL) / 4 * 3.45e-6, rel=0.03)
 
 
