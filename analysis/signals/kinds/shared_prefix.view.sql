@@ -119,6 +119,47 @@ WITH
         FROM compared_calls
         WHERE is_first
         WINDOW same AS (PARTITION BY call_start)
+    ),
+    -- The next steps stay apart because ClickHouse 25.8 takes seconds to plan aliases that are nested deeply.
+    -- The first stretch that differs, as in schemas/hashes.py. Without one, both ends are 0.
+    placed_calls AS
+    (
+        SELECT
+            *,
+            if(system_chain = '' OR chain_before = '', 0, arrayFirst(
+                n -> substring(system_chain, 2 * n - 1, 2) != substring(chain_before, 2 * n - 1, 2),
+                range(1, intDiv(length(system_chain), 2) + 1))) AS stretch,
+            toUInt64(if(stretch < 2, 0, least(32 * pow(1.5, stretch - 2) + 1e-6, toFloat64(system_length)))) AS from_character,
+            toUInt64(if(stretch < 1, 0, least(32 * pow(1.5, stretch - 1) + 1e-6, toFloat64(system_length)))) AS to_character,
+            is_new AND stretch > 0 AND NOT tools_changed AS breaks_in_system,
+            greatest(start_tokens - cache_read_tokens - varying_tokens, 0) AS short_by
+        FROM first_calls
+    ),
+    measured_calls AS
+    (
+        SELECT
+            *,
+            cache_needs_mark AND cache_read_tokens + cache_write_tokens = 0 AS is_unmarked,
+            -- A provider that needs no mark could have read the text before the stretch as it is.
+            system_tokens * from_character / greatest(system_length, 1) AS head,
+            breaks_in_system AND NOT cache_needs_mark AND head >= cache_minimum_tokens AND cache_read_tokens * 2 < head AS is_head_unread,
+            has_steady_end AND to_character < 0.9 * system_length AS has_text_behind,
+            -- The start's size is an estimate, so a read of half of it or more falls short only if a change explains that.
+            cache_read_tokens * 2 < start_tokens
+                OR (breaks_in_system AND has_text_behind AND short_by * 5 > start_tokens AND short_by >= cache_slack_tokens) AS is_unread,
+            if(is_unread, toUInt64(round(short_by)), 0) AS unread
+        FROM placed_calls
+    ),
+    priced_calls AS
+    (
+        SELECT
+            *,
+            least(cache_write_tokens, unread) AS written,
+            if(is_warm, unread * toFloat64(input_rate - cache_read_rate) + written * premium_rate, 0) AS gain,
+            if(is_warm AND input_cost_usd IS NULL, unread, 0) AS unpriced_tokens,
+            if(is_warm, 0, (unread - written) * premium_rate) AS premium,
+            gain > 0 OR unpriced_tokens > 0 AS is_missed
+        FROM measured_calls
     )
 SELECT
     day, timestamp, execution_id, id, service, tags, model, start_hash, start_tokens, sent_tools_hash, sent_system_hash,
@@ -133,32 +174,8 @@ FROM
         countIf(is_missed) OVER alike / greatest(countIf(is_warm) OVER alike, 1) AS unread_share
     FROM
     (
-        SELECT
-            *,
-            cache_needs_mark AND cache_read_tokens + cache_write_tokens = 0 AS is_unmarked,
-            -- The first stretch that differs, as in schemas/hashes.py. Without one, both ends are 0.
-            if(system_chain = '' OR chain_before = '', 0, arrayFirst(
-                n -> substring(system_chain, 2 * n - 1, 2) != substring(chain_before, 2 * n - 1, 2),
-                range(1, intDiv(length(system_chain), 2) + 1))) AS stretch,
-            toUInt64(if(stretch < 2, 0, least(32 * pow(1.5, stretch - 2) + 1e-6, toFloat64(system_length)))) AS from_character,
-            toUInt64(if(stretch < 1, 0, least(32 * pow(1.5, stretch - 1) + 1e-6, toFloat64(system_length)))) AS to_character,
-            is_new AND stretch > 0 AND NOT tools_changed AS breaks_in_system,
-            has_steady_end AND to_character < 0.9 * system_length AS has_text_behind,
-            -- A provider that needs no mark could have read the text before the stretch as it is.
-            system_tokens * from_character / greatest(system_length, 1) AS head,
-            breaks_in_system AND NOT cache_needs_mark AND head >= cache_minimum_tokens AND cache_read_tokens * 2 < head AS is_head_unread,
-            greatest(start_tokens - cache_read_tokens - varying_tokens, 0) AS short_by,
-            -- The start's size is an estimate, so a read of half of it or more falls short only if a change explains that.
-            cache_read_tokens * 2 < start_tokens
-                OR (breaks_in_system AND has_text_behind AND short_by * 5 > start_tokens AND short_by >= cache_slack_tokens) AS is_unread,
-            if(is_unread, toUInt64(round(short_by)), 0) AS unread,
-            least(cache_write_tokens, unread) AS written,
-            if(is_warm, unread * toFloat64(input_rate - cache_read_rate) + written * premium_rate, 0) AS gain,
-            if(is_warm AND input_cost_usd IS NULL, unread, 0) AS unpriced_tokens,
-            if(is_warm, 0, (unread - written) * premium_rate) AS premium,
-            gain > 0 OR unpriced_tokens > 0 AS is_missed,
-            countIf(is_missed) OVER same / greatest(countIf(is_warm) OVER same, 1) >= {unread_share:Float64} AS is_often_missed
-        FROM first_calls
+        SELECT *, countIf(is_missed) OVER same / greatest(countIf(is_warm) OVER same, 1) >= {unread_share:Float64} AS is_often_missed
+        FROM priced_calls
         WINDOW same AS (PARTITION BY call_start)
     )
     -- A start that is common enough is judged by itself, so that a healthy one cannot hide others of its template.
