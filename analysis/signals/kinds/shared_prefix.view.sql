@@ -67,8 +67,11 @@ WITH
     earliest_calls AS
     (
         SELECT
-            *, day, tags[{service_tag:String}] AS service, cityHash64(service, model, start) AS call_start, slot AS call_slot,
-            thread AS call_thread
+            day, timestamp, execution_id, id, tags, model, start_hash, start_tokens, sent_tools_hash, sent_system_hash, system_variables,
+            system_chain, system_length, system_tokens, input_cost_usd, input_rate, cache_read_rate, cache_write_rate, cache_write_1h_rate,
+            cache_read_tokens, cache_write_tokens, cache_write_1h_tokens, cache_needs_mark, cache_minimum_tokens, cache_slack_tokens,
+            cache_seconds, opens_conversation, tags[{service_tag:String}] AS service, cityHash64(service, model, start) AS call_start,
+            slot AS call_slot, thread AS call_thread
         FROM stored_events FINAL
         WHERE can_cache AND (opens_conversation OR (thread, timestamp) IN (
             SELECT thread, min(timestamp) FROM stored_events FINAL WHERE can_cache GROUP BY thread))
