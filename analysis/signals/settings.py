@@ -16,8 +16,6 @@ from wastewatch.schemas.money import TOKENS_PER_USD
 
 _LEAST_REACH_DAYS = EPOCH_DAYS - 1 + THREAD_DAYS
 """How far the replay looks back, which is further than `spend_rate` does."""
-_SUMS_FORMAT = 2
-"""Raise it when the refresh works out anything differently, so that all sums are built again."""
 
 
 class LowCacheUtilization(Section):
@@ -91,7 +89,7 @@ class SpendSettings(PricingSettings, KafkaSettings):
         signals = self.signals
         limits = {name: dict(getattr(signals, name)) for name in KINDS}
         short = signals.short_interaction_cost.input_tokens
-        text = repr((_SUMS_FORMAT, signals.service_tag, short, limits, self.pause_miss_parameters()))
+        text = repr((signals.service_tag, short, limits, self.pause_miss_parameters()))
         reach = max(_LEAST_REACH_DAYS, *(each.get("lookback_days", 0) for each in limits.values()))
         return Terms(int(digest(text), 16), reach)
 

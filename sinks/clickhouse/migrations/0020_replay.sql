@@ -1,4 +1,4 @@
--- Savings come from a replay of the stored calls. The sums are built again, because their terms have changed.
+-- Savings come from a replay of the stored calls. The next migration has the sums built again.
 ALTER TABLE stored_events
     ADD COLUMN IF NOT EXISTS knows_results Bool COMMENT 'Its source lists the tool results that are new in it.',
     ADD COLUMN IF NOT EXISTS result_chars Array(UInt64) COMMENT 'Their lengths.' CODEC(ZSTD(1));
