@@ -27,6 +27,7 @@ from wastewatch.schemas.phrases import counted
 
 K = TypeVar("K")
 MAX_SIGNATURES = 20
+_LEAST_ONCE = Decimal("0.001")
 
 
 class Totals(msgspec.Struct, kw_only=True):
@@ -154,9 +155,10 @@ class Report(Totals, kw_only=True):
 
     @property
     def steps(self) -> list[Saving | TradeOff]:
-        """Both lists in one order, without what has stopped."""
+        """Both lists in one order, without what has stopped, and what happened once and cost next to nothing."""
         rows: list[Saving | TradeOff] = [*self.savings, *self.trade_offs]
-        return sorted((row for row in rows if row.pattern != "stopped"), key=urgency)
+        least = {"stopped": Decimal("inf"), "once": self.cost_usd * _LEAST_ONCE}
+        return sorted((row for row in rows if row.usd > least.get(row.pattern, 0)), key=urgency)
 
 
 class _Exported(msgspec.Struct):

@@ -1,6 +1,6 @@
 """Whether dollars recur, and at what rate. docs/guides/savings.md has the rules. Times are seconds since 1970."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from itertools import pairwise
 from statistics import median
@@ -19,6 +19,8 @@ _QUIET_SECONDS = 1800
 _LONGEST_OCCASION = 8 * HOUR
 _SLACK = 0.99
 """Jobs start a little late, and take some time."""
+_MARGIN = 1.5
+_BREAK = WEEK / _SLACK
 _FIRST_MONDAY = 4 * DAY
 
 
@@ -85,7 +87,7 @@ def find_pace(hours: Iterable[Spell], now: float) -> Pace:
     seconds = max(last - first + longest, now - first)
     whole = min(int(seconds / _SLACK // WEEK), MOST_WEEKS) * WEEK
     if whole > longest:
-        return Pace("recurring", occasions, end - whole, whole, usual)
+        return Pace("recurring" if last > end - whole else "stopped", occasions, end - whole, whole, usual)
     return Pace("recurring", occasions, first, seconds, usual)
 
 
@@ -100,8 +102,8 @@ def _occasions(hours: Iterable[Spell]) -> list[Spell]:
     return found
 
 
-def _gaps(occasions: Sequence[Spell]) -> list[float]:
-    return [max(after.first_at - before.last_at, 0) for before, after in pairwise(occasions)]
+def _gaps(occasions: Sequence[Spell], clock: Callable[[float], float] = float) -> list[float]:
+    return [max(clock(after.first_at) - clock(before.last_at), 0) for before, after in pairwise(occasions)]
 
 
 def _recurs(occasions: Sequence[Spell]) -> bool:
@@ -111,11 +113,13 @@ def _recurs(occasions: Sequence[Spell]) -> bool:
 
 
 def _latest_episode(occasions: list[Spell]) -> list[Spell]:
-    """Waste that had stopped for over a week, and now recurs much more often, has begun again."""
-    longest = 0.0
-    for place, gap in reversed(list(enumerate(_gaps(occasions), 1))):
-        if gap > max(WEEK / _SLACK, 3 * longest) and _recurs(occasions[place:]):
-            return occasions[place:]
+    """What stopped for over a week, and now recurs much more often, has begun again, unless breaks are usual."""
+    longest, gaps = 0.0, _gaps(occasions)
+    has_breaks = sum(gap > _BREAK for gap in gaps) > 1
+    for place, gap in reversed(list(enumerate(gaps, 1))):
+        later = occasions[place:] if gap > max(_BREAK, 3 * longest) else []
+        if _recurs(later) and (len(later) > place or not has_breaks):
+            return later
         longest = max(longest, gap)
     return occasions
 
@@ -126,9 +130,11 @@ def _is_overdue(occasions: Sequence[Spell], now: float) -> bool:
     # Only what recurs can be known to rest at weekends.
     rests = _recurs(recent) and all((each.first_at - _FIRST_MONDAY) % WEEK < 5 * DAY for each in recent)
     clock = _working_seconds if rests else float
-    gaps = sorted(clock(after.first_at) - clock(before.last_at) for before, after in pairwise(recent)) or [0]
-    patience = max(3 * median(gaps), 1.5 * gaps[int(0.9 * (len(gaps) - 1))], min(1.5 * gaps[-1], DAY), HOUR)
-    return clock(now) - clock(recent[-1].last_at) > patience
+    gaps, quiet = sorted(_gaps(recent, clock)) or [0], clock(now) - clock(recent[-1].last_at)
+    usual = max(3 * median(gaps), _MARGIN * gaps[int(0.9 * (len(gaps) - 1))], min(_MARGIN * gaps[-1], DAY), HOUR)
+    # It has twice come back after being away for about so long.
+    survived = sorted(_gaps(occasions, clock))[-2] if _recurs(occasions) else 0
+    return quiet > max(usual, min(_MARGIN * survived, MOST_WEEKS * WEEK))
 
 
 def _working_seconds(at: float) -> float:

@@ -23,7 +23,7 @@ def first_steps(report: Report, *, names_project: bool = False) -> RenderableTyp
     title = Text(f"What to do first{f' in project {plain(report.project)}' if names_project else ''}", "bold")
     if not (steps := report.steps[:_FIRST]):
         if report.savings or report.trade_offs:
-            return Group(title, Text(" Nothing: all that was found has stopped."))
+            return Group(title, Text(" Nothing: all that was found is over."))
         unpriced = " Calls with no price cannot be in this list." if report.unpriced_models else ""
         return Group(title, Text(f" No saving was found that can be counted call by call.{unpriced}"))
     rows = []

@@ -1,5 +1,7 @@
 -- A call's dollars count once: what warnings claimed of it first, then what its best offer has beyond that, and then
 -- what the fixes of the cache gain beyond both. Those add up, because each was replayed on top of the one before.
+-- A growing history is dear because it is not cached, so what context_bloat claimed goes to those fixes first. The claim
+-- keeps the part of that which such a fix costs elsewhere.
 -- Which offer is best is known only when a period is asked about, because a signal can be muted. So a call keeps its
 -- signals' offers, and the best of the rules'.
 INSERT INTO summed_savings (
@@ -44,22 +46,25 @@ WITH
             arraySum(each -> each.1 * (each.5 = 1), parts) AS claimed,
             arrayFilter(each -> each.5 = 2, parts) AS offers,
             arrayFirstIndex(each -> each.3 NOT IN {signals:Array(String)}, offers) AS best_of_rules,
-            greatest(claimed, offers[best_of_rules].1) AS taken,
-            arraySort(each -> each.2 IN {netted:Array(String)}, arrayFilter(each -> each.5 = 5, parts)) AS mends
+            arrayFirst(each -> each.5 = 1 AND startsWith(each.2, 'context_bloat') AND empty(offers), parts) AS bloat,
+            greatest(claimed - bloat.1, offers[best_of_rules].1) AS taken,
+            arraySort(each -> each.2 IN {netted:Array(String)}, arrayFilter(each -> each.5 = 5, parts)) AS mends,
+            arrayMap(so_far -> greatest(least(so_far, cost) - taken, nothing), arrayCumSum(mends.1)) AS mended,
+            arrayMap(so_far -> least(so_far, bloat.1), mended) AS moved,
+            arrayFilter((problem, rule) -> rule IN {signals:Array(String)}, offers.2, offers.3) AS by_signals
         SELECT
-            project, day, execution_id, id, timestamp, model, tags[{service_tag:String}] AS service,
+            project, day, execution_id, id, timestamp, model, bloat.1 > 0 AS has_moved, tags[{service_tag:String}] AS service,
             CAST(mapSort(mapFilter((key, value) -> key != '', tags)) AS Map(String, String)) AS call_tags,
             -- Each part, with what counts of it, and the signals that come before it.
             arrayConcat(
-                arrayMap(each -> (each, each.1, []), arrayFilter(each -> each.5 NOT IN (2, 5), parts)),
+                arrayMap(each -> (each, each.1 - moved[-1] * (each = bloat), []), arrayFilter(each -> each.5 NOT IN (2, 5), parts)),
                 arrayResize(
                     arrayMap((each, place) -> (each, least(each.1, cost) - claimed, arraySlice(offers.2, 1, place - 1)), offers, arrayEnumerate(offers)),
                     if(best_of_rules = 0, length(offers), best_of_rules)),
+                arrayMap((each, place) -> (each, mended[place] - mended[place - 1], by_signals), mends, arrayEnumerate(mends)),
                 arrayMap(
-                    (each, so_far) -> (
-                        each, least(so_far, cost) - greatest(so_far - each.1, taken),
-                        arrayFilter((problem, rule) -> rule IN {signals:Array(String)}, offers.2, offers.3)),
-                    mends, arrayCumSum(mends.1))) AS entries
+                    (each, place) -> (bloat, (moved[place] - moved[place - 1]) * (each.2 IN {netted:Array(String)}), [each.2]),
+                    mends, arrayEnumerate(mends))) AS entries
         FROM (SELECT *, day FROM stored_events FINAL WHERE is_rebuilt) AS e
         JOIN
         (
@@ -84,7 +89,7 @@ FROM
     FROM by_call
     ARRAY JOIN entries AS entry
     -- What is left of a gain that a warning has claimed is rounding.
-    WHERE amount > if(entry.1.5 = 5, toDecimal128('0.000000001', 12), nothing)
+    WHERE amount > if(entry.1.5 = 5 AND NOT has_moved, toDecimal128('0.000000001', 12), nothing)
 )
 ARRAY JOIN arrayConcat(
     [('', map()), ('*', call_tags)],

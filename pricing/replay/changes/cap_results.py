@@ -6,7 +6,7 @@ import numpy as np
 from wastewatch.pricing.replay.calls import COMPACTED_SHARE, Calls, Flags, Floats, before, latest, running_sum
 from wastewatch.pricing.replay.change import Change, parse_tokens
 
-CAPS = (2000, 5000, 10_000, 20_000)
+CAPS = (5000, 10_000, 20_000)
 """The round values that are offered."""
 _CHARS_PER_TOKEN = 3
 """Few, because what commands print has short words."""
