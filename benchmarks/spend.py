@@ -38,6 +38,7 @@ from wastewatch.web.dashboard.executions import execution, executions
 from wastewatch.web.dashboard.overview import AllProjects, overview, projects
 from wastewatch.web.dashboard.page_context import PageContext
 from wastewatch.web.dashboard.problem_pages import problem, problems
+from wastewatch.web.dashboard.savings_pages import savings_page
 
 MAX_OF_BARE, MAX_GROWTH, LEAST_GAIN = 1, 1.5, 20
 CALLS_PER_INSERT = 100_000
@@ -133,6 +134,7 @@ def questions(settings: Settings, database: Database) -> dict[str, Callable[[], 
         "report": report,
         "overview": page(overview),
         "overview of one tag": page(overview, tag=TAG),
+        "savings": page(savings_page),
         "all projects": lambda: projects(AllProjects(settings, database, [PROJECT], {})),
         "problems": page(problems),
         "one problem": page(problem, problem="cache_miss:expired"),

@@ -1,6 +1,7 @@
 """The savings and the trade-offs in the terminal, and what stands below them."""
 
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -15,12 +16,13 @@ from wastewatch.schemas.phrases import counted
 from wastewatch.streams.rules.common.cache_advice import why_no_saving
 
 _FIRST, _MOST = 5, 10
+_MUCH = Decimal("0.05")
 _MONTHS = "Only what recurs has a monthly figure: its rate since it began, over the last four weeks at most."
 
 
 def first_steps(report: Report, *, names_project: bool = False) -> RenderableType:
     """The top of both lists, in a few lines each. For a report that has live calls."""
-    title = Text(f"What to do first{f' in project {plain(report.project)}' if names_project else ''}", "bold")
+    title = Text(f"What to fix first{f' in project {plain(report.project)}' if names_project else ''}", "bold")
     if not (steps := report.steps[:_FIRST]):
         if report.savings or report.trade_offs:
             return Group(title, Text(" Nothing: all that was found is over."))
@@ -32,7 +34,9 @@ def first_steps(report: Report, *, names_project: bool = False) -> RenderableTyp
             rows.append(Group(_heading(step), Text(plain(step.advice))))
         else:
             rows.append(Group(_heading(step), Text(plain(step.setting)), Text(f"A trade-off. {step.risk}", "dim")))
-    return Group(title, _numbered(rows))
+    missed = sum(misses.usd for misses in report.other_cache_misses)
+    notes = [f" Cache misses with no sure fix cost {dollars(missed)} more."] * (missed > _MUCH * report.cost_usd)
+    return Group(title, _numbered(rows), *notes)
 
 
 def in_detail(report: Report) -> Iterator[RenderableType]:
