@@ -28,7 +28,12 @@ from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.period import Period
 
 SECONDS_PER_MILLION = 10
-ALL_FOUR = {"compact_at": "200k", "cap_results": "5000", "cache_lifetime": "1h", "model": "claude-opus-4-6=claude-sonnet-4-6"}
+ALL_FOUR = {
+    "compact_at": "200k",
+    "cap_results": "5000",
+    "cache_lifetime": "1h",
+    "model": "claude-opus-4-6=claude-sonnet-4-6",
+}
 CLOSE = 0.05
 
 
@@ -36,7 +41,9 @@ def measure_speed(calls: int) -> bool:
     met, statement = True, Path(__file__).with_name("replay_calls.sql").read_text()
     with tempfile.TemporaryDirectory() as folder, opened(Path(folder)) as (settings, database, timed):
         for first in range(0, calls, CALLS_PER_INSERT):
-            database.command(statement, {"project": PROJECT, "first": first, "count": min(CALLS_PER_INSERT, calls - first)})
+            database.command(
+                statement, {"project": PROJECT, "first": first, "count": min(CALLS_PER_INSERT, calls - first)}
+            )
         wait_for_merges(database)
         bare = min(timed.time(partial(database.query, BARE)).seconds for _ in range(3))
         print(f"{calls:,} calls: a bare GROUP BY takes {bare:.2f} s")
@@ -89,7 +96,9 @@ def measure_errors(folder: Path) -> None:
                 compactions.setdefault(name, []).extend(after_compactions(block.calls, own))
     for name, (count, close, read, predicted, usd, predicted_usd) in reads.items():
         print(f"{name}: {count:,.0f} calls follow another, and the reads of {close / count:.1%} are predicted closely")
-        print(f"  all their reads are off by {predicted / read - 1:+.1%}, and their cost by {predicted_usd / usd - 1:+.1%}")
+        print(
+            f"  all their reads are off by {predicted / read - 1:+.1%}, and their cost by {predicted_usd / usd - 1:+.1%}"
+        )
         if compactions[name]:
             real, middle, low, high = np.array(compactions[name]).T
             print(

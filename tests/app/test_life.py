@@ -101,7 +101,7 @@ def test_each_state_takes_effect_with_no_restart_and_survives_one(apache_only, k
         with site.running():
             stays_quiet("after")
             send_events(kafka, [plain_call(f"healthy-{n}", time.time(), "fixed") for n in range(5)])
-            wait_for(lambda: site.problem("fixed")["fix"]["saved_usd"] == 5 * 4)
+            assert site.problem("fixed")["fix"] == {"saved_usd": None, "periods": []}, "it had not recurred"
             site.loop("again", "fixed")
             wait_for(lambda: events("fixed") == ["trigger", "resolve", "trigger"])
             assert pager.accepted[-1]["payload"]["summary"].startswith("Regressed: stuck:fixed")

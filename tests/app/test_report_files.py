@@ -3,11 +3,13 @@
 import csv
 import json
 import os
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
 
 from tests.support.processes import Service, wait_for, wastewatch
+from tests.support.simulated_agent import Setup, log_lines, tasks
 from tests.support.spend import HAIKU, M, claude
 
 
@@ -15,6 +17,8 @@ from tests.support.spend import HAIKU, M, claude
 def test_a_file_gives_the_list_that_the_pipeline_gives_and_nothing_is_kept(call_log, tmp_path):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
+    with call_log.open("a") as log:
+        log.writelines(json.dumps(line | {"project": "sample"}) + "\n" for line in log_lines(tasks(1), Setup()))
     done = wastewatch("report", call_log, "--json", env={"TMPDIR": str(scratch), "WASTEWATCH_KAFKA": "127.0.0.1:1"})
     direct = json.loads(done.stdout)
     assert (done.returncode, direct["project"]) == (0, "sample")
@@ -27,9 +31,15 @@ def test_a_file_gives_the_list_that_the_pipeline_gives_and_nothing_is_kept(call_
     with Service(tmp_path / "up.log", "up", "--port", 0) as up:
         up.wait_for_output("wastewatch is up")
         assert wastewatch("send", call_log, call_log).returncode == 0
-        wait_for(lambda: stored()["avoidable_usd"] == direct["avoidable_usd"])
+        wait_for(
+            lambda: itemgetter("cost_usd", "avoidable_usd")(stored()) == (direct["cost_usd"], direct["avoidable_usd"])
+        )
         assert up.stop() == 0
-    assert stored()["savings"] == direct["savings"]
+    piped, keys = stored(), ("savings", "trade_offs", "reducible_usd")
+    assert direct["trade_offs"] and [piped[key] for key in keys] == [direct[key] for key in keys]
+    changes = ("--compact-at", "150k", "--cache-lifetime", "1h", "--stable-prefix", "--json")
+    asked = [wastewatch("what-if", *subject, *changes).stdout for subject in ([call_log], ["--project", "sample"])]
+    assert json.loads(asked[0])["saving_usd"] > 0 and asked[0] == asked[1]
 
 
 def test_a_folder_of_logs_and_exports_is_one_report_that_says_what_it_left_out(call_log, tmp_path):
@@ -53,7 +63,7 @@ def test_the_list_as_csv_keeps_users_text_from_being_a_formula(tmp_path):
     ]
     done = wastewatch("report", "-", "--csv", "--by", "saving", input="\n".join(map(json.dumps, lines)))
     (row,) = csv.DictReader(done.stdout.splitlines())
-    assert (row["rule"], row["service"], row["usd"], row["usd_per_month"]) == ("repeated_request", "'=1+1", "2.5", "75")
+    assert (row["rule"], row["service"], row["usd"], row["pattern"]) == ("repeated_request", "'=1+1", "2.5", "new")
 
 
 def test_a_table_that_is_no_export_is_named_with_the_cause(tmp_path):

@@ -45,6 +45,10 @@ def assert_whole(database, settings, sample):
         signal |= {"judged": False} if signal["signal"] == "spend_rate" else {}
         # It also called most estimates avoidable, even a spike's.
         signal |= {"dollars_are": ANY} if signal.get("dollars_are") == "avoidable" else {}
+    if savings := sample["report"].get("savings"):
+        # And it scaled two minutes to a month, and ranked by that.
+        savings[:] = sorted((each | {"usd_per_month": 0} for each in savings), key=lambda each: each["problem"])
+        report["savings"].sort(key=lambda each: each["problem"])
     assert within(sample["report"], report) == sample["report"]
     assert database.raw("SELECT * FROM stored_signal_states").decode() == sample["rows"]["stored_signal_states"]
     assert [budget.model_dump(mode="json") for budget in stored_budgets(database)] == sample.get("budgets", [])

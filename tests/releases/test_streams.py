@@ -111,7 +111,11 @@ def test_a_detection_of_every_rule_opens_with_every_field(release):
 @each_release
 def test_state_opens_whole(release):
     for stored in [*values(release, "states"), sample(release, "long-loop.state")]:
-        assert holds(content(save(restore(stored))), content(stored))
+        old = content(stored)
+        # The second release kept an estimate of what a cache mark would save, which the replay has replaced.
+        for thread in old["run"].get("memories", {}).get("cache_miss", {}).get("threads", ()):
+            del thread[8:]
+        assert holds(content(save(restore(stored))), old)
 
 
 @each_release

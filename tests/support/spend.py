@@ -10,8 +10,10 @@ from msgspec.structs import replace
 
 from tests.support.storage import SERVER
 from wastewatch.analysis.refresh.rounds import fresh_sums
+from wastewatch.analysis.replay.what_if import what_if
 from wastewatch.analysis.report.report import build_report
 from wastewatch.pricing.pricer import Pricer
+from wastewatch.pricing.replay.changes import parse_changes
 from wastewatch.schemas.event import Event, Usage
 from wastewatch.services.importer import import_export
 from wastewatch.services.scratch_database import load
@@ -43,9 +45,9 @@ def claude(*rows):
 
 
 class Account:
-    def __init__(self, database):
+    def __init__(self, database, project=""):
         self.database = database
-        self.project = uuid.uuid4().hex
+        self.project = project or uuid.uuid4().hex
         self.settings = Settings()
 
     def load(self, text):
@@ -57,6 +59,8 @@ class Account:
         return Event(project=self.project, timestamp=noon(number).timestamp(), model=model, **fields)
 
     def store(self, *events):
+        """Those that name no project go to its own."""
+        events = [replace(event, project=self.project) if event.project == "default" else event for event in events]
         Writer(self.database, Pricer(self.settings)).write_events(events)
 
     def judge(self, *events):
@@ -69,6 +73,10 @@ class Account:
 
     def sums(self, since=None, until=None, tag=None):
         return fresh_sums(self.database, self.settings, [self.project], Period(since, until), tag)
+
+    def what_if(self, since=None, until=None, tag=None, **changes):
+        changes = parse_changes((name, str(value)) for name, value in changes.items())
+        return what_if(self.database, self.settings, [self.project], Period(since, until), tag, changes)
 
     def report(self, since=None, until=None, tag=None):
         return build_report(self.sums(since, until, tag), self.settings)

@@ -2,11 +2,10 @@
 
 from contextlib import closing
 from datetime import timedelta
-from decimal import Decimal
 
 import pytest
 
-from tests.support.company import cron, plain_call, stuck
+from tests.support.company import cron, stuck
 from tests.support.conversations import DAY, START
 from tests.support.spend import noon
 from tests.support.stored import writer_for
@@ -18,7 +17,7 @@ from wastewatch.analysis.signals.publisher import Alert, publish
 from wastewatch.runtime.kafka.deletions import announce_deletion
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.schemas.errors import SettingsError, WastewatchError
-from wastewatch.services.problem_actions import change_problem, history_of
+from wastewatch.services.problem_actions import change_problem
 from wastewatch.sinks.clickhouse.deletion import count_project, delete_before, delete_project
 from wastewatch.sinks.clickhouse.ingest.writer import Writer
 from wastewatch.sinks.notify.tail import published_detections
@@ -139,24 +138,6 @@ def test_a_signal_is_open_while_it_fires_and_not_waste_takes_it_off_the_list(kaf
     assert account.report().savings
     by_hand(account, "not_waste", 9001, name)
     assert account.report().savings == []
-
-
-def test_a_fix_saves_the_rate_before_over_the_traffic_since_of_the_services_that_had_it(account):
-    def healthy(count, start, service="fixer"):
-        return [plain_call(f"{service}-{start}-{n}", start + n, service) for n in range(count)]
-
-    def fix():
-        return history_of(account.sums(), account.settings, STUCK).fix
-
-    account.judge(*stuck("a", START), *stuck("b", START + 600, calls=6), *healthy(8, START + 100))
-    by_hand(account, "resolved", 60)
-    account.judge(*healthy(50, START + 7200, "elsewhere"))
-    assert (fix().saved_usd, fix().sentence) == (None, "No execution of fixer has run since, so no saving is claimed.")
-    account.judge(*healthy(40, START + 7200))
-    assert (fix().usd_before, fix().executions_before, fix().saved_usd) == (3, 10, Decimal(12))
-    assert [(each.state, each.usd_per_month) for each in account.report().savings if each.problem == STUCK] == [
-        ("resolved", 0)
-    ]
 
 
 @pytest.mark.parametrize(

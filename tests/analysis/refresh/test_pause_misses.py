@@ -1,18 +1,18 @@
 """From stored calls alone, the refresh finds the misses after a pause that the engine finds."""
 
 import random
-from datetime import timedelta
 
 import pytest
 from msgspec.structs import replace
 
 from tests.support.burns import summed_burns
 from tests.support.conversations import DAY, MANUAL, START, Conversation, clock, events_of
-from tests.support.spend import day
 from wastewatch.pricing.cache_terms import cache_terms
 from wastewatch.schemas.event import PreviousCall
+from wastewatch.schemas.times import to_datetime
 from wastewatch.services.judging import by_execution, judge
 from wastewatch.settings import Settings
+from wastewatch.sinks.clickhouse.marks import marking
 from wastewatch.streams.engine.engine import Engine
 
 EXPIRED = "cache_miss:expired"
@@ -23,10 +23,17 @@ MODELS = {
 GAPS = [20, 20, 20, 200, 400, 2000, 3500, 5000, 30_000, 2 * DAY]
 
 
-def engine_misses(events, settings=None):
+def engine_misses(events, settings=None, rel=1e-9):
     found = [each for _, published in judge(by_execution(events), Engine(settings or Settings())) for each in published]
     burns = [(each, burn) for each in found if each.problem == EXPIRED for burn in each.burns if burn.usd]
-    return {(each.execution_id, burn.event_id, EXPIRED): (burn.usd, burn.saving_usd) for each, burn in burns}
+    return {
+        (each.execution_id, burn.event_id, EXPIRED): pytest.approx(float(burn.usd), rel=rel) for each, burn in burns
+    }
+
+
+def replayed_misses(account):
+    burns = {key: float(usd) for key, (usd, _) in summed_burns(account).items() if usd and key[2] == EXPIRED}
+    return burns
 
 
 def conversation(seed, provider, model, way, project):
@@ -60,11 +67,15 @@ def conversation(seed, provider, model, way, project):
 def test_calls_without_detections_give_the_engines_misses_and_dollars(account, way):
     cases = [(provider, model) for provider, models in MODELS.items() for model in models] * 2
     events = [e for n, case in enumerate(cases) for e in conversation(f"{way}-{n}", *case, way, account.project)]
-    expected = engine_misses(events)
+    # Where a request was rewound, the worker counts the reply's tokens too.
+    expected = engine_misses(events, rel=0.005 if way == "messages" else 1e-9)
     assert len(expected) > 20
-    assert any(saving for _, saving in expected.values())
     account.store(*random.Random(1).sample(events, len(events)))
-    assert summed_burns(account) == expected
+    found = replayed_misses(account)
+    assert {key: found.get(key) for key in expected} == expected
+    account.judge(*events)
+    # Only the replay takes counts that keep growing for a conversation, where the cache does not show it.
+    assert way == "counts" or replayed_misses(account) == expected
 
 
 def paused(account, *gaps, **tags):
@@ -81,29 +92,32 @@ def test_agents_that_take_turns_over_one_history_each_miss_their_own_cache(accou
     events = events_of(talk, project=account.project)
     account.store(*events)
     assert len(engine_misses(events)) == 4
-    assert summed_burns(account) == engine_misses(events)
+    assert replayed_misses(account) == engine_misses(events)
 
 
 def test_the_order_of_arrival_changes_no_dollar(account):
     events = paused(account, *[600] * 9)
     account.judge(*events[::2], *events[1::2])
-    assert summed_burns(account) == engine_misses(events)
+    assert replayed_misses(account) == engine_misses(events)
 
 
 def test_a_late_call_that_fills_a_pause_takes_the_miss_away(account):
     first, middle, last = events = paused(account, 240, 240)
     account.judge(first, last)
-    assert summed_burns(account) == engine_misses([first, last]) != {}
+    assert replayed_misses(account) == engine_misses([first, last]) != {}
     account.store(middle)
-    assert summed_burns(account) == engine_misses(events) == {}
+    assert replayed_misses(account) == engine_misses(events) == {}
 
 
-def test_a_day_looks_nine_days_back_whatever_else_is_rebuilt_with_it(account):
-    account.store(*paused(account, 9 * DAY, 10 * DAY, 600))
-    days = [day(0), day(9), day(19)]
-    alone = [summed_burns(account, [each]) for each in days]
-    assert [len(each) for each in alone] == [0, 1, 1]
-    assert summed_burns(account, [day(0) + timedelta(n) for n in range(20)]) == alone[1] | alone[2]
+def test_a_day_looks_at_least_nine_days_back_whatever_else_is_rebuilt_with_it(account):
+    events = paused(account, 9 * DAY, 14 * DAY, 600)
+    account.store(*events)
+    together = summed_burns(account)
+    assert [key[1] for key in sorted(together)] == [events[1].id, events[3].id]
+    for event in events:
+        with marking(account.database, [(account.project, to_datetime(event.timestamp).date())]):
+            pass
+        assert summed_burns(account) == together
 
 
 @pytest.mark.parametrize(
@@ -116,7 +130,10 @@ def test_settings_silence_it_as_they_do_the_worker(account, rules):
     events[2].tags = {}
     account.settings = Settings(projects={account.project: {"rules": rules}})
     account.store(*events)
-    assert summed_burns(account) == engine_misses(events, account.settings) != engine_misses(events)
+    assert replayed_misses(account) == engine_misses(events, account.settings)
+    assert not any(saving for _, saving in summed_burns(account).values())
+    account.settings = Settings()
+    assert sum(saving > 0 for _, saving in summed_burns(account).values()) == 2
 
 
 def test_a_miss_without_a_detection_has_its_providers_advice():

@@ -38,11 +38,11 @@ def cost(sums):
 
 
 def test_a_change_makes_its_day_outdated_and_the_days_that_look_back_on_it(account):
-    account.judge(*(plain_call(f"run-{n}", START + n * DAY, "chat") for n in (0, 1, 10, 11)))
+    account.judge(*(plain_call(f"run-{n}", START + n * DAY, "chat") for n in (0, 1, 14, 15)))
     account.sums()
     assert outdated_days(account) == []
     account.judge(plain_call("late", START + DAY, "chat"))
-    assert outdated_days(account) == [day(1), day(10)]
+    assert outdated_days(account) == [day(1), day(14)]
 
 
 def test_an_execution_that_runs_for_days_counts_once_and_leaves_its_old_days_alone(account):

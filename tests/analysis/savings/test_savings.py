@@ -6,7 +6,8 @@ from decimal import Decimal
 import pytest
 from msgspec.structs import replace
 
-from tests.support.company import cron, plain_call, questions, stuck
+from tests.streams.stories import prose
+from tests.support.company import cron, plain_call, questions, steady, stuck
 from tests.support.conversations import DAY, MANUAL, START, Conversation, clock, events_of
 from tests.support.spend import HAIKU, M, claude, day
 from wastewatch.settings import Settings
@@ -22,10 +23,10 @@ def test_the_list_starts_with_what_costs_most_a_month_and_ends_with_what_has_sto
     account.judge(*digest, *cron(3, start=START + 13 * DAY, service="mail"), *cron(81, every=60, service="ingest"))
     report = account.report()
 
-    assert [(s.service, s.usd, s.usd_per_month, s.executions) for s in report.savings] == [
-        ("digest", 14, 30, 56),
-        ("mail", Decimal("0.5"), pytest.approx(Decimal("0.5") * 30 / 7), 2),
-        ("ingest", 20, 0, 80),
+    assert [(s.service, s.usd, s.usd_per_month, s.executions, s.pace) for s in report.savings] == [
+        ("digest", 14, 30, 56, "$30.00 a month"),
+        ("mail", Decimal("0.5"), 0, 2, "$0.50 in 6 hours"),
+        ("ingest", 20, 0, 80, "$20.00, once, on 2 November"),
     ]
     assert report.savings[0].tags == {"service": "digest", "team": "data"}
     assert report.avoidable_usd == Decimal("34.5")
@@ -57,6 +58,41 @@ def test_a_problem_is_described_by_the_rule_that_has_most_of_its_dollars(account
     assert [saving.rule for saving in report.savings if saving.problem == "stuck:read_file"] == ["tool_loop"]
 
 
+def test_a_steady_prompt_and_a_marked_history_are_two_rows_each_worth_its_own_fix(account):
+    talk = Conversation(service="chat")
+    for turn in range(15):
+        system = [{"type": "text", "text": clock(START + turn), "cache_control": {"type": "ephemeral"}}]
+        talk.turn(hit=False, mark=False, question=prose(turn, 16_000))
+        talk.lines[-1]["request"]["system"] = system
+        talk.lines[-1]["response"]["usage"] |= {"input_tokens": talk.tokens - 8000, "cache_creation_input_tokens": 8000}
+    account.judge(*events_of(talk))
+    report = account.report()
+    rows = {saving.problem: saving for saving in report.savings}
+    assert rows["cache_miss:system"].usd == 14 * 8000 * Decimal("3.45e-6")
+    assert rows["cache_miss:system"].title == "A clock in the system prompt defeats the cache"
+    both = account.what_if(stable_prefix=True, cache_history=True)
+    assert sum(rows[f"cache_miss:{cause}"].usd for cause in ("system", "not_enabled")) == pytest.approx(both.saving_usd)
+    assert 0 < report.wasted_usd <= report.avoidable_usd
+
+
+def test_a_clock_that_a_rule_and_a_signal_find_is_one_row(account):
+    runs = [Conversation(f"run-{n}", START + n * 70, "openai", service="chat") for n in range(9)]
+    account.judge(*events_of(*(run.turns(3, hit=False, system=clock) for run in runs)))
+    report = account.report()
+    (signal,) = [each for each in report.signals if each.signal == "shared_prefix"]
+    (saving,) = report.savings
+    within = sum(sum(run.missed) for run in runs) * 1.25e-6
+    assert signal.fired and (saving.problem, saving.executions) == ("cache_miss:system", 9)
+    assert float(saving.usd) == pytest.approx(within + signal.wasted_usd)
+
+
+def test_what_has_stopped_gets_no_advice_and_is_no_first_step(account):
+    account.judge(*cron(12), *steady(8))
+    report = account.report()
+    assert [(s.pattern, s.advice) for s in report.savings] == [("stopped", "Nothing, unless it comes back.")]
+    assert report.steps == []
+
+
 def test_cheaper_ways_add_up_over_executions_that_never_warn(account):
     runs = [
         Conversation(f"run-{n}", START + n * 3600, service="chat").turns(3, hit=False, system=clock) for n in range(9)
@@ -74,7 +110,7 @@ def test_turning_the_cache_on_saves_what_the_same_calls_cost_less_with_it(accoun
     account.judge(*events_of(Conversation("nur", START + DAY, service="on").turns(8)))
     report = account.report()
     off, on = (each.cost_usd for each in report.days)
-    assert listed(report) == [("cache_miss", "off", off - on)]
+    assert listed(report) == [("cache_miss", "off", pytest.approx(off - on, abs=Decimal("1e-11")))]
 
 
 @pytest.mark.parametrize(("other_runs", "is_saving"), [(0, True), (12, False)])
@@ -133,5 +169,6 @@ def test_whatever_overlaps_avoidable_dollars_stay_within_each_days_and_each_serv
     assert len({saving.rule for saving in whole.savings}) >= 4
     for report in whole, *days:
         assert report.wasted_usd <= report.avoidable_usd == sum(saving.usd for saving in report.savings)
+        assert report.avoidable_usd <= report.reducible_usd <= report.cost_usd
         for service in report.tags:
             assert sum(saving.usd for saving in report.savings if saving.service == service.value) <= service.cost_usd

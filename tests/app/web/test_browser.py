@@ -9,7 +9,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.app.web.serving import call_line
 from tests.app.web.shared_site import loop
-from tests.support.spend import HAIKU, M, claude
+from tests.support.company import cron, outage
+from tests.support.simulated_agent import Setup, events, tasks
+from tests.support.spend import HAIKU, Account, M, claude
 from wastewatch.web.dashboard.page_context import project_url
 
 MARKUP = '<img src=x onerror=alert(1)><b id="injected">{{7*7}}\'\\&amp;'
@@ -61,7 +63,7 @@ def test_on_call_signs_in_and_goes_from_the_overview_to_the_wasted_calls(site, p
     expect(page.get_by_label("Tags")).to_have_text("team=cx")
     assert page.locator("tr.wasted > th").all_inner_texts() == ["2", "3", "4", "5", "6", "7"]
     assert len(notes) > 1
-    assert [page.inner_text("main").count(note) for note in notes.values()] == [1] * len(notes)
+    assert [page.text_content("main").count(note) for note in notes.values()] == [1] * len(notes)
     page.get_by_role("link", name="call 2", exact=True).click()
     expect(page.locator("tr:target")).to_contain_text("read_file")
 
@@ -70,6 +72,27 @@ def test_on_call_signs_in_and_goes_from_the_overview_to_the_wasted_calls(site, p
     follow(page, "button", "Sign out")
     page.goto(site.guarded.url + "/projects/support/")
     expect(page.get_by_role("heading", level=1)).to_have_text("Sign in to support")
+
+
+def test_a_manager_goes_from_a_short_overview_to_a_what_if_and_to_why_an_execution_was_dear(site, page):
+    Account(site.database, "agents").judge(*events(tasks(1), Setup()), *cron(20), *outage(30))
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto(site.open.url + "/projects/agents/")
+    assert page.evaluate("document.documentElement.scrollHeight") <= 2 * 800
+    follow(page, "link", "All savings and trade-offs")
+    offer = page.locator("#trade-offs li").first
+    expect(offer).to_contain_text("compact_20260112")
+    so_far = offer.locator(".quiet").inner_text().partition(" so far")[0]
+
+    page.get_by_label("Cap tool results").fill("")
+    follow(page, "button", "Replay")
+    expect(page.get_by_role("heading", level=2).first).to_contain_text(f"{so_far} less")
+    assert page.get_by_role("img", name="Cost at each limit").locator("rect.spared").count() > 2
+
+    page.goto(site.open.url + "/projects/agents/execution?id=task-2")
+    expect(page.locator("#why")).to_contain_text("Its context grew from 20,000 to")
+    expect(page.locator("#why")).to_contain_text("What would have saved most: Compact the context at")
+    assert "Fine" not in page.inner_text("main") and page.locator(".chart").count() == 1
 
 
 def test_an_uploaded_export_shows_on_the_overview_and_counts_once(site, page, tmp_path):
@@ -117,8 +140,14 @@ def test_markup_in_names_and_tags_stays_text_and_long_ones_fit_a_phone(site, pag
 
     page.goto(site.open.url + project_url(project))
     check(execution, f"tool_loop:{MARKUP}")
+    page.get_by_text("Spend by tag and by model").click()
     follow(page, "link", MARKUP)
     check(f"Only calls with {MARKUP}={MARKUP}", "$2.08")
+    follow(page, "link", "Savings")
+    check(execution, f"An agent gets stuck on {MARKUP}")
+    page.get_by_label("Another model").fill(f"gpt-4o={MARKUP}")
+    follow(page, "button", "Replay")
+    check(f"Use {MARKUP} in place of gpt-4o")
     follow(page, "link", "Problems")
     check(f"tool_loop:{MARKUP}")
     follow(page, "link", f"stuck:{MARKUP}")

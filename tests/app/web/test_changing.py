@@ -22,13 +22,13 @@ def submit(server, project, page, headers=None, **fields):
     return server.post(f"/projects/{project}/{page}", urlencode(fields), FORM | (headers or {}))
 
 
-def test_the_page_keeps_each_change_with_its_note_and_shows_what_the_fix_saved(site):
+def test_the_page_keeps_each_change_with_its_note_and_claims_no_saving_for_one_incident(site):
     site.store("life", loop())
     assert submit(site.open, "life", "problem-state", problem=STUCK, state="snoozed", until="4h").status == 303
     assert "Snoozed until" in words(site.open.get("/projects/life/problems"))
     done = submit(site.open, "life", "problem-state", problem=STUCK, state="resolved", until="4h", note="<b>v2</b>")
     page = site.open.get(done.headers["Location"].partition("#")[0])
-    assert "2 changes" in words(page) and "&lt;b&gt;v2" in page.text and "No execution has run since" in words(page)
+    assert "2 changes" in words(page) and "&lt;b&gt;v2" in page.text and "No saving is claimed" in words(page)
     assert submit(site.open, "life", "problem-state", problem="stuck:other", state="resolved").status == 400
 
 
@@ -93,3 +93,22 @@ def test_not_waste_lifts_a_block_that_no_worker_remembers(site):
     assert blocks()
     submit(site.open, "held", "problem-state", problem=STUCK, state="not_waste")
     assert not blocks()
+
+
+def test_a_row_of_the_savings_page_is_resolved_for_its_service_alone(site):
+    for service in "a", "b":
+        site.store("two", loop(execution_id=service, tags={"service": service}))
+    done = submit(site.open, "two", "problem-state", problem=STUCK, service="a", state="resolved", fixed_at="")
+    page = words(site.open.get(done.headers["Location"]))
+    assert f"{STUCK} in a Resolved" in page and f"{STUCK} in b Resolved" not in page
+
+
+def test_the_what_if_route_answers_for_its_tokens_project_and_names_what_is_wrong(site):
+    def get(query, secret="billing-both"):
+        return site.guarded.get(f"/v1/what-if?{query}", bearer(secret))
+
+    site.store("billing", loop(tool="pay"))
+    found = get("tier=batch&days=all").json
+    assert (found["cost_usd"], found["saving_usd"], found["services"][0]["saving_usd"]) == (2.08, 1.04, 1.04)
+    assert "did you mean 'compact_at'" in get("compact-at=200k").json["error"]
+    assert [get("tier=gold").status, get("project=billing", "support-read").status] == [400, 403]

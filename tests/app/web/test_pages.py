@@ -214,9 +214,11 @@ def test_the_overview_opens_with_what_to_fix_and_each_line_leads_to_its_evidence
     overview = site.open.get("/projects/savings/")
     text = words(overview)
 
-    order = ["What to fix first", "repeated_request in digest", "cache_miss:system in", "Spend and waste"]
+    order = ["What to fix first", "repeated_request in digest", "Spend and waste"]
     assert [text.index(part) for part in order] == sorted(text.index(part) for part in order)
-    assert "<b>chat" not in overview.text
+    savings = site.open.get("/projects/savings/savings")
+    assert "A clock in the system prompt defeats the cache cache_miss:system in <b>chat</b>" in words(savings)
+    assert "<b>chat" not in overview.text + savings.text
     assert any("problem=repeated_request%3Adigest" in link for link in links(overview))
     signal = site.open.get("/projects/savings/problem?signature=repeated_request:digest")
     assert "$2.00 spent on repeats" in words(signal)

@@ -44,7 +44,7 @@ def test_each_signature_leads_to_the_problem_with_its_symptoms_and_the_leading_p
     for query in ["problem=stuck:read_file", f"signature={min(warnings)}"]:
         page = words(site.open.get(f"/projects/stuck/problem?{query}"))
         assert "Problem stuck:read_file" in page
-        assert "Wasted $1.56 $1.56 burn Executions 1" in page
+        assert "Wasted $1.56 Executions 1" in page
         leading = re.search(r"Symptoms .*? Wasted (\w+)", page)[1]
         assert f"Playbook {leading}" in page
         assert re.search(rf"Wasted {leading}\S* [^$]*\$1.56 \$1.56", page)

@@ -117,12 +117,12 @@ def test_calls_that_were_too_old_to_name_follow_too(account, before):
 def test_what_an_earlier_release_published_is_a_share_of_the_cost_as_first_stored(account):
     writer, half = Writer(account.database, Pricer(Settings())), CALL_USD / 2
     writer.write_events([call(project=account.project)])
-    parts = {"claims": [Claim("1", half)], "burns": [CallBurn("1", NOON, half, half / 2)]}
+    parts = {"claims": [Claim("1", half)], "burns": [CallBurn("1", NOON, half, half)]}
     writer.write_detections([detection(usd=half, project=account.project, **parts)])
     for times in (4, 2):
         prices = [{"model": "gpt-4o", "input_mtok": 2.5 * times, "output_mtok": 10 * times}]
         reprice(account.database, Pricer(Settings(prices=prices)), account.project, Period())
-        assert list(figures(account).values()) == [half * times, half * times, half * times / 2]
+        assert list(figures(account).values()) == [half * times] * 3
 
 
 def long_loop(account):

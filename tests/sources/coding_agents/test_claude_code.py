@@ -98,6 +98,14 @@ def test_a_rewritten_cache_gets_its_cause(tmp_path, pause, hourly, message, caus
     assert found_in(events)[f"cache_miss:{cause}"].estimated_burn == Decimal("0.345")
 
 
+@pytest.mark.parametrize(("read", "causes"), [(0, {"cache_miss:expired"}), (100_000, set())])
+def test_a_reply_that_took_far_too_long_and_missed_was_asked_for_late(tmp_path, read, causes):
+    log = ClaudeLog().user().reply("a", written=100_000).user().wait(900)
+    events = events_of(log.reply("b", read=read, written=101_000 - read), tmp_path)
+    assert {name for name in found_in(events) if name.startswith("cache_miss")} == causes
+    assert (events[1].duration_seconds > 900) == bool(read)
+
+
 @pytest.mark.parametrize(("pause", "cause"), [(0, "tools"), (400, "expired")])
 def test_loading_a_tool_explains_the_next_miss_alone(tmp_path, pause, cause):
     loaded = [{"type": "tool_reference", "tool_name": "WebFetch"}]
