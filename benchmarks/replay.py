@@ -96,9 +96,7 @@ def measure_errors(folder: Path) -> None:
                 compactions.setdefault(name, []).extend(after_compactions(block.calls, own))
     for name, (count, close, read, predicted, usd, predicted_usd) in reads.items():
         print(f"{name}: {count:,.0f} calls follow another, and the reads of {close / count:.1%} are predicted closely")
-        print(
-            f"  all their reads are off by {predicted / read - 1:+.1%}, and their cost by {predicted_usd / usd - 1:+.1%}"
-        )
+        print(f"  their reads are off by {predicted / read - 1:+.1%}, and their cost by {predicted_usd / usd - 1:+.1%}")
         if compactions[name]:
             real, middle, low, high = np.array(compactions[name]).T
             print(

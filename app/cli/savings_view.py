@@ -33,7 +33,8 @@ def first_steps(report: Report, *, names_project: bool = False) -> RenderableTyp
         if isinstance(step, Saving):
             rows.append(Group(_heading(step), Text(plain(step.advice))))
         else:
-            rows.append(Group(_heading(step), Text(plain(step.setting)), Text(f"A trade-off. {step.risk}", "dim")))
+            risk = Text(f"A trade-off, worth {dollars(step.usd)} so far. {step.risk}", "dim")
+            rows.append(Group(_heading(step), Text(plain(step.setting)), risk))
     missed = sum(misses.usd for misses in report.other_cache_misses)
     notes = [f" Cache misses with no sure fix cost {dollars(missed)} more."] * (missed > _MUCH * report.cost_usd)
     return Group(title, _numbered(rows), *notes)

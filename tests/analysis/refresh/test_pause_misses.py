@@ -32,8 +32,7 @@ def engine_misses(events, settings=None, rel=1e-9):
 
 
 def replayed_misses(account):
-    burns = {key: float(usd) for key, (usd, _) in summed_burns(account).items() if usd and key[2] == EXPIRED}
-    return burns
+    return {key: float(usd) for key, (usd, _) in summed_burns(account).items() if usd and key[2] == EXPIRED}
 
 
 def conversation(seed, provider, model, way, project):
