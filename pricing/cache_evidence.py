@@ -1,6 +1,6 @@
 """What one call shows by itself about a cache miss. The rule `cache_miss` and storage both go by it."""
 
-from wastewatch.pricing.cache_terms import CacheTerms, cache_terms
+from wastewatch.pricing.cache_terms import CacheTerms, cache_terms, expected_lifetime
 from wastewatch.schemas.event import Event, Prefix, Usage
 
 NAMED_BY_PROVIDERS = {
@@ -42,8 +42,9 @@ def lacks_mark(prefix: Prefix | None, usage: Usage, terms: CacheTerms) -> bool:
 
 
 def longer_lifetime(event: Event) -> int:
-    """The seconds that the caller could buy with dearer writes. Codex has no setting for that."""
-    return 0 if event.api.startswith("codex.") else cache_terms(event.model).longer_seconds
+    """The seconds that the caller could ask for and count on, or 0. Codex has no setting for that."""
+    lifetimes = cache_terms(event.model).lifetimes
+    return 0 if event.api.startswith("codex.") or len(lifetimes) < 2 else expected_lifetime(max(lifetimes))
 
 
 def share_up_to(prefix: Prefix, message_bytes: int) -> float:

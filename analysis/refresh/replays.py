@@ -31,7 +31,9 @@ def store_replays(database: Database, settings: SpendSettings, slices: Sequence[
     projects = sorted({each.project for each in slices})
     for block in read_blocks(database, settings, projects, Period(min(days), max(days)), only=set(slices)):
         calls = block.calls
-        mended = calls.without(START_CHANGED | EDITED, block.column("can_mend") | block.column("can_mark"))
+        # Where a break comes with a pause or a missing mark, neither fix helps alone, and the advice names both.
+        is_named = block.column("can_mend") | block.column("can_mark") | block.column("named_expired")
+        mended = calls.without(START_CHANGED | EDITED, is_named)
         fixes = {problem: saving(mended, [fix]) for problem, fix in NETTED.items()}
         burns = list(_burns(block, mended, fixes))
         replays = list(_summed(block, _replays(calls, mended, fixes)))

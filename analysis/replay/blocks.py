@@ -15,11 +15,12 @@ from wastewatch.analysis.sums import EPOCH_DAYS, THREAD_DAYS
 from wastewatch.analysis.tag import Tag
 from wastewatch.pricing.cache_terms import cache_terms
 from wastewatch.pricing.pricer import Pricer
-from wastewatch.pricing.replay.calls import Calls, Places
+from wastewatch.pricing.replay.calls import Calls, Floats, Places
 from wastewatch.pricing.replay.tariffs import Tariff, Tariffs
 from wastewatch.pricing.replay.threads import BREAKS, assemble
 from wastewatch.schemas.tool_names import writes
 from wastewatch.sinks.clickhouse.database import Database
+from wastewatch.sinks.clickhouse.ingest.waste import key_parameters
 from wastewatch.sinks.clickhouse.marks import Slice
 from wastewatch.sinks.clickhouse.period import Period
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 BLOCK_EVENTS = 250_000
 """A day with more than twice as many is divided by execution."""
+_USUAL_START_TOKENS = 30_000
 _TERMS = {
     "needs_mark": "needs_mark",
     "minimum": "minimum_tokens",
@@ -82,6 +84,7 @@ def read_blocks(
         "breaks": [f"cache_miss:{cause}" for cause in BREAKS],
         "epoch_days": EPOCH_DAYS,
         "days_back": THREAD_DAYS,
+        "usual_start": _USUAL_START_TOKENS,
         "with_names": only is not None,
     }
     rows = database.query(sql("sizes"), {"projects": list(projects), "execution": execution, **period.parameters()})
@@ -95,7 +98,7 @@ def read_blocks(
             table = coming.pop().result()
             coming += [reader.submit(database.query_columns, sql("calls"), part) for part in parts[number : number + 1]]
             if table.num_rows:
-                yield _block(table, pricer)
+                yield _block(database, table, pricer)
 
 
 def _parts(sizes: dict[Slice, int]) -> Iterator[dict[str, Any]]:
@@ -118,7 +121,7 @@ def _parts(sizes: dict[Slice, int]) -> Iterator[dict[str, Any]]:
             yield {"slices": group, "reach": sorted(reach), "shards": shards, "shard": shard}
 
 
-def _block(table: "pyarrow.Table", pricer: Pricer) -> Block:
+def _block(database: Database, table: "pyarrow.Table", pricer: Pricer) -> Block:
     import pyarrow
 
     numbers = [f.name for f in table.schema if pyarrow.types.is_primitive(f.type)]
@@ -131,9 +134,30 @@ def _block(table: "pyarrow.Table", pricer: Pricer) -> Block:
             usual = np.array([getattr(cache_terms(row.model), term) for row in rows])[stored["tariff"]]
             stored[column] = np.where(stored["lacks_terms"], usual, stored[column])
     stored |= {name: stored[name].astype(float) for name in (*_AMOUNTS, *_GIVEN_AMOUNTS)}
+    stored["start"] = _starts(database, table, stored)
     results, tools = (table[name].combine_chunks() for name in ("result_chars", "helper_tools"))
     stored["result_of"] = results.value_parent_indices().to_numpy()
     stored["result_chars"] = results.flatten().to_numpy().astype(float)
     changes = [writes(tool) for tool in tools.flatten().to_pylist()]
     stored["changes_files"] = np.bincount(tools.value_parent_indices().to_numpy(), changes, len(tools)) > 0
     return Block(assemble(stored, Tariffs(pricer, rows)), table)
+
+
+def _starts(database: Database, table: "pyarrow.Table", stored: dict[str, NDArray[Any]]) -> Floats:
+    """Without a `start`, a thread's first call stands for it. In a long execution, that may not have been read."""
+    opens, start = np.diff(stored["run"], prepend=np.uint64(0)) != 0, stored["start"]
+    run = np.cumsum(opens) - 1
+    firsts = np.flatnonzero(opens & stored["may_lack_start"] & (np.bincount(run)[run] > 1))
+    names = table.select(["project_name", "execution_name", "thread_hash"]).take(firsts).to_pylist()
+    threads = [tuple(row.values()) for row in names]
+    first_days = stored["epoch"][firsts].astype(int) * EPOCH_DAYS - THREAD_DAYS
+    found = {
+        (row["project"], row["execution_id"], row["thread_hash"]): (row["first_day"], row["size"])
+        for keys in key_parameters({thread[:2] for thread in threads})
+        for row in database.query(sql("starts"), keys | {"before": int(first_days.max())})
+    }
+    by_run = np.zeros(run[-1] + 1)
+    for place, thread, first_day in zip(firsts, threads, first_days, strict=True):
+        day, size = found.get(thread, (first_day, 0))
+        by_run[run[place]] = size * (day < first_day)
+    return np.where(start > 0, start, by_run[run])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 from wastewatch.analysis.replay import sql
 from wastewatch.analysis.replay.blocks import Block, read_blocks
@@ -48,13 +49,12 @@ class Explanation:
             found.append(f"The results that it carried longest, and so paid for most, were those of {listed(tools)}.")
         return [sentence for sentence in found if sentence]
 
-    @property
-    def best_change(self) -> str:
-        """Empty if none would have saved much."""
+    def best_change(self, wasted_usd: Decimal) -> str:
+        """Empty if none would have saved much, or more than ending the waste."""
         lows = {change: min(map(self.saved.__getitem__, (change, *change.ends()))) for change in _VARIANTS}
         changes = [*_FIXES, *mildest(COMPACTIONS, lows), *mildest(CAPPINGS, lows)]
         best = max((change for change in changes if lows.get(change, 0) > 0), key=self.saved.__getitem__, default=None)
-        if not best or not self._matters(usd := self.saved[best]):
+        if not best or not self._matters(usd := self.saved[best]) or usd <= wasted_usd:
             return ""
         ends = sorted({dollars(self.saved[each]): self.saved[each] for each in (best, *best.ends())}.values())
         span = f", in a range of {dollars(ends[0])} to {dollars(ends[-1])}" if ends[1:] else ""
@@ -90,7 +90,7 @@ class Explanation:
         names = {
             "reading": "reading the context from the cache",
             "pauses": f"sending it again after {counted(self.pauses, 'pause')} that outlasted the cache",
-            "input": "other input",
+            "input": "uncached input",
             "output": "output",
             "other": "fees and calls without tokens",
         }

@@ -73,6 +73,12 @@ class WhatIf(Amounts, kw_only=True):
     remarks: list[str] = []
 
     @property
+    def span(self) -> str:
+        """The range in a sentence, if there is one."""
+        ends = (f"{dollars(abs(usd))} {'less' if usd >= 0 else 'more'}" for usd in (self.low_usd, self.high_usd))
+        return "Other assumptions give from {} to {}.".format(*ends) if self.low_usd != self.high_usd else ""
+
+    @property
     def verdict(self) -> str:
         """In a sentence."""
         if not self.saving_usd:

@@ -13,7 +13,7 @@ from wastewatch.analysis.replay.scenarios import NETTED
 from wastewatch.analysis.savings import sql
 from wastewatch.analysis.savings.counting import Counting, Hours, Key, Replays
 from wastewatch.analysis.savings.input import newest_call, read_services
-from wastewatch.analysis.savings.pace import MONTH, Pace, find_pace
+from wastewatch.analysis.savings.pace import MONTH, Pace, Spell, find_pace
 from wastewatch.analysis.savings.resolves import Resolve, read_resolves, standing
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.sums import Sums
@@ -91,10 +91,10 @@ def find_fixes(sums: Sums, settings: SpendSettings, problem: str = "") -> list[F
     return sorted(fixes, key=lambda fix: -fix.saved_usd)
 
 
-def last_waste(sums: Sums, problem: str) -> dict[str, float]:
-    """For each service that has had the problem, when it last cost anything. Blocks."""
+def waste_by_service(sums: Sums, problem: str) -> dict[str, list[Spell]]:
+    """The hours in which the problem has cost anything. Blocks."""
     hours = Counting([problem], Replays.read(sums).net_shares()).hours(sums, [problem])
-    return {service: own[-1].last_at for (_, service), own in hours.items()}
+    return {service: own for (_, service), own in hours.items()}
 
 
 def _respites(key: Key, resolves: Sequence[Resolve], hours: Hours, newest: float, now: float) -> Iterator[_Respite]:
@@ -112,9 +112,11 @@ def _respites(key: Key, resolves: Sequence[Resolve], hours: Hours, newest: float
         start = cut if resolve.fixed_at else min(before[-1].last_at, cut)
         pace, is_sure = find_pace(before, before[-1].last_at), resolve.service is not None
         # Silence alone shows a fix only once the waste is overdue.
-        if pace.pattern != "recurring" or not (is_sure or find_pace(before, relapse or newest).pattern == "stopped"):
+        is_overdue = find_pace(before, relapse or newest).pattern == "stopped"
+        if pace.pattern != "recurring" or not (is_sure or is_overdue):
             continue
-        end = relapse - pace.gap if relapse else now if is_sure else newest
+        # A job that was all the traffic leaves no data once it is skipped. Otherwise nothing is known past the data.
+        end = relapse - pace.gap if relapse else newest if is_overdue else now
         leftover = sum(hour.usd for hour in own if start < hour.first_at <= resolve.seen_until)
         free_from = relapse or now
         if end > start or not relapse:
@@ -129,7 +131,7 @@ def _before(respite: _Respite) -> float:
 def _fix(respite: _Respite, traffic: Sequence[Mapping[str, Any]]) -> Fix:
     pace, seconds = respite.pace, respite.end - respite.start
     per_month = respite.usd_before * MONTH / pace.seconds
-    basis = f"It cost {dollars(per_month)} a month, and stayed away for {duration(max(seconds, 1))}."
+    basis = f"It had cost {dollars(per_month)} a month, and this covers {duration(max(seconds, 1))}."
     at_old_rate = saved = respite.usd_before * seconds / pace.seconds
     if respite.key[0].partition(":")[0] != _SKIPS_RUNS:
         earlier, earlier_usd = _traffic(traffic, _before(respite), pace.occasions[-1].last_at)
@@ -140,6 +142,8 @@ def _fix(respite: _Respite, traffic: Sequence[Mapping[str, Any]]) -> Fix:
         saved = min(saved, max(at_old_rate, by_spend))
         each = dollars(respite.usd_before / max(earlier, 1))
         basis += f" That was {each} for each execution, and {counted(later, 'execution')} ran in that time."
+    if respite.leftover_usd:
+        basis += f" It still wasted {dollars(respite.leftover_usd)}, which is subtracted."
     return Fix(
         problem=respite.key[0],
         service=respite.key[1],

@@ -10,7 +10,17 @@ from wastewatch.analysis.savings.counting import Hours, Key
 from wastewatch.analysis.savings.pace import MOST_WEEKS, WEEK
 from wastewatch.sinks.clickhouse.database import Database
 
-_COLUMNS = ("project", "problem", "service", "changed_us", "seen_until_us", "fixed_us", "is_withdrawn", "note")
+_COLUMNS = (
+    "project",
+    "problem",
+    "service",
+    "changed_us",
+    "seen_until_us",
+    "stopped_us",
+    "fixed_us",
+    "is_withdrawn",
+    "note",
+)
 
 
 class Resolve(msgspec.Struct):
@@ -26,9 +36,9 @@ class Resolve(msgspec.Struct):
     is_withdrawn: bool = False
 
 
-def store_resolve(database: Database, project: str, resolve: Resolve, note: str) -> None:
+def store_resolve(database: Database, project: str, resolve: Resolve, stopped_at: float, note: str) -> None:
     """Of one service. Blocks."""
-    times = (round(at * 1e6) for at in (resolve.changed_at, resolve.seen_until, resolve.fixed_at))
+    times = (round(at * 1e6) for at in (resolve.changed_at, resolve.seen_until, stopped_at, resolve.fixed_at))
     row = (project, resolve.problem, resolve.service, *times, resolve.is_withdrawn, note)
     database.insert("stored_fixes", _COLUMNS, [row])
 

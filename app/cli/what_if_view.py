@@ -20,8 +20,8 @@ def print_what_if(result: WhatIf) -> None:
     ]
     facts.add_row("What if", "\n".join(map(plain, changes)))
     facts.add_row("Result", Text(result.verdict, "bold"))
-    if result.low_usd != result.high_usd:
-        facts.add_row("Range", f"It saves {dollars(result.low_usd)} to {dollars(result.high_usd)}.")
+    if result.span:
+        facts.add_row("Range", result.span)
     sections: list[RenderableType] = [Group(heading(result.project, result.tag, result.since, result.until), facts)]
     if result.remarks:
         sections.append(bullets("Worth knowing", result.remarks))

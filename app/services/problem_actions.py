@@ -8,8 +8,9 @@ import msgspec
 
 from wastewatch.analysis.problems.store import read_history
 from wastewatch.analysis.problems.transitions import UnknownProblemError, checked_note, decide, parse_time
-from wastewatch.analysis.refresh.rounds import fresh_sums
-from wastewatch.analysis.savings.fix import Fix, find_fixes, last_waste
+from wastewatch.analysis.refresh.rounds import current_sums, fresh_sums
+from wastewatch.analysis.savings.fix import Fix, find_fixes, waste_by_service
+from wastewatch.analysis.savings.pace import Spell
 from wastewatch.analysis.savings.resolves import Resolve, store_resolve
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import find
@@ -18,6 +19,7 @@ from wastewatch.schemas.errors import SettingsError
 from wastewatch.schemas.phrases import listed
 from wastewatch.schemas.problem import ProblemChange
 from wastewatch.schemas.signal_messages import SIGNAL_MESSAGES
+from wastewatch.schemas.times import to_datetime
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database
 
@@ -71,29 +73,38 @@ def change_problem(
 ) -> ProblemChange | ServiceChange:
     """Blocks. Raises SettingsError, with words for the user."""
     note, until = checked_note(asked.note or ""), asked.until or ""
+    now = datetime.now(UTC).timestamp()
     if asked.service is None and not asked.fixed_at:
-        return _decide(database, settings, project, asked.problem, asked.state, note, until)
+        change = _decide(database, settings, project, asked.problem, asked.state, note, until)
+        if change.state == "resolved":
+            services = waste_by_service(current_sums(database, settings, [project]), asked.problem)
+            for service, hours in services.items() if len(services) == 1 else ():
+                _record(database, project, Resolve(asked.problem, service, now, now), hours, note)
+        return change
     if until or asked.state not in (("resolved",) if asked.fixed_at else ("resolved", "open")):
         raise SettingsError("the time of a fix goes with resolving, and a service with resolving or reopening")
-    now = datetime.now(UTC).timestamp()
-    fixed_at = parse_time(asked.fixed_at).timestamp() if asked.fixed_at else 0
-    if asked.fixed_at and not 0 < fixed_at <= now:
-        raise SettingsError("the time of a fix has to be in the past; it is read as UTC unless it has an offset")
-    services = last_waste(fresh_sums(database, settings, [project]), asked.problem)
+    services = waste_by_service(fresh_sums(database, settings, [project]), asked.problem)
     if not services:
         raise UnknownProblemError(f"project {project} has no problem {asked.problem[:200]!r} that has cost anything")
-    service = next(iter(services)) if asked.service is None and len(services) == 1 else asked.service
-    if service is None or service not in services:
+    name = next(iter(services)) if asked.service is None and len(services) == 1 else asked.service
+    if name is None or name not in services:
         raise SettingsError(f"name one of the services that have had this problem: {listed(sorted(services), 10)}")
-    # A producer's clock may be ahead, and what is stored already is no relapse.
-    resolve = Resolve(
-        asked.problem, service, now, max(now, services[service]), fixed_at, is_withdrawn=asked.state == "open"
-    )
-    store_resolve(database, project, resolve, note)
+    fixed_at, began = parse_time(asked.fixed_at).timestamp() if asked.fixed_at else 0, services[name][0].first_at
+    if asked.fixed_at and not began < fixed_at <= now:
+        first = f"{to_datetime(began):%Y-%m-%d %H:%M} UTC"
+        raise SettingsError(f"the time of a fix has to be in the past, and after the first waste, at {first}")
+    resolve = Resolve(asked.problem, name, now, now, fixed_at, is_withdrawn=asked.state == "open")
+    _record(database, project, resolve, services[name], note)
     if len(services) == 1:
         with suppress(UnknownProblemError):
             return _decide(database, settings, project, asked.problem, asked.state, note, "")
-    return ServiceChange(project, asked.problem, service, asked.state)
+    return ServiceChange(project, asked.problem, name, asked.state)
+
+
+def _record(database: Database, project: str, resolve: Resolve, hours: list[Spell], note: str) -> None:
+    # A producer's clock may be ahead, and what is stored already is no relapse.
+    resolve.seen_until = max(resolve.seen_until, hours[-1].last_at)
+    store_resolve(database, project, resolve, hours[-1].last_at, note)
 
 
 def _decide(

@@ -50,7 +50,8 @@ def assemble(stored: Stored, tariffs: Tariffs) -> Calls:
     size, opens = stored["size"], ~continues
     is_sure = _is_sure(stored, kinship, continues)
     continues = continues & is_sure
-    lifetime = stored["lifetime"][latest(stored["sets_lifetime"] | opens)]
+    is_other_model = stored["model_key"] != before(stored["model_key"])
+    lifetime = stored["lifetime"][latest(stored["sets_lifetime"] | opens | is_other_model)]
     start = np.where(stored["start"] > 0, stored["start"], size[latest(~continues)])
     ones = np.ones(len(size))
     calls = Calls(

@@ -117,7 +117,7 @@ class CacheMiss(Rule[Thresholds, Threads]):
         terms, cached = terms_of(event), usage.cache_read_tokens + usage.cache_write_tokens
         if match and usage.cache_unknown:
             cached = match.last.cached_tokens
-        lifetime = lifetime_of(event, match.last.lifetime_seconds if match else 0)
+        lifetime = lifetime_of(event, match.last.lifetime_seconds if match and match.last.model == event.model else 0)
         this = LastCall(
             call.at,
             event.model,

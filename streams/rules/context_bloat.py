@@ -1,5 +1,6 @@
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any
 
 from pydantic import Field
@@ -13,6 +14,7 @@ from wastewatch.streams.engine.arrival import OUT_OF_ORDER
 from wastewatch.streams.engine.ledger import ZERO, fraction, share
 from wastewatch.streams.engine.rule import CallContext, Finding, Memory, Rule
 
+_FALL, _TURNS_PER_FALL = 0.95, 10
 _SHORTEN = "Shorten tool results, and summarise or drop old ones."
 _CACHE_ADVICE = {
     "read": "The history is already read from the cache, so only a smaller one costs less.",
@@ -54,7 +56,7 @@ class ContextBloat(Rule[Thresholds, Turns]):
     After `min_turns` successful chat calls, a least-squares slope of input tokens over the last `lookback_turns`
     that exceeds the threshold. It stays `info` while at least half of that input is read from the cache, and while
     a run that advances has burned less than `modest_usd`. Where the source does not say what was cached, only a run
-    that is stuck warns.
+    that is stuck warns. Nor does input that keeps shrinking too, such as the documents of a batch.
 
     ## Why it costs
     Every call pays for the whole history, so a run's cost grows with the square of its length. The burn is the
@@ -116,6 +118,8 @@ class ContextBloat(Rule[Thresholds, Turns]):
             excuse = "the history is read from the cache"
         elif cache == "unknown" and not call.progress.stuck:
             excuse = "the source does not say whether the history is read from the cache"
+        elif _shrinks_too(turns) and not call.arrival.is_disordered:
+            excuse = "the input shrinks as well as grows, so it is no one history"
         elif call.arrival.is_disordered and not 0 < most_calls < slope / limits.slope_threshold:
             excuse = OUT_OF_ORDER
         evidence = {
@@ -152,6 +156,12 @@ def _cache_use(call: CallContext, usage: Usage, turns: list[InputSize]) -> str:
     if usage.cache_unknown:
         return "unknown"
     return "missed" if read or usage.cache_write_tokens or not terms_of(call.event).needs_mark else "off"
+
+
+def _shrinks_too(turns: list[InputSize]) -> bool:
+    """The sizes of unrelated documents have a slope by chance. Ten calls of a history may hold one compaction."""
+    falls = sum(after.tokens < _FALL * before.tokens for before, after in pairwise(turns))
+    return falls > len(turns) // _TURNS_PER_FALL or turns[-1].tokens <= turns[0].tokens
 
 
 def _slope(values: list[int]) -> float:

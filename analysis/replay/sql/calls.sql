@@ -81,7 +81,9 @@ WITH
             toBool(project IN {muted_projects:Array(String)} OR arrayExists(
                 muted -> muted.1 = project AND mapContains(tags, muted.2) AND tags[muted.2] = muted.3,
                 {muted_tags:Array(Tuple(String, String, String))})) AS is_muted,
-            if({with_names:Bool}, toString(project), '') AS project_name, if({with_names:Bool}, execution_id, '') AS execution_name,
+            toBool(start_tokens = 0 AND size > {usual_start:UInt32}) AS may_lack_start, thread_hash, epoch,
+            if({with_names:Bool} OR may_lack_start, toString(project), '') AS project_name,
+            if({with_names:Bool} OR may_lack_start, execution_id, '') AS execution_name,
             if({with_names:Bool}, id, '') AS event_id,
             if({with_names:Bool}, CAST(mapSort(mapFilter((key, value) -> key != '', tags)) AS Map(String, String)), CAST(map() AS Map(String, String))) AS call_tags,
             cityHash64(project, day, call_tags, service, program) AS owner

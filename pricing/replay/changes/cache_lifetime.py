@@ -13,7 +13,7 @@ from wastewatch.schemas.phrases import duration, listed
 @dataclass(frozen=True)
 class CacheLifetime(Change):
     seconds: int = 0
-    """0 for the longer one that each call could have bought."""
+    """0 for the longer one that each call could have asked for."""
     is_doubtful: bool = False
     is_hopeful: bool = False
 

@@ -51,17 +51,17 @@ class Model(Change):
         return replace(self, work=_MORE_WORK), self
 
     def is_for(self, row: Tariff) -> bool:
-        """Not for a model that another change has put there."""
-        return bool(row.stored_rates) and (
-            matches(self.old, row.model) or base_model(self.old) == base_model(row.model)
-        )
+        """Not for the new model itself, nor for one that another change has put there."""
+        name = base_model(row.model)
+        is_old = matches(self.old, row.model) or base_model(self.old) == name
+        return is_old and name != base_model(self.new) and bool(row.stored_rates)
 
     def touches(self, calls: Calls) -> Flags:
         return np.array([self.is_for(row) for row in calls.tariffs.rows], bool)[calls.tariff]
 
     def skips(self, calls: Calls) -> dict[str, Flags]:
         unpriced = np.array([not self._swapped(calls.tariffs, row) for row in calls.tariffs.rows], bool)
-        return {f"{self.new} had no price": self.touches(calls) & unpriced[calls.tariff]}
+        return {f"{self.new} had no price for such calls": self.touches(calls) & unpriced[calls.tariff]}
 
     def apply(self, calls: Calls) -> Calls:
         rows, terms = calls.tariffs.rows, cache_terms(self.new)
@@ -98,7 +98,10 @@ class Model(Change):
         same = row._replace(model=self.new, stored_rates=())
         standard = same._replace(tier="", speed="")
         candidates = same, standard, standard._replace(provider="", region="")
-        return next((each for each in candidates if tariffs.listed(each)), None)
+        # An embedding model has no price for output, and cannot stand in for one that has.
+        has_output = any((tariffs.listed(row) or ())[-1:])
+        prices = ((each, tariffs.listed(each)) for each in candidates)
+        return next((each for each, rates in prices if rates and (rates[-1] or not has_output or not rates[0])), None)
 
 
 @dataclass(frozen=True)

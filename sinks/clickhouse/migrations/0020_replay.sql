@@ -43,6 +43,7 @@ CREATE TABLE IF NOT EXISTS stored_fixes
     service String,
     changed_us Int64 COMMENT 'Microseconds since 1970, like the other times.',
     seen_until_us Int64 COMMENT 'Later waste is a relapse.',
+    stopped_us Int64 COMMENT 'The last waste that was known. Later waste that arrives late is a relapse too.',
     fixed_us Int64 COMMENT '0 unless a person gave the time.',
     is_withdrawn Bool COMMENT 'It takes back the fix before it.',
     note String

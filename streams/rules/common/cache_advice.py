@@ -48,7 +48,8 @@ CAUSES = {
     ),
 }
 _NO_SAVING = {
-    "not_enabled": "The dearer writes of a cache would have cost as much as it saved.",
+    "not_enabled": "Marks alone would have cost as much as they saved. If pauses are long, try `what-if "
+    "--cache-history --cache-lifetime 1h`.",
     "model": "The model changed, and each model has its own cache.",
     "expired": "A pause outlasted the cache. No longer lifetime is known to pay for itself.",
     "provider": "The request only grew, in time, and the provider missed. A cache key or an explicit cache can help.",

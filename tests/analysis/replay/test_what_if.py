@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tests.support.company import cron, plain_call, stuck
 from tests.support.conversations import DAY, MANUAL, START, Conversation, clock, events_of
 from tests.support.simulated_agent import Setup, bill, events, tasks
-from tests.support.spend import HAIKU, M, claude, day
+from tests.support.spend import HAIKU, Account, M, claude, day
 from wastewatch.analysis.replay import blocks
 from wastewatch.analysis.replay.explanation import explain
 from wastewatch.analysis.tag import Tag
@@ -125,7 +125,7 @@ def test_a_tier_or_a_model_without_a_price_is_named(account):
     assert (found.saving_usd, [each.models for each in found.not_replayed]) == (Decimal("0.5"), [["deepseek-chat"]])
     assert (
         str(account.what_if(model="gpt-4o=nonesuch").not_replayed[0])
-        == "4 calls to gpt-4o, worth $1.00: nonesuch had no price."
+        == "4 calls to gpt-4o, worth $1.00: nonesuch had no price for such calls."
     )
     assert account.what_if(model="gpt-9=gpt-4o").remarks == ["This applies to no call: Use gpt-4o in place of gpt-9."]
 
@@ -154,3 +154,23 @@ def test_an_executions_parts_add_up_to_its_cost(account):
     assert found.pauses == sum(wait > 300 for wait, _, _ in work[0][1:])
     assert found.parts["output"] == pytest.approx(25e-6 * sum(reply for _, reply, _ in work[0]))
     assert "were those of read" in found.sentences[-1]
+
+
+def test_a_thread_of_six_weeks_saves_about_what_one_of_a_day_does(account):
+    work = tasks(8, pauses=0, lengths=[300])
+    fast = events(work, Setup(), results=False)
+    slow = [replace(event, timestamp=START + n * DAY / 7) for n, event in enumerate(fast)]
+    for event in slow:
+        event.usage = replace(event.usage, cache_read_tokens=0, cache_write_tokens=0)
+    account.store(*slow)
+    quick = Account(account.database)
+    quick.store(*(replace(event, timestamp=START + n) for n, event in enumerate(slow)))
+    found = account.what_if(compact_at="200k")
+    assert found.saving_usd == pytest.approx(quick.what_if(compact_at="200k").saving_usd, rel=Decimal("0.05"))
+    assert found.not_replayed == []
+
+
+def test_a_model_does_not_replace_itself_and_one_without_output_replaces_none(account):
+    account.store(*cron(2))
+    assert account.what_if(model="gpt*=gpt-4o").low_usd == 0
+    assert account.what_if(model="gpt*=text-embedding-3-small").saving_usd == 0

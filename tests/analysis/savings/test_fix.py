@@ -68,7 +68,7 @@ def test_an_incident_saves_nothing_and_skipped_runs_count(account, begin):
     account.judge(*loops(begin, [0]), *healthy(begin, range(1, 25)), *cron(9, start=begin))
     change(account)
     change(account, problem="repeated_request:digest")
-    assert saved(account) == {"digest": 16.2 * 0.25}
+    assert saved(account) == {"digest": 16 * 0.25}
 
 
 def test_a_relapse_ends_a_period_and_erases_nothing(account, begin):
@@ -77,6 +77,15 @@ def test_a_relapse_ends_a_period_and_erases_nothing(account, begin):
     account.judge(*loops(begin, [25]))
     assert saved(account) == {"fixer": 16 * 2}
     assert account.report().fixes[0].relapsed_at and rows(account)["fixer"][0] == "regressed"
+
+
+def test_a_relapse_that_arrives_after_the_resolve_but_happened_before_it_erases_nothing_either(account, begin):
+    account.judge(*loops(begin, range(9)), *healthy(begin, range(9, 20)))
+    change(account)
+    account.judge(*loops(begin, [20]))
+    assert [float(fix.saved_usd) for fix in account.report().fixes if fix.relapsed_at] == [
+        pytest.approx(11 * 2, rel=0.02)
+    ]
 
 
 def test_resolving_one_services_row_leaves_the_others(account, begin):
@@ -92,7 +101,13 @@ def test_resolving_one_services_row_leaves_the_others(account, begin):
 
 
 @pytest.mark.parametrize(
-    "options", [{"fixed_at": "2999-01-01"}, {"fixed_at": "Monday"}, {"service": "fixer", "until": "4h"}]
+    "options",
+    [
+        {"fixed_at": "2999-01-01"},
+        {"fixed_at": "2001-01-01"},
+        {"fixed_at": "Monday"},
+        {"service": "fixer", "until": "4h"},
+    ],
 )
 def test_a_wrong_fix_changes_nothing(account, begin, options):
     account.judge(*loops(begin, [0]))

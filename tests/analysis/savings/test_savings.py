@@ -123,6 +123,24 @@ def test_a_longer_lifetime_is_a_saving_only_if_it_wins_over_the_whole_service(ac
     assert [(each.cause, each.calls) for each in report.other_cache_misses] == [("expired", 4)] * (not is_saving)
 
 
+@pytest.mark.parametrize(
+    ("provider", "turn", "words"),
+    [("openai", {"model": "gpt-4.1"}, 'prompt_cache_retention="24h"'), ("anthropic", {"system": clock}, "Two things")],
+)
+def test_a_pause_is_a_saving_where_a_retention_or_two_fixes_together_prevent_it(account, provider, turn, words):
+    account.judge(*events_of(Conversation(provider=provider).turns(6, hit=False, gap=1200, **turn)))
+    (saving,) = account.report().savings
+    lifetime = "24h" if provider == "openai" else "1h"
+    assert saving.usd == pytest.approx(account.what_if(stable_prefix=True, cache_lifetime=lifetime).saving_usd)
+    assert words in saving.advice
+
+
+def test_the_documents_of_a_batch_are_no_growing_history(account):
+    dice = random.Random(3)
+    account.judge(*(plain_call("batch", START + 9 * n, "docs", dice.randrange(5000, 120_000)) for n in range(300)))
+    assert account.report().avoidable_usd == 0
+
+
 def test_healthy_work_and_muted_problems_are_not_in_the_list(account):
     account.settings = Settings(rules={"mute_tags": {"service": ["fixer", "digest"]}})
     account.judge(*events_of(Conversation().turns(25)), *stuck("muted", START), *cron(9))

@@ -80,7 +80,7 @@ def test_a_manager_goes_from_a_short_overview_to_a_what_if_and_to_why_an_executi
     page.goto(site.open.url + "/projects/agents/")
     assert page.evaluate("document.documentElement.scrollHeight") <= 2 * 800
     follow(page, "link", "All savings and trade-offs")
-    offer = page.locator("#trade-offs li").first
+    offer = page.locator("#trade-offs li", has_text="Compact the context")
     expect(offer).to_contain_text("compact_20260112")
     so_far = offer.locator(".quiet").inner_text().partition(" so far")[0]
 
