@@ -159,9 +159,16 @@ def _cache_use(call: CallContext, usage: Usage, turns: list[InputSize]) -> str:
 
 
 def _shrinks_too(turns: list[InputSize]) -> bool:
-    """The sizes of unrelated documents have a slope by chance. Ten calls of a history may hold one compaction."""
-    falls = sum(after.tokens < _FALL * before.tokens for before, after in pairwise(turns))
-    return falls > len(turns) // _TURNS_PER_FALL or turns[-1].tokens <= turns[0].tokens
+    """The sizes of unrelated documents have a slope by chance.
+
+    Ten calls may hold one compaction of a history, or two histories that take turns.
+    """
+
+    def falls(some: list[InputSize]) -> int:
+        return sum(after.tokens < _FALL * before.tokens for before, after in pairwise(some))
+
+    take_turns = len(turns) >= _TURNS_PER_FALL and falls(turns[::2]) + falls(turns[1::2]) == 0
+    return turns[-1].tokens <= turns[0].tokens or (falls(turns) > len(turns) // _TURNS_PER_FALL and not take_turns)
 
 
 def _slope(values: list[int]) -> float:

@@ -139,6 +139,8 @@ def test_the_documents_of_a_batch_are_no_growing_history(account):
     dice = random.Random(3)
     account.judge(*(plain_call("batch", START + 9 * n, "docs", dice.randrange(5000, 120_000)) for n in range(300)))
     assert account.report().avoidable_usd == 0
+    account.judge(*(plain_call("turns", START + 9 * n, "two", 9000 + n % 2 * (150_000 + n)) for n in range(24)))
+    assert [saving.service for saving in account.report().savings] == ["two"], "but two histories may take turns"
 
 
 def test_healthy_work_and_muted_problems_are_not_in_the_list(account):
