@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -29,6 +28,8 @@ if TYPE_CHECKING:
 
 BLOCK_EVENTS = 250_000
 """A day with more than twice as many is divided by execution."""
+_BLOCK_SLICES = 500
+"""More would not fit in a parameter."""
 _USUAL_START_TOKENS = 30_000
 _TERMS = {
     "needs_mark": "needs_mark",
@@ -105,20 +106,14 @@ def _parts(sizes: dict[Slice, int]) -> Iterator[dict[str, Any]]:
     groups: list[list[Slice]] = []
     held = math.inf
     for key, events in sizes.items():
-        if (held := held + events) > BLOCK_EVENTS:
+        if (held := held + events) > BLOCK_EVENTS or len(groups[-1]) == _BLOCK_SLICES:
             groups.append([])
             held = events
         groups[-1].append(key)
-    first = Period().parameters()["since"]
     for group in groups:
-        reach = {
-            Slice(project, max(day - timedelta(days=back), first))
-            for project, day in group
-            for back in range((day - first).days % EPOCH_DAYS + THREAD_DAYS + 1)
-        }
         shards = max(sizes[group[0]] // BLOCK_EVENTS, 1)
         for shard in range(shards):
-            yield {"slices": group, "reach": sorted(reach), "shards": shards, "shard": shard}
+            yield {"slices": group, "shards": shards, "shard": shard}
 
 
 def _block(database: Database, table: "pyarrow.Table", pricer: Pricer) -> Block:

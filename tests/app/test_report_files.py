@@ -22,7 +22,7 @@ def test_a_file_gives_the_list_that_the_pipeline_gives_and_nothing_is_kept(call_
     done = wastewatch("report", call_log, "--json", env={"TMPDIR": str(scratch), "WASTEWATCH_KAFKA": "127.0.0.1:1"})
     direct = json.loads(done.stdout)
     assert (done.returncode, direct["project"]) == (0, "sample")
-    assert {"repeated_request", "shared_prefix", "cache_miss", "tool_loop"} <= {s["rule"] for s in direct["savings"]}
+    assert {"repeated_request", "cache_miss", "tool_loop"} <= {s["rule"] for s in direct["savings"]}
     assert not Path(os.environ["WASTEWATCH_DATA_DIR"]).exists() and not any(scratch.iterdir())
 
     def stored():

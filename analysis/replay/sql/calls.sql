@@ -2,7 +2,10 @@
 -- executions did in the days before it, which does not count. So a day's replay is the same whatever is read with it.
 WITH
     (project, day) IN {slices:Array(Tuple(String, Date))} AS in_slices,
-    (project, day) IN {reach:Array(Tuple(String, Date))} AND ({execution:String} = '' OR execution_id = {execution:String})
+    (project, day) IN (
+        SELECT slice.1, slice.2 - back FROM system.one ARRAY JOIN {slices:Array(Tuple(String, Date))} AS slice
+        ARRAY JOIN range(least(toUInt16(slice.2) % {epoch_days:UInt8} + {days_back:UInt8}, toUInt16(slice.2)) + 1) AS back)
+        AND ({execution:String} = '' OR execution_id = {execution:String})
         AND ({shards:UInt64} = 1 OR cityHash64(execution_id) % {shards:UInt64} = {shard:UInt64}) AS in_reach,
     intDiv(toUInt16(day), {epoch_days:UInt8}) AS own_epoch,
     cityHash64(project, execution_id) AS execution,

@@ -17,7 +17,7 @@ from wastewatch.analysis.signals.publisher import Alert, publish
 from wastewatch.runtime.kafka.deletions import announce_deletion
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.schemas.errors import SettingsError, WastewatchError
-from wastewatch.services.problem_actions import change_problem
+from wastewatch.services.problem_actions import Decision, change_problem
 from wastewatch.sinks.clickhouse.deletion import count_project, delete_before, delete_project
 from wastewatch.sinks.clickhouse.ingest.writer import Writer
 from wastewatch.sinks.notify.tail import published_detections
@@ -176,7 +176,7 @@ def test_a_signal_that_goes_on_after_it_was_resolved_by_hand_is_published_again(
     with pytest.raises(SettingsError, match="reopen it first"):
         by_hand(account, "acknowledged", 2, name)
     with pytest.raises(SettingsError, match="did you mean 'repeated_request:digest'"):
-        change_problem(account.database, account.settings, account.project, "repeated_request", "resolved", "", "")
+        change_problem(account.database, account.settings, account.project, Decision("repeated_request", "resolved"))
     assert published(3) == 0
     account.judge(*cron(50, every=5)[-1:])
     assert (published(5), published(6), after_a_round(kafka, account, 6, name)) == (1, 0, "regressed")
