@@ -36,7 +36,7 @@ class SharedPrefix(SignalKind):
         return bool(service["has_starts"])
 
     def may_fire(self, day: Row, limits: Any) -> bool:
-        return bool(day["unread_starts"] > 1)
+        return bool(day["unread_starts"] > 1 and day["conversations"] >= limits.min_conversations)
 
     def note(self, row: Row) -> str:
         causes = ", and ".join(cause for cause, _ in _causes(row))

@@ -1,8 +1,6 @@
--- First calls of conversations that start with the tools and system prompt of a call shortly before, or would but for
--- a varying stretch, and did not read them from the cache. `usd` is what reading them would save, less its share of the writes.
--- Each day is judged alone, so that healthy weeks cannot hide a broken one.
--- A call without rates has no dollars, and `unpriced_tokens` in their place. One that does not say what it read is left out.
-CREATE OR REPLACE VIEW unshared_prefix_calls AS
+-- Each call that may open a conversation, beside the one before it with the same template.
+-- It is a view of its own because ClickHouse 25.8 and 26.3 take seconds to plan it within the next.
+CREATE OR REPLACE VIEW compared_starts AS
 WITH
     project = {project:String} AND day BETWEEN {since:Date} AND {until:Date} AND start_hash != 0
         AND start_tokens >= cache_minimum_tokens AND NOT cache_unknown
@@ -75,51 +73,56 @@ WITH
         FROM stored_events FINAL
         WHERE can_cache AND (opens_conversation OR (thread, timestamp) IN (
             SELECT thread, min(timestamp) FROM stored_events FINAL WHERE can_cache GROUP BY thread))
-    ),
-    -- Each call beside the one before it with the same template.
-    compared_calls AS
-    (
-        SELECT
-            day, timestamp, execution_id, id, service, tags, model, start_hash, start_tokens, sent_tools_hash, sent_system_hash,
-            system_variables, system_chain, system_length, system_tokens, call_start, slot_prefix AS prefix,
-            input_cost_usd, input_rate, cache_read_rate, cache_read_tokens, cache_write_tokens,
-            cache_needs_mark, cache_minimum_tokens, cache_slack_tokens,
-            toFloat64(greatest(if(cache_write_1h_tokens > 0, cache_write_1h_rate, cache_write_rate) - input_rate, 0)) AS premium_rate,
-            sent_at >= warm_from AS is_in_chain,
-            -- An agent that takes over a history has a start of its own, which many executions use.
-            opens_conversation OR 1 = row_number() OVER (
-                PARTITION BY if(start_executions >= {min_conversations:UInt32}, call_thread, cityHash64(execution_id, slot_template))
-                ORDER BY timestamp, id) AS is_first,
-            lagInFrame(sent_tools_hash, 1, sent_tools_hash) OVER in_turn != sent_tools_hash AS tools_changed,
-            lagInFrame(start_hash, 1, start_hash) OVER in_turn != start_hash AS start_changed,
-            lagInFrame(system_chain, 1, system_chain) OVER in_turn AS chain_before,
-            sent_at - lagInFrame(sent_at) OVER (PARTITION BY slot_prefix, sent_system_hash ORDER BY timestamp, id) > lifetime AS is_new,
-            -- A prompt that was itself sent within the lifetime is not missed because it varies.
-            is_new AND lagInFrame(sent_system_hash, 1, sent_system_hash) OVER in_turn != sent_system_hash AS system_changed,
-            -- What varies is as long as the share of samples that do, and no shorter than the excess over the shortest prompt.
-            greatest(
-                least(avg(length(varying)) OVER template_calls / 8 * start_tokens, toFloat64(system_tokens)),
-                system_tokens * (1 - minIf(system_length, system_length > 0) OVER template_calls / greatest(system_length, 1)),
-                0) AS varying_tokens,
-            NOT hasAll(varying, [7, 8]) AS has_steady_end
-        FROM earliest_calls
-        JOIN
-        (
-            SELECT
-                slot_prefix, slot_template, slot_number, lifetime, warm_from,
-                member.1 AS slot_start, member.2 AS start_executions, member.3 AS varying
-            FROM chains
-            ARRAY JOIN starts AS member
-        ) AS members ON slot_start = call_start AND slot_number = call_slot AND lifetime = cache_seconds
-        WINDOW in_turn AS (PARTITION BY slot_prefix ORDER BY timestamp, id), template_calls AS (PARTITION BY slot_prefix)
-    ),
+    )
+SELECT
+    day, timestamp, execution_id, id, service, tags, model, start_hash, start_tokens, sent_tools_hash, sent_system_hash,
+    system_variables, system_chain, system_length, system_tokens, call_start, slot_prefix AS prefix,
+    input_cost_usd, input_rate, cache_read_rate, cache_read_tokens, cache_write_tokens,
+    cache_needs_mark, cache_minimum_tokens, cache_slack_tokens,
+    toFloat64(greatest(if(cache_write_1h_tokens > 0, cache_write_1h_rate, cache_write_rate) - input_rate, 0)) AS premium_rate,
+    sent_at >= warm_from AS is_in_chain,
+    -- An agent that takes over a history has a start of its own, which many executions use.
+    opens_conversation OR 1 = row_number() OVER (
+        PARTITION BY if(start_executions >= {min_conversations:UInt32}, call_thread, cityHash64(execution_id, slot_template))
+        ORDER BY timestamp, id) AS is_first,
+    lagInFrame(sent_tools_hash, 1, sent_tools_hash) OVER in_turn != sent_tools_hash AS tools_changed,
+    lagInFrame(start_hash, 1, start_hash) OVER in_turn != start_hash AS start_changed,
+    lagInFrame(system_chain, 1, system_chain) OVER in_turn AS chain_before,
+    sent_at - lagInFrame(sent_at) OVER (PARTITION BY slot_prefix, sent_system_hash ORDER BY timestamp, id) > lifetime AS is_new,
+    -- A prompt that was itself sent within the lifetime is not missed because it varies.
+    is_new AND lagInFrame(sent_system_hash, 1, sent_system_hash) OVER in_turn != sent_system_hash AS system_changed,
+    -- What varies is as long as the share of samples that do, and no shorter than the excess over the shortest prompt.
+    greatest(
+        least(avg(length(varying)) OVER template_calls / 8 * start_tokens, toFloat64(system_tokens)),
+        system_tokens * (1 - minIf(system_length, system_length > 0) OVER template_calls / greatest(system_length, 1)),
+        0) AS varying_tokens,
+    NOT hasAll(varying, [7, 8]) AS has_steady_end
+FROM earliest_calls
+JOIN
+(
+    SELECT
+        slot_prefix, slot_template, slot_number, lifetime, warm_from,
+        member.1 AS slot_start, member.2 AS start_executions, member.3 AS varying
+    FROM chains
+    ARRAY JOIN starts AS member
+) AS members ON slot_start = call_start AND slot_number = call_slot AND lifetime = cache_seconds
+WINDOW in_turn AS (PARTITION BY slot_prefix ORDER BY timestamp, id), template_calls AS (PARTITION BY slot_prefix);
+
+-- First calls of conversations that start with the tools and system prompt of a call shortly before, or would but for
+-- a varying stretch, and did not read them from the cache. `usd` is what reading them would save, less its share of the writes.
+-- Each day is judged alone, so that healthy weeks cannot hide a broken one.
+-- A call without rates has no dollars, and `unpriced_tokens` in their place. One that does not say what it read is left out.
+CREATE OR REPLACE VIEW unshared_prefix_calls AS
+WITH
     -- A common start that mostly recurs in time is an agent of its own, whose first call another's cannot have warmed.
     first_calls AS
     (
         SELECT
             *, count() OVER same >= {min_conversations:UInt32} AS is_common,
             is_in_chain AND NOT (start_changed AND is_new AND is_common AND avg(is_new) OVER same < 0.5) AS is_warm
-        FROM compared_calls
+        FROM compared_starts(
+            project = {project:String}, since = {since:Date}, until = {until:Date}, service_tag = {service_tag:String},
+            min_conversations = {min_conversations:UInt32})
         WHERE is_first
         WINDOW same AS (PARTITION BY call_start)
     ),
