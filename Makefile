@@ -8,10 +8,12 @@ unexport PYTHONDONTWRITEBYTECODE
 ENGINES ?= 25.8 26.3
 ENGINE_25.8 := chdb==4.0.2
 ENGINE_26.3 := chdb-core==26.3.0
-# Left out: what tests Kafka, interruptions or settings, and asks the engine nothing that the rest does not.
+# Left out: what tests Kafka, interruptions, settings or arithmetic, and asks the engine nothing that the rest does not.
+SAME_STATEMENTS := demo_works again_and_again mute_only_that_project reach_on_call is_published_again comes_true \
+	relapse wrong_fix really_grown offered_only settings_silence
 STORAGE_TESTS := tests/sinks/clickhouse tests/analysis tests/releases/test_database.py tests/app/web/test_pages.py \
 	--ignore tests/sinks/clickhouse/test_service.py --ignore tests/analysis/report/test_signal_schedule.py \
-	-m 'not slow' -k 'not demo_works and not again_and_again and not mute_only_that_project and not reach_on_call'
+	-m 'not slow' -k '$(foreach name,$(SAME_STATEMENTS),not $(name) and) not (every_kind_of_share and not first)'
 
 .PHONY: help demo test test-slow test-engines test-client test-frameworks faults bench docs schema lint tree
 
