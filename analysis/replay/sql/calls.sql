@@ -53,8 +53,7 @@ WITH
         SELECT
             cityHash64(execution, thread_hash, epoch, follows_what = 0) AS run, toFloat64(timestamp) AS at,
             cityHash64(execution, day, id) AS call, cityHash64(execution, day, model) AS choice, toUInt16(day) AS day_number,
-            epoch = own_epoch AND in_slices AS in_period,
-            in_period AND tags[{tag_key:String}] = {tag_value:String} AS counts,
+            epoch = own_epoch AND in_slices AND tags[{tag_key:String}] = {tag_value:String} AS counts,
             toUInt8(if(is_bare, 2, toInt8(follows))) AS follows_what, is_bare AS lacks_terms,
             toFloat64(ifNull(input_tokens, 0)) AS size, toFloat64(cache_read_tokens) AS read, toFloat64(cache_write_tokens) AS written,
             toFloat64(least(cache_write_1h_tokens, cache_write_tokens)) AS hourly, toFloat64(ifNull(output_tokens, 0)) AS output,
@@ -95,7 +94,7 @@ WITH
         WHERE (epoch = own_epoch AND in_slices) OR (execution, epoch) IN (SELECT execution, own_epoch FROM stored_events WHERE in_slices AND in_reach)
     )
 SELECT
-    c.* EXCEPT (call, choice, tokens_per_usd, follows_what, may_expire, model_hash, tariff_hash, counts, in_period),
+    c.* EXCEPT (call, choice, tokens_per_usd, follows_what, may_expire, model_hash, tariff_hash, counts),
     toBool(c.counts) AS counts, follows_what AS follows, may_expire AS may_have_expired, model_hash AS model_key,
     toUInt8(named) AS named, toBool(named_expired) AS named_expired, toBool(can_mend) AS can_mend, toBool(can_mark) AS can_mark,
     round(unread_tokens + unread_usd * tokens_per_usd) AS unread, round(broken_tokens + broken_usd * tokens_per_usd) AS broken,
