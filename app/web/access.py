@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 import msgspec
 from aiohttp import web
 
+from wastewatch.analysis.sums import list_projects
 from wastewatch.schemas.event import Project
 from wastewatch.settings.web import WebSettings, is_loopback
 from wastewatch.web.parts import PARTS
@@ -61,3 +62,10 @@ def project_of(request: web.Request, need: str, named: str | None) -> str:
         return str(msgspec.convert(own or named or "default", Project))
     except (msgspec.ValidationError, UnicodeError):
         raise RefusalError(400, "a project's name has 1 to 100 characters and no slash") from None
+
+
+def projects_of(request: web.Request) -> list[str]:
+    """All that the request's token may read. Blocks."""
+    parts = request.app[PARTS]
+    own = authorize(request, parts.settings, "read")
+    return [own] if own else list_projects(parts.database)

@@ -7,7 +7,6 @@ from importlib import resources
 
 from aiohttp import web
 
-from wastewatch.analysis.sums import list_projects
 from wastewatch.web.dashboard.budgets import budgets
 from wastewatch.web.dashboard.executions import execution, executions
 from wastewatch.web.dashboard.overview import AllProjects, overview, projects
@@ -16,7 +15,7 @@ from wastewatch.web.dashboard.problem_pages import problem, problems
 from wastewatch.web.dashboard.renderer import failure, redirect, render
 from wastewatch.web.dashboard.savings_pages import savings_page, what_if_page
 from wastewatch.web.dashboard.selection import PERIOD_KEYS
-from wastewatch.web.dashboard.sessions import may, signed_in
+from wastewatch.web.dashboard.sessions import may, readable_projects, signed_in
 from wastewatch.web.dashboard.sign_in import to_sign_in
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
@@ -44,7 +43,7 @@ async def get_page(request: web.Request) -> web.Response:
         if not may(request, project, "read"):
             return to_sign_in(request)
     except RefusalError as refusal:
-        return failure(request, refusal, await asyncio.to_thread(_readable, request))
+        return failure(request, refusal, await asyncio.to_thread(readable_projects, request))
     context = PageContext(parts.settings, parts.database, project, request.query)
 
     def page() -> web.Response:
@@ -61,7 +60,7 @@ async def get_projects(request: web.Request) -> web.Response:
         return redirect("/sign-in")
 
     def page() -> web.Response:
-        names = _readable(request) or ["default"]
+        names = readable_projects(request) or ["default"]
         if len(names) == 1:
             return redirect(
                 project_url(names[0], **{key: request.query.get(key) for key in (*PERIOD_KEYS, "tag", "by")})
@@ -77,14 +76,6 @@ async def get_static(request: web.Request) -> web.Response:
     if name not in _STATIC:
         raise web.HTTPNotFound
     return web.Response(body=_static(name), content_type=_STATIC[name], charset="utf-8")
-
-
-def _readable(request: web.Request) -> list[str]:
-    """The projects that the reader may see. Blocks."""
-    parts = request.app[PARTS]
-    if parts.settings.tokens:
-        return sorted({token.project for token in signed_in(request).values() if token.project})
-    return list_projects(parts.database)
 
 
 @cache

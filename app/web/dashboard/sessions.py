@@ -12,6 +12,7 @@ from datetime import timedelta
 import msgspec
 from aiohttp import web
 
+from wastewatch.analysis.sums import list_projects
 from wastewatch.schemas.event import Project
 from wastewatch.settings.web import Token
 from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
@@ -46,6 +47,14 @@ def may(request: web.Request, project: str, need: str) -> bool:
     if not request.app[PARTS].settings.tokens:
         return True
     return any(token.project == project and token.allows(need) for token in signed_in(request).values())
+
+
+def readable_projects(request: web.Request) -> list[str]:
+    """Those that the visitor may see. Blocks."""
+    parts = request.app[PARTS]
+    if parts.settings.tokens:
+        return sorted({token.project for token in signed_in(request).values() if token.project})
+    return list_projects(parts.database)
 
 
 def remember(request: web.Request, response: web.Response, secret: str) -> None:
