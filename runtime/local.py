@@ -1,6 +1,7 @@
 """The folder that holds the embedded database and broker, and tells other commands where a running `up` is."""
 
 import fcntl
+import getpass
 import os
 from pathlib import Path
 
@@ -25,6 +26,14 @@ class LocalSettings(Section):
     def server_address_file(self) -> Path:
         """Holds the web server's base URL, and is locked for as long as that server runs."""
         return self.data_dir / "server.address"
+
+
+def local_user() -> str:
+    """Who runs this command, for the record of a change. A container's user may have only a number."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"user {os.getuid()}"
 
 
 def live_address(path: Path) -> str | None:

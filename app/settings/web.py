@@ -45,7 +45,7 @@ class Token(Section):
         return self
 
     def allows(self, need: str) -> bool:
-        return need in self.access.split("-")
+        return self.access == "read-write" if need == "change" else need in self.access.split("-")
 
     def as_variable(self) -> str:
         """Its entry in WASTEWATCH_TOKENS."""

@@ -69,3 +69,10 @@ def projects_of(request: web.Request) -> list[str]:
     parts = request.app[PARTS]
     own = authorize(request, parts.settings, "read")
     return [own] if own else list_projects(parts.database)
+
+
+def actor_of(request: web.Request) -> str:
+    """Who makes the request, for the record of a change. Empty on an open server."""
+    secret = request.headers.get("Authorization", "").partition(" ")[2]
+    token = find_token(request.app[PARTS].settings.tokens, secret.strip())
+    return f"token {token.sha256[:8]}" if token else ""

@@ -31,6 +31,8 @@ class PageContext(Selection):
     database: Database
     project: str
     query: Mapping[str, str]
+    actor: str = ""
+    """Who sent the form, for the record of a change. Empty on an open server."""
 
     @property
     def projects(self) -> list[str]:
