@@ -7,10 +7,16 @@ from typing import Literal
 import msgspec
 
 State = Literal["open", "acknowledged", "snoozed", "not_waste", "resolved", "regressed"]
+ShownState = State | Literal["muted"]
+"""A mute is in the settings, and is never stored."""
 BUDGET = "budget"
 """The `rule` of a detection about a budget."""
 BUDGET_LEASE_SECONDS = 300
 """A budget's block holds for this long after it was last published, so it lapses when the pipeline is away."""
+OUTAGE, STORM = "provider_errors", "retry_storm"
+"""A signal, and the rule whose problems are its symptoms."""
+OUTAGE_GAP_SECONDS = 900
+"""An outage ends this long after its last failure, so that one with gaps is told once."""
 RATE_DOUBLED = "Its rate doubled."
 """The note of the change that ends a snooze early."""
 
@@ -30,12 +36,14 @@ class ProblemChange(msgspec.Struct, kw_only=True, frozen=True):
     by_hand: bool = False
     note: str = ""
     seen_until: datetime
-    """The event time that the change covers. A later warning makes a resolved problem regress."""
+    """The event time that the change covers."""
     until: datetime | None = None
     """The end of a snooze."""
     regressions: int = 0
     resolved_until: datetime | None = None
     """The latest event time that a resolve has covered, up to this change."""
+    actor: str = ""
+    """Who made a change by hand, if that is known."""
 
     @property
     def key(self) -> ProblemKey:
@@ -50,7 +58,8 @@ class ProblemChange(msgspec.Struct, kw_only=True, frozen=True):
         return self.state in ("resolved", "not_waste")
 
     def regresses(self, warned_at: datetime) -> bool:
-        return self.state == "resolved" and warned_at > self.seen_until
+        """Only a call that was made after the resolve does, however late the news of an earlier one arrives."""
+        return self.state == "resolved" and warned_at > max(self.seen_until, self.changed_at)
 
 
 Statuses = Mapping[ProblemKey, ProblemChange]

@@ -4,17 +4,20 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Literal
 
+from msgspec.structs import replace
+
 from wastewatch.schemas.detection import SEVERITY_RANK
 from wastewatch.schemas.hashes import digest
-from wastewatch.schemas.problem import ProblemChange, Statuses
+from wastewatch.schemas.problem import RATE_DOUBLED, ProblemChange, Statuses
 from wastewatch.schemas.times import to_datetime
 from wastewatch.sinks.notify.builders import alert_key
-from wastewatch.sinks.notify.records import Alert, Changes, Notification, ReportedDetection
+from wastewatch.sinks.notify.records import Alert, Cause, Changes, Notification, ReportedDetection
 from wastewatch.sinks.notify.settings import Route
 
 REWRITTEN_AFTER_SECONDS = 86_400
 """The journal forgets what is not written again."""
 _CLOCK_SECONDS = 0.001
+_STILL_FAILING_SECONDS = 120
 
 
 def name_of(destination: str, project: str, problem: str) -> str:
@@ -34,10 +37,31 @@ def raised(known: Alert | None, message: Notification, regressions: int, status:
         regressions=regressions,
         number=status.number if status else 0,
         raised_by=message.id,
+        first_at=message.last_at,
+        span=message.span,
     )
     alert.notified = max(alert.notified, message.severity, key=SEVERITY_RANK.__getitem__)
     alert.last_at = max(alert.last_at, message.last_at)
     return alert
+
+
+def following(alert: Alert, cause: Cause) -> Alert:
+    """The alert as one about that cause. If it was raised for a symptom, the receiver goes on knowing it as that."""
+    if alert.problem != cause.problem:
+        alert = replace(
+            alert,
+            problem=cause.problem,
+            key=alert_key(alert.project, alert.problem),
+            last_at=cause.opened_at,
+            regressions=cause.regressions,
+            number=0,
+        )
+    return replace(alert, leading=cause.leading, span=cause.span)
+
+
+def superseded(name: str, alert: Alert, route: Route | None, cause: Cause, now: float) -> Changes:
+    """The end of a symptom's alert, where its cause has another."""
+    return _ended(name, alert, route, f"It is part of {cause.problem}, which has an alert already.", now)
 
 
 def adopted(destination: str, status: ProblemChange, now: float) -> Alert:
@@ -79,7 +103,7 @@ def follow(name: str, alert: Alert, route: Route | None, statuses: Statuses, now
         if route.hears_of_endings:
             _send(changes, alert, "resolved", latest, now)
         return changes
-    if latest and alert.project and alert.problem and latest.number > alert.number:
+    if latest and alert.project and alert.problem and latest.number != alert.number:
         alert.number, was_acknowledged = latest.number, alert.is_acknowledged
         alert.is_acknowledged = latest.state in ("acknowledged", "snoozed")
         if alert.is_acknowledged and not was_acknowledged and route.body_format == "pagerduty":
@@ -92,6 +116,19 @@ def follow(name: str, alert: Alert, route: Route | None, statuses: Statuses, now
 
 def deleted(name: str, alert: Alert, route: Route | None, now: float) -> Changes:
     """The end of an alert whose project has been deleted, and so has no status any more."""
+    return _ended(name, alert, route, "Its project was deleted.", now)
+
+
+def reason_to_wake(alert: Alert, status: ProblemChange, now: float) -> str:
+    """Why on-call has to hear that a snooze is over, though nothing was held. Empty if there is no need."""
+    if status.by_hand or status.state not in ("open", "regressed"):
+        return ""
+    if alert.span and now - alert.span[1] < _STILL_FAILING_SECONDS:
+        return "The snooze ended, and calls are still failing."
+    return RATE_DOUBLED if status.note == RATE_DOUBLED else ""
+
+
+def _ended(name: str, alert: Alert, route: Route | None, note: str, now: float) -> Changes:
     changes, at = Changes(alerts={name: None}), to_datetime(alert.changed_at)
     if route and route.hears_of_endings:
         status = ProblemChange(
@@ -100,7 +137,7 @@ def deleted(name: str, alert: Alert, route: Route | None, now: float) -> Changes
             number=alert.number + 1,
             state="resolved",
             changed_at=at,
-            note="Its project was deleted.",
+            note=note,
             seen_until=at,
         )
         _send(changes, alert, "resolved", status, now)
@@ -121,7 +158,8 @@ def message_about(
         findings=[alert.leading],
         executions=0,
         problem=alert.problem,
-        alert=alert_key(alert.project, alert.problem),
+        alert=alert.key or alert_key(alert.project, alert.problem),
+        span=alert.span,
         remark=" ".join(filter(None, ["It is not waste." if status.state == "not_waste" else "", status.note])),
     )
 

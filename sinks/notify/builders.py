@@ -53,6 +53,7 @@ def count_signature(period: QuietPeriod, signature: str, executions: int) -> Non
 def hold(period: QuietPeriod, group: NotificationGroup) -> None:
     """Counts the group for the period's summary."""
     findings = group.worst_first()
+    period.first_at = min(period.first_at, group.last_at) if period.executions else group.last_at
     period.executions += 1
     period.critical += group.severity == "critical"
     period.wasted_usd += group.wasted_usd
@@ -91,6 +92,10 @@ def about(group: NotificationGroup, key: str, now: float) -> Notification:
     )
     if not is_execution:
         notification.kind = "budget" if findings[0].rule == BUDGET else "signal"
+    if symptoms := group.symptoms:
+        notification.executions, notification.critical_executions = symptoms.executions, symptoms.critical
+        notification.signatures |= symptoms.signatures
+        notification.examples = symptoms.examples
     return notification
 
 

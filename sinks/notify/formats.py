@@ -59,6 +59,7 @@ def _json(notification: Notification, words: NotificationText) -> dict[str, Any]
         "executions": notification.executions,
         "critical_executions": notification.critical_executions,
         "signatures": notification.signatures,
+        "lasted_seconds": notification.lasted_seconds,
         "detections": notification.findings,
     }
 

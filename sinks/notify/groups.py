@@ -19,6 +19,10 @@ NEW_RUN_SECONDS = 600
 _REST_SECONDS = 60
 
 
+def group_key(destination: str, project: str, execution_id: str | None, detection_id: str) -> str:
+    return digest(f"{destination}/{project}/{execution_id or '/' + detection_id}", 32)
+
+
 def group_for(
     groups: Mapping[str, NotificationGroup],
     statuses: Statuses,
@@ -28,7 +32,7 @@ def group_for(
     now: float,
 ) -> tuple[str, NotificationGroup | None]:
     """Its key, and the group unless it has to be made."""
-    key = digest(f"{destination}/{detection.project}/{detection.execution_id or '/' + detection.id}", 32)
+    key = group_key(destination, detection.project, detection.execution_id, detection.id)
     own_key = digest(f"{key}/{found.problem}", 32)
     if own_key in groups or (key in groups and not _may_join(groups[key], statuses, detection, found, now)):
         key = own_key
@@ -70,7 +74,7 @@ def _may_join(
 ) -> bool:
     if found.problem == group.problem or found.id in group.findings:
         return True
-    if found.problem != found.signature or _is_new_run(group, detection, found, now):
+    if group.is_symptom or found.problem != found.signature or _is_new_run(group, detection, found, now):
         return False
     # A warning with no cause in common with others rides along, unless a person has set either problem aside.
     states = [

@@ -8,6 +8,7 @@ from wastewatch.schemas.money import dollars
 from wastewatch.schemas.phrases import counted, duration
 from wastewatch.schemas.problem import BUDGET
 from wastewatch.schemas.signal_messages import SIGNAL_MESSAGES, advise
+from wastewatch.schemas.times import to_datetime
 from wastewatch.sinks.notify.records import Notification, ReportedDetection
 
 _SHOWN = 4
@@ -51,6 +52,8 @@ def notification_text(notification: Notification, dashboard_url: str | None) -> 
     elif notification.execution_id is None:
         lead = "Open again" if notification.kind == "escalation" else notification.kind.capitalize()
         title, happening, cost = f"{lead}: {_problem(notification)} in {_project(notification)}", [], ""
+        if notification.span and notification.kind == "resolved":
+            title, happening = f"{title}, after {duration(notification.lasted_seconds or 1)}", [_span(notification)]
     else:
         title, happening, cost = _execution(notification, happening)
     tags = ", ".join(f"{name}={value}" for name, value in notification.tags.items())
@@ -59,7 +62,7 @@ def notification_text(notification: Notification, dashboard_url: str | None) -> 
         title,
         [*filter(None, [inert(notification.remark)]), *happening],
         cost,
-        _advice(findings) if happening else "",
+        _advice(findings) if happening and notification.kind != "resolved" else "",
         tags and f"Tags: {inert(tags)}",
         f"{dashboard_url}/{page}" if dashboard_url else None,
         link_text,
@@ -105,6 +108,12 @@ def _signal(notification: Notification, happening: list[str]) -> _Body:
     return title, happening, cost
 
 
+def _span(notification: Notification) -> str:
+    first, last = (f"{to_datetime(at):%Y-%m-%d %H:%M:%S}" for at in notification.span or ())
+    until = last.removeprefix(first[:11])
+    return f"It lasted {duration(notification.lasted_seconds or 1)}, from {first} to {until} UTC."
+
+
 def _summary(notification: Notification, happening: list[str]) -> _Body:
     counts = [f"{inert(name, 100)} in {count:,}" for name, count in list(notification.signatures.items())[:_SHOWN]]
     critical = f", {notification.critical_executions:,} critical" if notification.critical_executions else ""
@@ -132,7 +141,10 @@ def _page(notification: Notification) -> tuple[str, str]:
         return f"{project}/budgets", "Open the budgets"
     problem = notification.problem or finding.problem
     key = "signature" if problem == finding.signature else "problem"
-    return f"{project}/problem?{key}={quote(problem, safe='')}", "Open the problem"
+    page = f"{project}/problem?{key}={quote(problem, safe='')}"
+    if notification.span:
+        return f"{page}&at={int(notification.span[0])}", "Open the outage"
+    return page, "Open the problem"
 
 
 def _lead(notification: Notification) -> str:

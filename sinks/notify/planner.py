@@ -3,7 +3,7 @@
 1. An execution's first warning waits a few seconds for other rules.
 2. It is then sent, and starts a quiet period for its problem, or it is held for the summary of one.
 3. When it turns critical it is sent again, unless its quiet period has had a critical message already.
-4. Retry storms in several executions at once wait for `provider_errors`, and join its message.
+4. A symptom of a signal is left to that signal's alert, as `causes` says. A likely one waits for the signal.
 5. Of an acknowledged problem only the first critical execution is sent. A snoozed one's are held until it wakes.
 """
 
@@ -16,10 +16,11 @@ from msgspec.structs import replace
 from wastewatch.runtime.kafka.deletions import project_hash
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
 from wastewatch.schemas.event import MAX_NAME_CHARS, MAX_TAGS
-from wastewatch.schemas.problem import RATE_DOUBLED, Statuses
+from wastewatch.schemas.problem import Statuses
 from wastewatch.schemas.times import to_datetime
 from wastewatch.sinks.notify import alerts
 from wastewatch.sinks.notify.builders import about, count_signature, hold, reported, summary
+from wastewatch.sinks.notify.causes import Causes, fold, group_of
 from wastewatch.sinks.notify.groups import (
     NEW_RUN_SECONDS,
     group_for,
@@ -29,13 +30,13 @@ from wastewatch.sinks.notify.groups import (
     regressions_at,
     take_over,
 )
-from wastewatch.sinks.notify.records import Alert, Changes, Notification, NotificationGroup, QuietPeriod
+from wastewatch.sinks.notify.records import Alert, Cause, Changes, Notification, NotificationGroup, QuietPeriod
+from wastewatch.sinks.notify.routing import Router
 from wastewatch.sinks.notify.settings import NotifySettings
 
 REMEMBER_SECONDS = 3 * 86_400
 OUTAGE_SECONDS = 45
 """How long retry storms wait for the signal, which the sink raises once their calls are stored."""
-_STORM, _OUTAGE = "retry_storm", "provider_errors"
 _MAX_DETECTIONS = 50
 _FOLLOW_SECONDS = 10
 _ADOPT_SECONDS = 600
@@ -48,11 +49,12 @@ class Planner:
 
     def __init__(self, settings: NotifySettings) -> None:
         self._settings = settings
-        self._routes = [(route.destination, route) for route in settings.all_routes()]
+        self.router = Router(settings.all_routes())
         self._groups: dict[str, NotificationGroup] = {}
         self._waiting: dict[str, NotificationGroup] = {}
         self._periods: defaultdict[tuple[str, str], dict[str, QuietPeriod]] = defaultdict(dict)
         self._alerts: dict[str, Alert] = {}
+        self._causes = Causes()
         self._statuses: Statuses = {}
         self._follow_at = 0.0
         self.outbox: dict[str, Notification] = {}
@@ -71,21 +73,29 @@ class Planner:
             _put(self._alerts, key, alert)
         for key, notification in changes.outbox.items():
             _put(self.outbox, key, notification)
+        for key, cause in changes.causes.items():
+            _put(self._causes.known, key, cause)
+        if changes.causes:
+            self.learn(self._causes.statuses)
 
     def learn(self, statuses: Statuses) -> None:
         """Takes the problems' states. They have a topic of their own, and are not journalled."""
-        self._statuses, self._follow_at = statuses, 0
+        self._causes.statuses, self._follow_at = statuses, 0
+        self._statuses = self._causes.shared_statuses()
 
     def forget(self, deletions: Mapping[str, float], now: float) -> Iterator[Changes]:
         """Takes when projects were deleted, by `project_hash`. Their open alerts are resolved."""
         for name, alert in list(self._alerts.items()) if deletions else ():
             if alert.changed_at <= deletions.get(project_hash(alert.project), -1):
-                route = dict(reversed(self._routes)).get(alert.destination)
+                route = self.router.routes.get(alert.destination)
                 yield self._applied(alerts.deleted(name, alert, route, now))
         for key, group in list(self._groups.items()) if deletions else ():
             if group.changed_at <= deletions.get(project_hash(group.project), 0):
                 periods = self._periods.get((group.destination, group.project), {})
                 yield self._applied(Changes(groups={key: None}, quiet_periods=dict.fromkeys(periods)))
+        for key, cause in list(self._causes.known.items()):
+            if cause.changed_at <= deletions.get(project_hash(cause.project), -1):
+                yield self._applied(Changes(causes={key: None}))
 
     def adopt(self, now: float) -> Iterator[Changes]:
         """For an empty journal: takes the problems that are open, or were just now, as alerts that PagerDuty may hold.
@@ -95,8 +105,8 @@ class Planner:
         recent = [
             s for s in self._statuses.values() if not s.is_closed or now - s.changed_at.timestamp() < _ADOPT_SECONDS
         ]
-        for destination in {destination for destination, route in self._routes if route.body_format == "pagerduty"}:
-            heard = [status for status in recent if destination in self._least_severities(status.project)]
+        for destination in [name for name, route in self.router.routes.items() if route.body_format == "pagerduty"]:
+            heard = [status for status in recent if self.router.may_hear(destination, status.project)]
             projects = Counter(status.problem for status in heard)
             crowds = [replace(s, project="") for s in heard if projects[s.problem] > self._settings.notify_projects]
             for key, status in {status.key: status for status in heard + crowds}.items():
@@ -105,11 +115,16 @@ class Planner:
 
     def hear(self, detection: Detection, now: float) -> Iterator[Changes]:
         """Hearing a revision twice changes nothing."""
-        is_old = now - detection.updated_at.timestamp() > self._settings.notify_max_age_seconds
-        is_renewal = detection.execution_id is None and detection.change == "updated"
-        if detection.severity == "info" or is_old or is_renewal:
+        if now - detection.updated_at.timestamp() > self._settings.notify_max_age_seconds:
             return
-        for destination, rank in self._least_severities(detection.project).items():
+        if cause := self._causes.revised(detection, now):
+            yield self._applied(Changes(causes={cause.leading.id: cause}))
+            yield from self._take_over_symptoms(cause, now)
+        is_renewal = detection.execution_id is None and detection.change == "updated"
+        # An outage goes on being published, because it can spread to another team.
+        if detection.severity == "info" or (is_renewal and not cause):
+            return
+        for destination, rank in self.router.least_severities(detection).items():
             for changes in take_over(self._groups, self._statuses, destination, detection, now):
                 yield self._applied(changes)
             yield from self._update(destination, rank, detection, now)
@@ -119,11 +134,13 @@ class Planner:
         if now >= self._follow_at:
             self._follow_at = now + _FOLLOW_SECONDS
             yield from self._follow_alerts(now)
-        # An outage goes first, because executions may join it.
-        for key, group in sorted(self._waiting.items(), key=lambda item: not item[1].has_only(_OUTAGE)):
+        for key, group in list(self._waiting.items()):
+            if cause := self._causes.of(group):
+                yield self._applied(fold(key, cause, self._groups, now, now + self._settings.notify_gather_seconds))
+        for key, group in list(self._waiting.items()):
             if group.due_at is None or group.due_at > now:
                 continue
-            if self._should_await_outage(group):
+            if not group.has_awaited_outage and self._causes.is_expected(group, self._waiting):
                 group.due_at, group.has_awaited_outage = now + OUTAGE_SECONDS, True
                 yield self._applied(Changes(groups={key: group}))
             else:
@@ -142,6 +159,8 @@ class Planner:
         # Groups are kept in the order of their last change.
         while self._groups and next(iter(self._groups.values())).changed_at < now - REMEMBER_SECONDS:
             del self._groups[next(iter(self._groups))]
+        for key in [key for key, cause in self._causes.known.items() if cause.changed_at < now - REMEMBER_SECONDS]:
+            del self._causes.known[key]
 
     def done(self, notification: Notification) -> Changes:
         return self._applied(Changes(outbox={notification.id: None}))
@@ -150,22 +169,15 @@ class Planner:
         self.restore(changes)
         return changes
 
-    def _least_severities(self, project: str) -> dict[str, int]:
-        """By the destinations that hear of the project."""
-        least: dict[str, int] = {}
-        for destination, route in self._routes:
-            if not route.projects or project in route.projects:
-                least[destination] = min(SEVERITY_RANK[route.min_severity], least.get(destination, len(SEVERITY_RANK)))
-        return least
-
     def _state(self, of: NotificationGroup | QuietPeriod) -> str:
         status = self._statuses.get((of.project, of.problem))
         return status.state if status else "open"
 
     def _follow_alerts(self, now: float) -> Iterator[Changes]:
-        routes = dict(reversed(self._routes))
+        routes = self.router.routes
         for name, alert in list(self._alerts.items()):
-            number, status = alert.number, self._statuses.get((alert.project, alert.problem))
+            was_acknowledged, number = alert.is_acknowledged, alert.number
+            status = self._statuses.get((alert.project, alert.problem))
             if not (changes := alerts.follow(name, alert, routes.get(alert.destination), self._statuses, now)):
                 continue
             if changes.alerts[name] is None and status and not status.by_hand and self._has_more_to_say(alert):
@@ -173,12 +185,13 @@ class Planner:
                 continue
             periods = self._periods[alert.destination, alert.project]
             own = {key: period for key, period in periods.items() if period.problem == alert.problem}
-            has_doubled = status and status.number > number and not status.by_hand and status.note == RATE_DOUBLED
+            has_woken = number != alert.number and (was_acknowledged or not alert.span)
+            reason = alerts.reason_to_wake(alert, status, now) if status and has_woken else ""
             if changes.alerts[name] is None:
                 # What was held is over too, and if it comes back it must not wait.
                 changes.quiet_periods |= dict.fromkeys(own)
-            elif status and has_doubled and not any(period.executions for period in own.values()):
-                message = alerts.message_about(alert, "escalation", status, now)
+            elif status and reason and not any(period.executions for period in own.values()):
+                message = alerts.message_about(alert, "escalation", replace(status, note=reason), now)
                 changes.outbox[message.id] = message
             yield self._applied(changes)
 
@@ -235,15 +248,11 @@ class Planner:
 
     def _matching(self, group: NotificationGroup) -> tuple[str, QuietPeriod] | None:
         """Of the project's quiet periods that have the group's problem, the one that has said the most."""
-        causes, state = group.causes, self._state(group)
+        problems, state = group.causes, self._state(group)
 
         def takes(period: QuietPeriod) -> bool:
-            if period.problem == group.problem:
-                return True
-            is_related = not period.signatures.keys().isdisjoint(causes) or (
-                period.is_outage and group.has_only(_STORM)
-            )
-            return is_related and "snoozed" not in (state, self._state(period))
+            is_related = not period.signatures.keys().isdisjoint(problems)
+            return period.problem == group.problem or (is_related and "snoozed" not in (state, self._state(period)))
 
         matches = [item for item in self._periods[group.destination, group.project].items() if takes(item[1])]
         return min(matches, key=lambda item: (-SEVERITY_RANK[item[1].notified], item[1].ends_at, item[0]), default=None)
@@ -274,7 +283,9 @@ class Planner:
 
     def _settle(self, key: str, group: NotificationGroup, now: float) -> Changes:
         changes = Changes(groups={key: group})
-        group.due_at, group.settled, group.notified_as = None, group.severity, group.problem
+        own = self._causes.unexplained(group)
+        problem = group.problem if group.problem in own or group.notified_as or not own else own[0]
+        group.due_at, group.settled, group.notified_as = None, group.severity, problem
         status, state = self._statuses.get((group.project, group.problem)), self._state(group)
         alert = self._alerts.get(alerts.name_of(group.destination, group.project, group.problem))
         was_dealt_with = status and status.is_closed and status.by_hand and group.regressions <= status.regressions
@@ -286,11 +297,10 @@ class Planner:
         changes.quiet_periods[name] = period
         if state != "snoozed" and SEVERITY_RANK[group.severity] > SEVERITY_RANK[period.notified]:
             period.notified, group.notified = group.severity, True
-            for signature in group.problem, *message.signatures:
+            for signature in group.problem, *(found.signature for found in message.findings):
                 count_signature(period, signature, 0)
-            if group.has_only(_OUTAGE):
-                self._join_storms(group, period, message, changes)
-            message.has_regressed = not alert and state in ("resolved", "regressed") and group.regressions > 0
+            is_back = state == "regressed" or (status is not None and group.regressions > status.regressions)
+            message.has_regressed = not alert and is_back
             self._tell(message, group.regressions, changes)
         elif not self._counting(group):
             group.counted_in = name
@@ -302,34 +312,35 @@ class Planner:
     def _tell(self, message: Notification, regressions: int, changes: Changes) -> None:
         name = alerts.name_of(message.destination, message.project, message.problem)
         status = self._statuses.get((message.project, message.problem))
+        alert, known = self._alerts.get(name), self._causes.in_project(message.project)
+        message.alert = alert.key if alert and alert.key else message.alert
+        message.span = next((cause.span for cause in known if cause.problem == message.problem), None)
         changes.outbox[message.id] = message
-        changes.alerts[name] = alerts.raised(self._alerts.get(name), message, regressions, status)
+        changes.alerts[name] = alerts.raised(alert, message, regressions, status)
 
-    def _storms(self, beside: NotificationGroup) -> Iterator[tuple[str, NotificationGroup]]:
-        """The other executions of its project and destination that wait with retry storms alone."""
-        for key, group in self._waiting.items():
-            is_beside = (group.destination, group.project) == (beside.destination, beside.project)
-            if is_beside and group is not beside and group.settled == "info" and group.has_only(_STORM):
-                yield key, group
+    def _take_over_symptoms(self, cause: Cause, now: float) -> Iterator[Changes]:
+        """What was held or sent of its symptoms before it was known becomes its own."""
 
-    def _should_await_outage(self, group: NotificationGroup) -> bool:
-        is_new_storm = group.has_only(_STORM) and group.settled == "info" and not group.has_awaited_outage
-        return is_new_storm and not self._matching(group) and any(self._storms(group))
+        def explains(of: Alert | QuietPeriod, *times: float) -> bool:
+            return all(self._causes.explaining(of.project, of.problem, at) is cause for at in times)
 
-    def _join_storms(
-        self, outage: NotificationGroup, period: QuietPeriod, message: Notification, changes: Changes
-    ) -> None:
-        """Those that wait join the message, and the period takes those that come later."""
-        joined = self._new_period(outage.destination, outage.project, outage.problem, 0)
-        for key, storm in self._storms(outage):
-            storm.due_at, storm.settled = None, storm.severity
-            changes.groups[key] = storm
-            hold(joined, storm)
-        message.executions, message.critical_executions = joined.executions, joined.critical
-        message.signatures |= joined.signatures
-        message.examples = joined.examples
-        period.notified = message.severity = "critical" if joined.critical else message.severity
-        period.is_outage = True
+        for key, period in [item for periods in self._periods.values() for item in periods.items()]:
+            if period.executions and explains(period, period.first_at, period.last_at):
+                yield self._applied(Changes(quiet_periods={key: None}))
+        gravest_first = sorted(self._alerts.items(), key=lambda item: -SEVERITY_RANK[item[1].notified])
+        for name, alert in () if cause.is_muted else gravest_first:
+            if (alert.project, alert.problem, alert.regressions) == (cause.project, cause.problem, cause.regressions):
+                yield self._applied(Changes(alerts={name: alerts.following(alert, cause)}))
+            elif explains(alert, alert.first_at):
+                yield self._applied(self._merge(name, alert, cause, now))
+
+    def _merge(self, name: str, alert: Alert, cause: Cause, now: float) -> Changes:
+        own = alerts.name_of(alert.destination, cause.project, cause.problem)
+        if own in self._alerts:
+            return alerts.superseded(name, alert, self.router.routes.get(alert.destination), cause, now)
+        key, signal = group_of(cause, alert.destination, self._groups, now)
+        signal.due_at, signal.settled, signal.notified = None, alert.notified, True
+        return Changes(groups={key: signal}, alerts={name: None, own: alerts.following(alert, cause)})
 
     def _new_period(self, destination: str, project: str, problem: str, now: float) -> QuietPeriod:
         ends_at = now + self._settings.notify_quiet_seconds
@@ -342,21 +353,15 @@ class Planner:
         status = self._statuses.get((period.project, period.problem))
         has_regressed = status and status.regresses(to_datetime(period.last_at))
         is_set_aside = status and status.by_hand and (status.is_closed or status.state == "acknowledged")
-        if period.executions and (has_regressed or not is_set_aside):
+        has_stopped = status and status.is_closed and period.holds_signals
+        if period.executions and (has_regressed or not (is_set_aside or has_stopped)):
             message = summary(period, key, now)
             if status and not status.by_hand and status.state == "open" and period.was_snoozed:
                 message.remark = status.note
-            if period.is_outage:
-                # The storms outlast the signal's own time, which is all that its status covers.
-                message.last_at = 0
             self._tell(message, status.regressions if status else 0, changes)
             # The problem goes on, and so does the quiet.
             following = self._new_period(period.destination, period.project, period.problem, now)
-            following.notified, following.overflow, following.is_outage = (
-                message.severity,
-                period.overflow,
-                period.is_outage,
-            )
+            following.notified, following.overflow = message.severity, period.overflow
             following.signatures = dict.fromkeys(message.signatures, 0)
             changes.quiet_periods[message.id] = following
         return changes

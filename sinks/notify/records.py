@@ -33,6 +33,35 @@ class ReportedDetection(Struct, kw_only=True):
         self.problem = self.problem or self.signature
 
 
+class QuietPeriod(Struct, kw_only=True, rename=_STORED_NAMES):
+    """One quiet period of a problem, and the executions held back during it."""
+
+    destination: str
+    project: str
+    """Empty for a problem that too many projects have been notified of."""
+    ends_at: float
+    notified: Severity
+    signatures: dict[str, int]
+    """With the number of held executions that have each. Problems are among them, with none."""
+    overflow: bool = False
+    """Takes any execution of the project, because too many have been sent."""
+    executions: int = 0
+    critical: int = 0
+    wasted_usd: Decimal = Decimal(0)
+    examples: list[str] = []
+    leading: ReportedDetection | None = None
+    problem: str = ""
+    """Empty for an overflow."""
+    projects: list[str] = []
+    """Some of those that it holds executions of, if it has no project."""
+    last_at: float = 0
+    holds_signals: bool = False
+    was_snoozed: bool = False
+    """Its summary is due as soon as the problem wakes."""
+    first_at: float = 0
+    """With `last_at`, the event times of what it holds. 0 is unknown."""
+
+
 class NotificationGroup(Struct, kw_only=True, rename=_STORED_NAMES):
     """One problem of an execution, or one signal, as one destination knows it."""
 
@@ -59,9 +88,15 @@ class NotificationGroup(Struct, kw_only=True, rename=_STORED_NAMES):
     """Its problem's, when it began."""
     is_superseded: bool = False
     """Whether its calls count in another execution, whose group speaks for them."""
+    is_symptom: bool = False
+    """Whether a signal's group speaks for it."""
+    symptoms: QuietPeriod | None = None
+    """Counts the executions that a signal's group speaks for."""
 
     @property
     def severity(self) -> Severity:
+        if self.symptoms and self.symptoms.critical:
+            return "critical"
         return max((finding.severity for finding in self.findings.values()), key=SEVERITY_RANK.__getitem__)
 
     @property
@@ -78,10 +113,6 @@ class NotificationGroup(Struct, kw_only=True, rename=_STORED_NAMES):
     def problem(self) -> str:
         return self.notified_as or self.causes[0]
 
-    def has_only(self, rule: str) -> bool:
-        """Whether all its findings are symptoms of a problem that is named after that rule."""
-        return all(finding.problem.partition(":")[0] == rule for finding in self.findings.values())
-
     def worst_first(self) -> list[ReportedDetection]:
         return sorted(
             self.findings.values(),
@@ -89,33 +120,31 @@ class NotificationGroup(Struct, kw_only=True, rename=_STORED_NAMES):
         )
 
 
-class QuietPeriod(Struct, kw_only=True, rename=_STORED_NAMES):
-    """One quiet period of a problem, and the executions held back during it."""
+class Cause(Struct, kw_only=True):
+    """A signal that explains warnings of other problems, such as an outage."""
 
-    destination: str
     project: str
-    """Empty for a problem that too many projects have been notified of."""
-    ends_at: float
-    notified: Severity
-    signatures: dict[str, int]
-    """With the number of held executions that have each. Problems are among them, with none."""
-    overflow: bool = False
-    """Takes any execution of the project, because too many have been sent."""
-    is_outage: bool = False
-    """Takes any execution that has only retry storms."""
-    executions: int = 0
-    critical: int = 0
-    wasted_usd: Decimal = Decimal(0)
-    examples: list[str] = []
-    leading: ReportedDetection | None = None
-    problem: str = ""
-    """Empty for an overflow."""
-    projects: list[str] = []
-    """Some of those that it holds executions of, if it has no project."""
-    last_at: float = 0
-    holds_signals: bool = False
-    was_snoozed: bool = False
-    """Its summary is due as soon as the problem wakes."""
+    leading: ReportedDetection
+    symptoms: list[str]
+    first_at: float
+    last_at: float
+    """With `first_at`, the event times that it spans."""
+    opened_at: float
+    regressions: int
+    changed_at: float
+
+    @property
+    def problem(self) -> str:
+        return self.leading.problem
+
+    @property
+    def is_muted(self) -> bool:
+        """It is published all the same, so that its symptoms are silent too."""
+        return self.leading.severity == "info"
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return self.first_at, self.last_at
 
 
 class Alert(Struct, kw_only=True, rename=_STORED_NAMES):
@@ -134,6 +163,12 @@ class Alert(Struct, kw_only=True, rename=_STORED_NAMES):
     is_acknowledged: bool = False
     raised_by: str = ""
     """The id of its first message. A late message can raise another alert, which the same change then ends."""
+    key: str = ""
+    """What the receiver knows it by, if it was raised for a symptom before its cause was known."""
+    first_at: float = 0
+    """The event time of its first message. 0 is unknown."""
+    span: tuple[float, float] | None = None
+    """Of its cause."""
 
 
 class Notification(Struct, kw_only=True):
@@ -161,6 +196,12 @@ class Notification(Struct, kw_only=True):
     holds_signals: bool = False
     remark: str = ""
     """What has changed about the problem."""
+    span: tuple[float, float] | None = None
+    """When an outage's first and last failures were."""
+
+    @property
+    def lasted_seconds(self) -> float | None:
+        return round(self.span[1] - self.span[0], 3) if self.span else None
 
 
 class Changes(Struct, omit_defaults=True, rename=_STORED_NAMES):
@@ -172,3 +213,4 @@ class Changes(Struct, omit_defaults=True, rename=_STORED_NAMES):
     since: float | None = None
     """Detections published before this time were there before notifications were set up."""
     alerts: dict[str, Alert | None] = {}
+    causes: dict[str, Cause | None] = {}

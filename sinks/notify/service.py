@@ -82,13 +82,15 @@ class _Leader:
         self._reader = cleanup.enter_context(closing(GroupReader(settings, "notify")))
         self._reader.consumer.assign(partitions)
         self._outcomes: queue.SimpleQueue[tuple[Notification, Outcome]] = queue.SimpleQueue()
-        routes = {route.destination: route for route in reversed(settings.all_routes())}
+        routes = self._planner.router.routes
         self._senders = {
             key: WebhookSender(route, settings.dashboard_url, self._outcomes) for key, route in routes.items()
         }
         self._in_flight: set[str] = set()
         cleanup.callback(self._finish)
         log.info("Notifications go to %s", ", ".join(sorted({route.host for route in routes.values()})))
+        if all(route.tags for route in settings.all_routes()):
+            log.warning("Every route has tags, so other warnings reach nobody: set webhook_url for a default route")
 
     def step(self, stop: threading.Event) -> None:
         # 1. Read, and decide.

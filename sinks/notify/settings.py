@@ -3,6 +3,7 @@
 import base64
 import binascii
 import re
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -31,6 +32,8 @@ def _http_url(text: str) -> str:
         valid = False
     if not valid or not re.fullmatch(r"[!-;=?-{}~]+", text):
         raise ValueError("should be an http:// or https:// URL, with spaces and other odd characters percent-encoded")
+    if parts.netloc.endswith(":"):
+        raise ValueError("has a colon after its host, and no port; perhaps a variable was empty")
     return text
 
 
@@ -40,6 +43,14 @@ class Route(Section):
         None, description="`json`, `slack` or `pagerduty`. Unset: taken from the URL or `routing_key`, else `json`."
     )
     projects: list[str] = Field([], description="The projects that it hears about. Empty: all.")
+    tags: dict[str, list[str]] = Field(
+        {}, description='The tags that it hears about, such as `{ team = "cx" }`. A list allows several values.'
+    )
+    default: bool | None = Field(
+        None,
+        description="Whether it leaves out what a route with `tags` takes. "
+        "Unset: it does if it has no `projects`, `tags` or `min_severity`.",
+    )
     min_severity: Literal["warning", "critical"] = Field("warning", description="The least that it hears about.")
     secret: SecretStr | None = Field(None, description="Signs each request.")
     routing_key: SecretStr | None = Field(None, description="PagerDuty's integration key.")
@@ -62,8 +73,20 @@ class Route(Section):
     def _one_or_more(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
 
+    @field_validator("tags", mode="before")
+    @classmethod
+    def _as_calls_have_them(cls, tags: Any) -> Any:
+        if not isinstance(tags, dict):
+            raise ValueError('should be a table, such as { team = "cx" }')
+        lists = {name.strip(): value if isinstance(value, list) else [value] for name, value in tags.items()}
+        if not all(values and all(type(value) in (str, int) for value in values) for values in lists.values()):
+            raise ValueError('each tag needs a text or a list of texts; put a name with dots in quotes: "a.b" = "c"')
+        return {name: [str(value).strip() for value in values] for name, values in lists.items()}
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        if self.default and self.tags:
+            raise ValueError("a default route takes what no route with tags does, so it cannot have tags")
         if self.body_format == "pagerduty" and not self.routing_key:
             raise ValueError("PagerDuty needs a routing_key, the integration key of an Events API v2 integration")
         if self.body_format != "pagerduty" and not self.url:
@@ -97,6 +120,19 @@ class Route(Section):
         """The same for routes that reach the same receiver, and across restarts."""
         return digest(f"{self.address} {self.routing_key.get_secret_value() if self.routing_key else ''}")
 
+    @property
+    def is_default(self) -> bool:
+        has_conditions = bool(self.projects or self.tags or self.min_severity != "warning")
+        return not has_conditions if self.default is None else self.default
+
+    def covers(self, project: str) -> bool:
+        return not self.projects or project in self.projects
+
+    def matches(self, project: str, tags: Mapping[str, str]) -> bool:
+        return self.covers(project) and all(
+            name in tags and str(tags[name]).strip() in values for name, values in self.tags.items()
+        )
+
     def signing_key(self) -> bytes:
         """Empty if requests are not signed."""
         secret = self.secret.get_secret_value() if self.secret else ""
@@ -106,11 +142,13 @@ class Route(Section):
 
 
 class NotifySettings(Section):
-    webhook_url: SecretStr | None = Field(None, description="Where to post every project's warnings.")
+    webhook_url: SecretStr | None = Field(
+        None, description="The default route: where to post what no route with `tags` takes."
+    )
     webhook_format: Format | None = Field(None, description="That route's `format`.")
     webhook_secret: SecretStr | None = Field(None, description="That route's `secret`.")
     webhook_routing_key: SecretStr | None = Field(None, description="That route's `routing_key`, for PagerDuty.")
-    routes: list[Route] = Field([], description="Further receivers, by project and severity.")
+    routes: list[Route] = Field([], description="Further receivers, by project, tags and severity.")
     dashboard_url: str | None = Field(
         None, description="The dashboard's public URL, for links. Unset: made from `host` and `port`."
     )
@@ -159,6 +197,10 @@ class NotifySettings(Section):
             routing_key=self.webhook_routing_key,
         )
         return [webhook, *self.routes]
+
+    def routed_tags(self) -> list[tuple[str, str]]:
+        """Each name and value that a route goes by."""
+        return sorted({(name, text) for route in self.routes for name, texts in route.tags.items() for text in texts})
 
 
 class NotifierSettings(NotifySettings, KafkaSettings):

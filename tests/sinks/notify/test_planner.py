@@ -157,15 +157,6 @@ def storms(count, start=0):
     return [(start + n, detection(f"run-{start + n}", "retry_storm:gpt-4o", usd="0")) for n in range(count)]
 
 
-@pytest.mark.parametrize("restart", [False, True])
-def test_the_retry_storms_of_an_outage_join_its_message_and_later_ones_its_summary(restart):
-    outage = (20, detection(None, "provider_errors:openai", usd="0"))
-    timeline = [*storms(10), outage, *storms(3, 100), (110, detection("stuck"))]
-    signal, stuck, summary = notified(timeline, restart=restart)
-    assert (signal.kind, signal.executions, signal.signatures["retry_storm:gpt-4o"]) == ("signal", 10, 10)
-    assert (stuck.execution_id, summary.kind, summary.executions) == ("stuck", "summary", 3)
-
-
 def test_a_lone_storm_is_told_at_once_and_several_are_told_when_no_outage_follows():
     assert [message.created_at for message in notified(storms(1))] == [5]
     first, summary = notified(storms(4))

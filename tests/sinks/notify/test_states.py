@@ -1,80 +1,17 @@
 """What on-call hears as a problem goes through its states."""
 
-import json
 from datetime import timedelta
 
 import msgspec
 import pytest
 
+from tests.sinks.notify.on_call import STUCK, OnCall, types
 from tests.support.receiver import Receiver
-from tests.support.stored import NOON, detection
-from wastewatch.schemas.problem import RATE_DOUBLED, ProblemChange
-from wastewatch.sinks.notify.formats import request_body
-from wastewatch.sinks.notify.planner import Planner
-from wastewatch.sinks.notify.records import Changes
-from wastewatch.sinks.notify.settings import NotifySettings, Route
+from wastewatch.schemas.problem import RATE_DOUBLED
+from wastewatch.sinks.notify.settings import Route
 from wastewatch.sinks.notify.webhook import post
 
-STUCK = "stuck:read_file"
 HOUR = 3600
-
-
-class OnCall:
-    """Its notifier is restarted from the journal before everything that happens."""
-
-    def __init__(self, **route):
-        self.settings = NotifySettings(routes=[{"url": "http://127.0.0.1/hook", **route}])
-        self.now, self.journal, self.statuses, self.bodies = NOON, [], {}, []
-
-    def restarted(self):
-        planner = Planner(self.settings)
-        for line in self.journal:
-            planner.restore(msgspec.json.decode(line, type=Changes))
-        planner.learn(self.statuses)
-        return planner
-
-    def record(self, steps):
-        self.journal += [msgspec.json.encode(changes) for changes in steps]
-
-    def hear(self, *detections):
-        planner = self.restarted()
-        for found in detections:
-            self.record(planner.hear(found, self.now.timestamp()))
-        return self
-
-    def warning(self, execution, problem=STUCK, signature="tool_loop:read_file", ago=0, **fields):
-        at = self.now - timedelta(seconds=ago)
-        usual = {"id": f"{execution}-{signature}-{at}", "problem": problem, "opened_at": at, "updated_at": at}
-        return detection(execution, signature, **(usual | fields))
-
-    def warn(self, *arguments, **fields):
-        return self.hear(self.warning(*arguments, **fields))
-
-    def set(self, state, project="default", by_hand=True, **fields):
-        before = self.statuses.get((project, STUCK))
-        number, regressions = (before.number, before.regressions) if before else (0, 0)
-        times = {"changed_at": self.now, "seen_until": self.now, "regressions": regressions + (state == "regressed")}
-        times["resolved_until"] = self.now if state == "resolved" else before and before.resolved_until
-        self.statuses[project, STUCK] = ProblemChange(
-            project=project, problem=STUCK, number=number + 1, state=state, by_hand=by_hand, **times, **fields
-        )
-        return self
-
-    def wait(self, seconds=10):
-        """The bodies that are sent meanwhile."""
-        planner, sent = self.restarted(), []
-        for _ in range(0, seconds, 5):
-            self.now += timedelta(seconds=5)
-            self.record(planner.advance(self.now.timestamp()))
-            for message in list(planner.outbox.values()):
-                sent.append(json.loads(request_body(message, self.settings.routes[0], None)))
-                self.record([planner.done(message)])
-        self.bodies += sent
-        return sent
-
-
-def types(bodies):
-    return [body.get("type") or body["event_action"] for body in bodies]
 
 
 @pytest.fixture
