@@ -1,4 +1,4 @@
-"""Publishing each signal when it starts to fire, and again if its severity rises.
+"""Publishing each signal when it starts to fire, and again if its severity rises or, for an outage, it grows.
 
 A signal is published first and recorded after. A crash in between sends the same id and revision again,
 which the sink and the notifier take as one. Once the sink has stored it, that serves as its record.
@@ -6,7 +6,7 @@ which the sink and the notifier take as one. Once the sink has stored it, that s
 
 import logging
 from collections.abc import Callable, Collection, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -22,6 +22,8 @@ from wastewatch.schemas.hashes import digest
 from wastewatch.sinks.clickhouse.database import Database
 
 log = logging.getLogger(__name__)
+_RENEWAL = timedelta(minutes=1)
+_REACH = ("symptoms", "audiences")
 _STATE_COLUMNS = ("project", "timestamp", "signal", "version", "episode", "severity", "opened_at")
 
 
@@ -54,10 +56,13 @@ def publish(
     firing: Mapping[str, Severity],
     describe: Callable[[str], Alert],
     outlived: Mapping[str, datetime] = {},
+    *,
+    renews: bool = False,
 ) -> list[Detection]:
     """`firing` has all signatures of the `judged` signals that fire now. Blocks; raises WastewatchError.
 
     `outlived` has when some were resolved, though they have gone on since. Those are published as new.
+    With `renews`, one that goes on is published again as it changes.
     """
     stored = msgspec.convert(database.query(sql("signal_states"), {"project": project}), list[_State])
     states = {state.signal: state for state in stored if state.signal.partition(":")[0] in judged}
@@ -67,6 +72,8 @@ def publish(
         severity = firing.get(signature)
         if severity and signature in outlived and state.opened_at <= outlived[signature] < now:
             state.severity = ""
+        if renews and severity and SEVERITY_RANK.get(state.severity, -1) >= SEVERITY_RANK[severity]:
+            detections += _renewals(database, project, now, state, describe(signature))
         if severity and (not state.severity or SEVERITY_RANK[severity] > SEVERITY_RANK[state.severity]):
             opened = not state.severity
             if opened:
@@ -87,11 +94,25 @@ def publish(
 def _catch_up(database: Database, project: str, states: Collection[_State]) -> set[str]:
     """Moves on the states whose next episode was published and not recorded, so that a return gets an id of its own."""
     following = {_id(project, state.signal, state.episode + 1): state for state in states}
-    rows = database.query(sql("unrecorded"), {"project": project, "ids": list(following)}) if following else []
+    rows = database.query(sql("published"), {"project": project, "ids": list(following)}) if following else []
     for row in rows:
         state = following[row["id"]]
         state.episode, state.severity, state.opened_at = state.episode + 1, row["severity"], row["opened_at"]
     return {following[row["id"]].signal for row in rows}
+
+
+def _renewals(database: Database, project: str, now: datetime, state: _State, alert: Alert) -> list[Detection]:
+    """At once if it has spread to other models or teams, and else at most once a minute. None until it is stored."""
+    rows = database.query(sql("published"), {"project": project, "ids": [_id(project, state.signal, state.episode)]})
+    renewals = []
+    for row in rows:
+        told = msgspec.json.decode(row["evidence"])
+        has_spread = any(told.get(key) != alert.evidence.get(key) for key in _REACH)
+        has_changed = row["note"] != alert.note or told.get("last_at") != alert.evidence.get("last_at")
+        if has_spread or (has_changed and now - row["updated_at"] >= _RENEWAL):
+            renewed = _detection(project, now, state, row["severity"], alert, opened=False)
+            renewals.append(msgspec.structs.replace(renewed, revision=row["revision"] + 1, change="updated"))
+    return renewals
 
 
 def _id(project: str, signature: str, episode: int) -> str:

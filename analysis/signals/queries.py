@@ -25,16 +25,24 @@ def view_parameters(kind: SignalKind, settings: SpendSettings, project: str, per
 def find(
     kind: SignalKind, sums: Sums, settings: SpendSettings, services: Collection[str] | None = None
 ) -> list[SignalFinding]:
-    """Dearest first, those that are over last, and none that is muted. With `services`, only those about one."""
-    project = sums.project
-    parameters = view_parameters(kind, settings, project, sums.period)
+    """As `find_all`, without those that are muted."""
+    found = find_all(kind, sums, settings, services)
+    not_waste = not_waste_in(sums.database, sums.project) if found else set()
+    found = [finding for finding in found if finding.signature not in not_waste]
+    return [finding for finding in found if not settings.is_muted(sums.project, finding.signature, finding.tags)]
+
+
+def find_all(
+    kind: SignalKind, sums: Sums, settings: SpendSettings, services: Collection[str] | None = None
+) -> list[SignalFinding]:
+    """Dearest first, and those that are over last. With `services`, only those about one."""
+    parameters = view_parameters(kind, settings, sums.project, sums.period)
     rows = kind.follow_up(sums, parameters, kind.read(sums, parameters))
     rows = [row for row in rows if services is None or any(name in services for name in _services(row))]
     found = [_finding(kind, row, settings.signals.service_tag) for row in rows]
     rate = settings.signals.tokens_per_usd
     found.sort(key=lambda f: (f.is_over, -f.usd - f.unpriced_tokens / rate, -f.value, f.first_at, f.signature))
-    not_waste = not_waste_in(sums.database, project) if found else set()
-    return [f for f in found if f.signature not in not_waste and not settings.is_muted(project, f.signature, f.tags)]
+    return found
 
 
 def services_with_tag(sums: Sums) -> list[str] | None:

@@ -93,9 +93,16 @@ class SpendSettings(PricingSettings, KafkaSettings):
         reach = max(_LEAST_REACH_DAYS, *(each.get("lookback_days", 0) for each in limits.values()))
         return Terms(int(digest(text), 16), reach)
 
-    def is_muted(self, project: str, signature: str, tags: Mapping[str, str]) -> bool:
+    def is_muted(self, project: str, signature: str, tags: Mapping[str, str], problem: str = "") -> bool:
         """Settings that also have the rules' section answer this, and the methods below."""
         return False
+
+    def routed_tags(self) -> list[tuple[str, str]]:
+        return []
+
+    def repeating_rules(self) -> list[str]:
+        """Those whose burn is calls that need not have been made."""
+        return []
 
     def advice_for(self, rule: str, evidence: Mapping[str, Any]) -> str:
         return ""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from importlib import resources
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 
@@ -12,6 +12,7 @@ from wastewatch.analysis.sums import Sums
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.detection import Severity
+from wastewatch.schemas.phrases import duration
 from wastewatch.sinks.clickhouse.database import Database
 
 Row = Mapping[str, Any]
@@ -37,6 +38,10 @@ class SignalFinding(msgspec.Struct, kw_only=True):
     def unpriced_tokens(self) -> int:
         """What stands in for the dollars of its calls that have no price."""
         return int(self.evidence.get("unpriced_tokens", 0))
+
+    @property
+    def lasted(self) -> str:
+        return duration(max((self.last_at - self.first_at).total_seconds(), 1))
 
     @property
     def is_over(self) -> bool:
@@ -68,6 +73,8 @@ class SignalKind:
     """Whether it is about the last minutes, and not the last two days."""
     is_saving: ClassVar[bool] = False
     """Whether it stores the calls that it finds, whose dollars are then in the savings list."""
+    loops_count_by: ClassVar[Literal["usd", "executions", ""]] = ""
+    """How to tell that a finding is only what loops have done. Empty if they cannot cause it."""
     Thresholds: ClassVar[type[Section]]
 
     def subject(self, row: Row) -> str:
@@ -82,6 +89,14 @@ class SignalKind:
 
     def advice(self, row: Row) -> str:
         raise NotImplementedError
+
+    def symptoms(self, evidence: Row) -> list[str]:
+        """The problems whose warnings a finding explains. On-call hears of them as part of it."""
+        return []
+
+    def same_problems(self, evidence: Row) -> list[str]:
+        """What a rule calls the cause of a finding, when it sees it within one execution."""
+        return []
 
     def can_judge(self, service: Row, limits: Any) -> bool:
         """Whether a row of `traffic.sql` has the least that it needs."""

@@ -30,8 +30,13 @@ class Settings(
 ):
     """Every top-level key of `wastewatch.toml`. A part takes this object as its own section."""
 
-    def is_muted(self, project: str, signature: str, tags: Mapping[str, str]) -> bool:
-        return bool(self.rules_for(project).mute(signature, tags))
+    def is_muted(self, project: str, signature: str, tags: Mapping[str, str], problem: str = "") -> bool:
+        return bool(self.rules_for(project).mute(signature, tags, problem))
+
+    def repeating_rules(self) -> list[str]:
+        return [
+            name for name, rule in RULES.items() if not rule.adds_up and name not in ("cost_limit", "context_bloat")
+        ]
 
     def advice_for(self, rule: str, evidence: Mapping[str, Any]) -> str:
         return RULES[rule].advise(evidence) if rule in RULES else ""

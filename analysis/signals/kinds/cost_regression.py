@@ -33,6 +33,7 @@ class CostRegression(SignalKind):
     unjudged = "No service has enough priced executions on two days or releases to compare."
     dollars = "more than before"
     threshold = "growth"
+    loops_count_by = "executions"
     Thresholds = Thresholds
 
     def subject(self, row: Row) -> str:

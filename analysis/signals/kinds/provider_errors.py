@@ -8,6 +8,7 @@ from wastewatch.analysis.signals.signal import Row, SignalKind
 from wastewatch.analysis.sums import Sums
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.phrases import counted, duration, listed
+from wastewatch.schemas.problem import OUTAGE, STORM
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
 
@@ -21,7 +22,7 @@ class Thresholds(Section):
 class ProviderErrors(SignalKind):
     """A provider's calls fail with 429 or 5xx, across executions, within minutes."""
 
-    name = "provider_errors"
+    name = OUTAGE
     rank = 3
     action = "check_provider_status_and_limits"
     quiet = "No provider failed many calls at once."
@@ -41,7 +42,9 @@ class ProviderErrors(SignalKind):
         kinds = [f"{limited:,} rate-limited"] if limited else []
         if others:
             kinds.append(counted(others, "server error"))
-        services = f" of {listed(row['services'])}" if any(row["services"]) else ""
+        names = row["services"]
+        hit = [f"{name or 'untagged calls'} ({row['failures_by_service'][name]:,})" for name in names]
+        services = f" of {listed(hit if names[1:] else names)}" if any(names) else ""
         seconds = max((row["last_at"] - row["first_at"]).total_seconds(), 1)
         return (
             f"{counted(row['failures'], 'call')} to {row['provider'] or listed(row['models'])} failed within "
@@ -51,6 +54,9 @@ class ProviderErrors(SignalKind):
     def advice(self, row: Row) -> str:
         first = "your rate limits and quota" if 2 * row["rate_limited"] > row["failures"] else "the provider's status"
         return f"Check {first}. Retry with backoff and jitter in one layer only, and hold batch work until it is over."
+
+    def symptoms(self, evidence: Row) -> list[str]:
+        return [f"{STORM}:{model or 'unknown'}" for model in evidence["models"]]
 
     def may_fire(self, day: Row, limits: Any) -> bool:
         return bool(day["failures"] >= limits.min_calls)

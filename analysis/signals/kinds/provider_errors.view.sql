@@ -1,6 +1,6 @@
 -- One row for each stretch of time in which a provider failed many calls of several executions within five minutes.
 -- Only services in which enough of the calls failed count, so that a healthy one neither hides an outage nor adds to one.
--- Ten minutes without such a failure end a stretch.
+-- Ten minutes without such a failure end a stretch. `services` has the worst hit first.
 CREATE OR REPLACE VIEW provider_errors AS
 WITH
     status = 429 OR status >= 500 OR error IN ('overloaded_error', 'rate_limit_error', 'api_error', 'server_error') AS has_failed,
@@ -54,7 +54,8 @@ WITH
 SELECT
     provider, min(f.first_at) AS first_at, maxIf(f.last_at, fires) AS last_at, sum(f.failures) AS failures,
     sum(f.rate_limited) AS rate_limited, max(recent_failures) AS most_in_five_minutes,
-    uniqExactArray(f.executions) AS executions, arraySort(groupUniqArray(service)) AS services,
+    uniqExactArray(f.executions) AS executions, CAST(sumMap([service], [f.failures]), 'Map(String, UInt64)') AS failures_by_service,
+    arraySort(name -> (-toInt64(failures_by_service[name]), name), mapKeys(failures_by_service)) AS services,
     arraySort(groupUniqArrayArray(f.models)) AS models
 FROM (SELECT *, maxIf(minute, is_start) OVER (PARTITION BY provider ORDER BY minute) AS stretch FROM failing) AS f
 GROUP BY provider, stretch

@@ -25,6 +25,7 @@ class RepeatedRequest(SignalKind):
     dollars = "spent on repeats"
     threshold = "min_executions"
     is_saving = True
+    loops_count_by = "usd"
     Thresholds = Thresholds
 
     def value(self, row: Row) -> float:

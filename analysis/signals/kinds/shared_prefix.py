@@ -8,6 +8,12 @@ from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import VARIABLE_KINDS
 from wastewatch.schemas.phrases import counted
 
+_SAME_PROBLEMS = {
+    "system_varies": "cache_miss:system",
+    "tools_vary": "cache_miss:tools",
+    "is_unmarked": "cache_miss:not_enabled",
+}
+
 
 class Thresholds(Section):
     min_conversations: int = Field(5, ge=2, le=10**6, description="Conversations of one day that must start alike.")
@@ -37,6 +43,9 @@ class SharedPrefix(SignalKind):
 
     def may_fire(self, day: Row, limits: Any) -> bool:
         return bool(day["unread_starts"] > 1 and day["conversations"] >= limits.min_conversations)
+
+    def same_problems(self, evidence: Row) -> list[str]:
+        return [problem for sign, problem in _SAME_PROBLEMS.items() if evidence.get(sign)]
 
     def note(self, row: Row) -> str:
         causes = ", and ".join(cause for cause, _ in _causes(row))

@@ -26,6 +26,7 @@ class SpendRate(SignalKind):
     dollars = "above the usual"
     threshold = "factor"
     is_urgent = True
+    loops_count_by = "usd"
     Thresholds = Thresholds
 
     def value(self, row: Row) -> float:

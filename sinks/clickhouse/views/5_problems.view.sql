@@ -3,7 +3,7 @@ CREATE OR REPLACE VIEW problem_changes AS
 SELECT
     project, problem, number, state, fromUnixTimestamp64Micro(changed_us, 'UTC') AS changed_at, by_hand, note,
     fromUnixTimestamp64Micro(seen_until_us, 'UTC') AS seen_until,
-    if(until_us = 0, NULL, fromUnixTimestamp64Micro(until_us, 'UTC')) AS until, regressions
+    if(until_us = 0, NULL, fromUnixTimestamp64Micro(until_us, 'UTC')) AS until, regressions, actor
 FROM
 (
     SELECT *, max(by_hand) OVER (PARTITION BY project, problem, number) AS has_one_by_hand

@@ -1,2 +1,0 @@
-SELECT id, toString(severity) AS severity, opened_at FROM stored_detections FINAL
-WHERE project = {project:String} AND execution_id = '' AND id IN {ids:Array(String)}
