@@ -11,6 +11,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import msgspec
+from msgspec.structs import replace
 
 from wastewatch.analysis.problems import sql
 from wastewatch.analysis.problems.settings import ProblemSettings
@@ -121,22 +122,36 @@ class Lifecycle:
             return following(key, status, "open", now, last_at)
         if activity and status.regresses(last_at):
             return following(key, status, "regressed", now, last_at)
-        if status.state == "snoozed":
-            if status.until and now >= status.until:
-                return following(key, status, "open", now, last_at, "The snooze ended.")
+        if status.state == "snoozed" and not (status.until and now >= status.until):
             has_news = activity and last_at > status.seen_until and now - last_at < timedelta(days=1)
             if firing is not None and has_news and has_doubled(self._database, status):
                 return following(key, status, "open", now, last_at, RATE_DOUBLED)
-        elif activity and not status.is_closed:
-            # A person's change stands for a while, however old the problem is. A signal is stored before its state.
-            quiet = self._settings.resolve_after_seconds
-            waited = (now - status.changed_at).total_seconds()
-            if activity.is_signal:
-                if firing is not None and key not in firing and waited >= _SLOW_SECONDS:
-                    return following(key, status, "resolved", now, max(now, last_at), "It has stopped.")
-            elif (now - last_at).total_seconds() >= quiet and (waited >= quiet or not status.by_hand):
-                return following(key, status, "resolved", now, last_at, f"It was quiet for {duration(quiet)}.")
-        return None
+            return None
+        if activity and activity.is_signal and not status.is_closed:
+            if firing is None:
+                return None
+            # A signal is stored before its state. One that stopped during a snooze wakes nobody.
+            has_waited = status.state == "snoozed" or (now - status.changed_at).total_seconds() >= _SLOW_SECONDS
+            if key not in firing and has_waited:
+                return following(key, status, "resolved", now, max(now, last_at), "It has stopped.")
+        if status.state == "snoozed":
+            return following(key, status, "open", now, last_at, "The snooze ended.")
+        return self._after_quiet(status, last_at, now) if activity and not activity.is_signal else None
+
+    def _after_quiet(self, status: ProblemChange, last_at: datetime, now: datetime) -> ProblemChange | None:
+        quiet = timedelta(seconds=self._settings.resolve_after_seconds)
+        is_quiet = now - last_at >= quiet
+        if status.state == "resolved" and not status.by_hand and last_at > status.seen_until:
+            # The quiet was only in the data. Past traffic has arrived since, and that is no regression.
+            if is_quiet:
+                return replace(status, changed_at=now, seen_until=last_at, resolved_until=last_at)
+            return following(status.key, status, "open", now, last_at, "Its calls had arrived late.")
+        # A person's change stands for a while, however old the problem is.
+        if status.is_closed or not is_quiet or (status.by_hand and now - status.changed_at < quiet):
+            return None
+        return following(
+            status.key, status, "resolved", now, last_at, f"It was quiet for {duration(quiet.total_seconds())}."
+        )
 
     def _news(self, *, is_whole: bool) -> dict[ProblemKey, ProblemChange | None]:
         feed = self._feed = self._feed or ProblemFeed(self._settings)

@@ -1,6 +1,5 @@
 """Reading and storing the changes of problems, and listing them. Everything here blocks, and raises DatabaseError."""
 
-import secrets
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -8,15 +7,15 @@ from decimal import Decimal
 import msgspec
 
 from wastewatch.analysis.problems import sql
-from wastewatch.schemas.problem import ProblemChange, ProblemKey, State
+from wastewatch.schemas.hashes import digest
+from wastewatch.schemas.problem import ProblemChange, ProblemKey, ShownState, State
 from wastewatch.sinks.clickhouse.database import Database
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _COLUMNS = (
     *("project", "problem", "number", "by_hand", "id", "state", "changed_us", "seen_until_us", "until_us"),
-    *("regressions", "note"),
+    *("regressions", "note", "actor"),
 )
-_ORDER = ("regressed", "open", "acknowledged", "snoozed", "resolved", "not_waste")
 
 
 class Activity(msgspec.Struct):
@@ -69,13 +68,14 @@ def following(
 
 
 def store_changes(database: Database, changes: Iterable[ProblemChange]) -> None:
+    """The same change, made twice at once, is one row."""
     rows = [
         (
             *(change.project, change.problem, change.number, change.by_hand),
-            secrets.token_hex(8) if change.by_hand else "",
+            digest(f"{change.state}/{change.actor}/{change.note}") if change.by_hand else "",
             change.state,
             *((at - _EPOCH) // timedelta(microseconds=1) for at in _times(change)),
-            *(change.regressions, change.note),
+            *(change.regressions, change.note, change.actor),
         )
         for change in changes
     ]
@@ -88,18 +88,20 @@ def _times(change: ProblemChange) -> tuple[datetime, datetime, datetime]:
 
 class ListedProblem(msgspec.Struct):
     problem: str
-    state: State = "open"
+    state: ShownState = "open"
     changed_at: datetime | None = None
     until: datetime | None = None
     note: str = ""
+    actor: str = ""
     first_warned_at: datetime | None = None
     last_warned_at: datetime | None = None
     executions: int = 0
     wasted_usd: Decimal = Decimal(0)
+    signatures: list[str] = []
 
 
 def list_problems(database: Database, project: str) -> list[ListedProblem]:
-    """Those that have warned or been decided on: what needs attention first, and then by dollars. Blocks."""
+    """Those that have warned or been decided on, with their stored states. Blocks."""
     statuses, activities = read_statuses(database, project), read_activity(database, project)
     totals = {row["problem"]: row for row in database.query(sql("totals"), {"project": project})}
     problems = []
@@ -107,10 +109,11 @@ def list_problems(database: Database, project: str) -> list[ListedProblem]:
         listed = ListedProblem(key[1])
         if status := statuses.get(key):
             listed.state, listed.changed_at = status.state, status.changed_at
-            listed.until, listed.note = status.until, status.note
+            listed.until, listed.note, listed.actor = status.until, status.note, status.actor
         if activity := activities.get(key):
             listed.first_warned_at, listed.last_warned_at = activity.first_at, activity.last_at
         if total := totals.get(listed.problem):
             listed.executions, listed.wasted_usd = total["executions"], total["wasted_usd"]
+            listed.signatures = total["signatures"]
         problems.append(listed)
-    return sorted(problems, key=lambda each: (_ORDER.index(each.state), -each.wasted_usd, each.problem))
+    return problems

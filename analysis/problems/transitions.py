@@ -15,6 +15,7 @@ from wastewatch.sinks.clickhouse.database import Database
 MAX_NOTE_CHARS = 1000
 LONGEST_SNOOZE = timedelta(days=366)
 CHOICES: dict[str, State] = {state: state for state in ("open", "acknowledged", "snoozed", "not_waste", "resolved")}
+_REPEAT = timedelta(seconds=10)
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _LENGTH = re.compile(
     r"(\d{1,7}(?:\.\d+)?) ?(s|m|h|d|w|secs?|seconds?|mins?|minutes?|hours?|days?|weeks?)", re.IGNORECASE
@@ -23,6 +24,10 @@ _LENGTH = re.compile(
 
 class UnknownProblemError(SettingsError):
     pass
+
+
+class StaleDecisionError(SettingsError):
+    """The problem has changed since the person saw it."""
 
 
 def decide(
@@ -34,11 +39,14 @@ def decide(
     note: str = "",
     until: str = "",
     is_signal: bool = False,
+    actor: str = "",
+    as_of: datetime | None = None,
     now: datetime | None = None,
 ) -> ProblemChange:
     """Blocks. Raises SettingsError, with words for the user, if nothing was changed.
 
     `until` ends a snooze: a length such as `4h`, or a time. A signal may be decided on before it was ever published.
+    `as_of` is when the person saw its state. Asking again for the change that was just made returns that change.
     """
     now, key = now or datetime.now(UTC), (project, problem)
     if state not in CHOICES:
@@ -54,16 +62,24 @@ def decide(
         known = [name for _, name in activity][:1000]
         hint = f"; {nearest(problem[:200], known)}"[:300] if known else ""
         raise UnknownProblemError(f"project {project} has no problem {problem[:200]!r}{hint}")
-    if status and status.is_closed and state in ("acknowledged", "snoozed"):
-        raise SettingsError(f"{problem[:200]} is marked as {status.state.replace('_', ' ')}; reopen it first")
     # A producer's clock may be ahead, and what is stored already is no regression.
     last_at = activity[key].last_at if key in activity else None
+    is_unseen = bool(status and as_of and status.changed_at > as_of and (status.by_hand or status.number > 1))
+    if status and status.by_hand and (status.state, status.note, status.actor) == (state, note, actor):
+        has_same_end = not (end and status.until) or abs((end - now) - (status.until - status.changed_at)) < _REPEAT
+        is_repeat = is_unseen or (not as_of and now - status.changed_at < _REPEAT)
+        if is_repeat and has_same_end and not (last_at and status.regresses(last_at)):
+            return status
+    if status and is_unseen:
+        raise StaleDecisionError(f"it became {status.state.replace('_', ' ')} after this page was loaded")
+    if status and status.is_closed and state in ("acknowledged", "snoozed"):
+        raise SettingsError(f"{problem[:200]} is marked as {status.state.replace('_', ' ')}; reopen it first")
     seen_until = max(now, last_at or now)
     if status and status.state == state == "resolved" and last_at and not status.regresses(last_at):
         # Confirming that it is fixed does not move the time of the fix.
         seen_until = status.seen_until
     change = following(key, status, CHOICES[state], now, seen_until, note)
-    change = replace(change, by_hand=True, until=end)
+    change = replace(change, by_hand=True, until=end, actor=actor)
     store_changes(database, [change])
     return change
 

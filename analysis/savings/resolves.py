@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
 
 import msgspec
 
@@ -20,6 +22,7 @@ _COLUMNS = (
     "fixed_us",
     "is_withdrawn",
     "note",
+    "actor",
 )
 
 
@@ -36,11 +39,28 @@ class Resolve(msgspec.Struct):
     is_withdrawn: bool = False
 
 
-def store_resolve(database: Database, project: str, resolve: Resolve, stopped_at: float, note: str) -> None:
+def store_resolve(database: Database, project: str, resolve: Resolve, stopped_at: float, note: str, actor: str) -> None:
     """Of one service. Blocks."""
     times = (round(at * 1e6) for at in (resolve.changed_at, resolve.seen_until, stopped_at, resolve.fixed_at))
-    row = (project, resolve.problem, resolve.service, *times, resolve.is_withdrawn, note)
+    row = (project, resolve.problem, resolve.service, *times, resolve.is_withdrawn, note, actor)
     database.insert("stored_fixes", _COLUMNS, [row])
+
+
+class ServiceDecision(msgspec.Struct):
+    """A resolve for one service, or the taking back of one."""
+
+    service: str
+    state: Literal["resolved", "open"]
+    changed_at: datetime
+    fixed_at: datetime | None
+    note: str
+    actor: str
+
+
+def read_service_decisions(database: Database, project: str, problem: str) -> list[ServiceDecision]:
+    """The latest first. Blocks."""
+    rows = database.query(sql("service_decisions"), {"project": project, "problem": problem})
+    return msgspec.convert(rows, list[ServiceDecision])
 
 
 def read_resolves(database: Database, project: str, *, automatic: bool) -> dict[str, list[Resolve]]:

@@ -8,22 +8,21 @@ from typing import Any, NamedTuple
 import msgspec
 
 from wastewatch.analysis.problems.store import read_statuses
-from wastewatch.analysis.replay.scenarios import EXPIRED, NOT_ENABLED
+from wastewatch.analysis.replay.scenarios import EXPIRED
 from wastewatch.analysis.savings.coding_agents import agent_advice
 from wastewatch.analysis.savings.counting import Counting, Hours, Key
 from wastewatch.analysis.savings.pace import Pattern, find_pace
-from wastewatch.analysis.savings.resolves import Resolve, read_resolves, standing
+from wastewatch.analysis.savings.resolves import read_resolves, standing
+from wastewatch.analysis.savings.states import state_in_service
 from wastewatch.analysis.savings.titles import title_of
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.signals.signal import SignalFinding
 from wastewatch.analysis.sums import Sums, together
 from wastewatch.analysis.totals import read_notes
-from wastewatch.schemas.problem import ProblemChange, State, Statuses
+from wastewatch.schemas.problem import State, Statuses
 from wastewatch.schemas.times import to_datetime
 
-_SAME_CAUSE = {"system_varies": "cache_miss:system", "tools_vary": "cache_miss:tools", "is_unmarked": NOT_ENABLED}
-"""What `shared_prefix` finds between executions, and the problem that it is within one."""
 _HAS_STOPPED = "Nothing, unless it comes back."
 """Advice would be about code or a version that is gone."""
 
@@ -103,7 +102,7 @@ def list_savings(
         known = (words.get(name) for name in (detection, f"{problem} {model}", problem))
         signature, note, advice, evidence = next(filter(None, known), _Words(problem))
         pace, fixes = find_pace(whole[key], now), standing(resolves.get(problem, ()), key, whole)
-        state = _state(statuses.get((project, problem)), fixes, pace.occasions[-1].last_at, pace.pattern)
+        state = state_in_service(statuses.get((project, problem)), fixes, pace)
         if state == "resolved" and pace.pattern != "once":
             pace = pace._replace(pattern="stopped")
         per_month, advice = pace.per_month(hours.get(key, ())), agent_advice(agents.get(service, []), problem) or advice
@@ -135,8 +134,8 @@ def _joins(findings: Sequence[SignalFinding], hours: Hours) -> dict[Key, str]:
     joins: dict[Key, str] = {}
     for finding in findings:
         service = finding.evidence.get("service") or ""
-        for sign, problem in _SAME_CAUSE.items():
-            if finding.evidence.get(sign) and (problem, service) in hours:
+        for problem in KINDS[finding.signature.partition(":")[0]].same_problems(finding.evidence):
+            if (problem, service) in hours:
                 joins.setdefault((finding.signature, service), problem)
     return joins
 
@@ -152,17 +151,6 @@ def _joined(hours: Hours, joins: Mapping[Key, str]) -> Hours:
 def _is_muted(settings: SpendSettings, project: str, problem: str, statuses: Statuses) -> bool:
     status = statuses.get((project, problem))
     return bool(status and status.state == "not_waste") or settings.is_muted(project, problem, {})
-
-
-def _state(status: ProblemChange | None, fixes: Sequence[Resolve], last_at: float, pattern: Pattern) -> State:
-    """A nightly job is resolved by itself each day, and goes on costing. So only a person's resolve counts here."""
-    is_going = pattern in ("recurring", "new")
-    if fixes and last_at <= fixes[-1].seen_until + 1e-6 and (fixes[-1].service is not None or not is_going):
-        return "resolved"
-    if status and status.state in ("acknowledged", "snoozed"):
-        return status.state
-    has_relapsed = any(fix.service is not None and last_at > fix.seen_until for fix in fixes)
-    return "regressed" if has_relapsed or (status and status.state == "regressed" and is_going) else "open"
 
 
 def _words(sums: Sums, settings: SpendSettings, rows: Sequence[Mapping[str, Any]]) -> dict[str, _Words]:

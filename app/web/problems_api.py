@@ -6,12 +6,11 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from wastewatch.analysis.problems.store import list_problems
 from wastewatch.analysis.problems.transitions import UnknownProblemError
 from wastewatch.analysis.refresh.rounds import current_sums
 from wastewatch.schemas.errors import SettingsError
-from wastewatch.services.problem_actions import Decision, change_problem, history_of
-from wastewatch.web.access import authorize, project_of
+from wastewatch.services.problem_actions import Decision, change_problem, history_of, problems_of
+from wastewatch.web.access import actor_of, authorize, project_of
 from wastewatch.web.api import json_reply
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
@@ -27,10 +26,11 @@ async def get_problems(request: web.Request) -> web.Response:
     project = project_of(request, "read", request.query.get("project"))
 
     def answer() -> web.Response:
-        listed = [each for each in list_problems(parts.database, project) if name in (None, each.problem)]
+        sums = current_sums(parts.database, parts.settings, [project])
+        listed = [each for each in problems_of(sums, parts.settings) if name in (None, each.problem)]
         found: dict[str, Any] = {"project": project, "problems": listed}
         if name is not None:
-            history = history_of(current_sums(parts.database, parts.settings, [project]), parts.settings, name)
+            history = history_of(sums, parts.settings, name)
             if not (listed or history.fix):
                 raise RefusalError(404, "no problem of that name has warned in this project, or been decided on")
             found |= msgspec.structs.asdict(history)
@@ -42,7 +42,7 @@ async def get_problems(request: web.Request) -> web.Response:
 @routes.post("/v1/problems")
 async def post_problem(request: web.Request) -> web.Response:
     parts = request.app[PARTS]
-    authorize(request, parts.settings, "write")
+    authorize(request, parts.settings, "change")
     # No form can send this type, nor a script on another origin without asking first.
     if request.content_type != "application/json":
         raise RefusalError(415, "Content-Type must be application/json")
@@ -56,8 +56,9 @@ async def post_problem(request: web.Request) -> web.Response:
             asked = msgspec.json.decode(body, type=Decision)
         except ValueError as error:
             raise RefusalError(400, f"the body should be JSON with `problem` and `state`: {error}"[:300]) from None
-    project = project_of(request, "write", asked.project or request.query.get("project"))
+    project = project_of(request, "change", asked.project or request.query.get("project"))
     try:
-        return json_reply(await asyncio.to_thread(change_problem, parts.database, parts.settings, project, asked))
+        arguments = parts.database, parts.settings, project, asked, actor_of(request)
+        return json_reply(await asyncio.to_thread(change_problem, *arguments))
     except SettingsError as error:
         raise RefusalError(404 if isinstance(error, UnknownProblemError) else 400, str(error)) from None

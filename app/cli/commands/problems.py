@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Literal
 
+import msgspec
 import typer
 
 from wastewatch.cli.options import OPERATE, AsJson, Config, Project
@@ -50,10 +51,10 @@ def problems(
 
     A running pipeline follows within seconds. `show` gives a problem's changes, and what its fix has saved.
     """
-    from wastewatch.analysis.problems.store import list_problems
     from wastewatch.analysis.refresh.rounds import fresh_sums
     from wastewatch.cli.refresh_progress import refresh_progress
-    from wastewatch.services.problem_actions import Decision, ServiceChange, change_problem, history_of
+    from wastewatch.runtime.local import local_user
+    from wastewatch.services.problem_actions import Decision, ServiceChange, change_problem, history_of, problems_of
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
 
@@ -65,22 +66,22 @@ def problems(
     with open_database(settings) as database:
         if action in _STATES:
             asked = Decision(problem, _STATES[action], note, until, service, fixed_at)
-            change = change_problem(database, settings, project, asked)
+            change = change_problem(database, settings, project, asked, local_user())
             if isinstance(change, ServiceChange):
                 said = f"{problem} in {project} is now {change.state} for {change.service or 'untagged calls'}."
             else:
                 said = f"{problem} in {project} is now {_state(change.state, change.until)}."
             return print_json(change) if as_json else out.print(plain(said), soft_wrap=True)
-        listed = list_problems(database, project)
-        if action == "list":
-            return print_json({"project": project, "problems": listed}) if as_json else _print_list(listed, project)
         with refresh_progress() as progress:
             sums = fresh_sums(database, settings, [project], progress=progress)
+        listed = problems_of(sums, settings)
+        if action == "list":
+            return print_json({"project": project, "problems": listed}) if as_json else _print_list(listed, project)
         history = history_of(sums, settings, problem)
     if not ((found := [each for each in listed if each.problem == problem]) or history.fix):
         raise SettingsError(f"no problem {problem[:200]!r} has warned in project {project}, or been decided on")
     if as_json:
-        return print_json({"project": project, "problems": found, "changes": history.changes, "fix": history.fix})
+        return print_json({"project": project, "problems": found, **msgspec.structs.asdict(history)})
     if found:
         _print_list(found, project)
     return _print_history(history)
@@ -121,8 +122,14 @@ def _print_history(history: "ProblemHistory") -> None:
             where = f"{dollars(period.saved_usd)} in {period.service or 'untagged calls'}"
             out.print(plain(f" {where} from {_time(period.fixed_at)}{until}. {period.basis}"))
     table = new_table("When (UTC)", "State", "By", "Note", title="\nChanges")
+    rows = [
+        (each.changed_at, f"{each.state} for {each.service or 'untagged calls'}", each.actor or "hand", each.note)
+        for each in history.service_changes
+    ]
     for change in history.changes:
-        by = "hand" if change.by_hand else "itself"
-        table.add_row(_time(change.changed_at), _state(change.state, change.until), by, plain(change.note))
-    if history.changes:
+        by = change.actor or ("hand" if change.by_hand else "itself")
+        rows.append((change.changed_at, _state(change.state, change.until), by, change.note))
+    for at, *texts in sorted(rows, key=lambda row: row[0], reverse=True):
+        table.add_row(_time(at), *map(plain, texts))
+    if rows:
         out.print(table)

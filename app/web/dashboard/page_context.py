@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
@@ -33,6 +34,10 @@ class PageContext(Selection):
     query: Mapping[str, str]
     actor: str = ""
     """Who sent the form, for the record of a change. Empty on an open server."""
+
+    def __post_init__(self) -> None:
+        self.as_of = datetime.now(UTC)
+        """A form carries it, so that a change made since is not overwritten unseen."""
 
     @property
     def projects(self) -> list[str]:

@@ -1,29 +1,24 @@
-"""The list of problems, the page of one, and changing its state. Signatures are a problem's symptoms."""
+"""The list of problems, and the page of one. Signatures are a problem's symptoms."""
 
-from collections.abc import Mapping
 from functools import partial
-
-from aiohttp import web
 
 from wastewatch.analysis.dashboard import sql
 from wastewatch.analysis.problems.store import read_statuses
 from wastewatch.analysis.replay.scenarios import EXPIRED
 from wastewatch.analysis.report.problem_waste import rank_problems
+from wastewatch.analysis.savings.states import shown_states
 from wastewatch.analysis.sums import together
-from wastewatch.schemas.errors import SettingsError
 from wastewatch.schemas.phrases import counted
-from wastewatch.services.problem_actions import Decision, change_problem, history_of
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.streams.engine.registry import RULES
 from wastewatch.web.dashboard import snippets
 from wastewatch.web.dashboard.charts import Chart, Column, Scale, stack
 from wastewatch.web.dashboard.formats import compact
-from wastewatch.web.dashboard.forms import handle_form
 from wastewatch.web.dashboard.page_context import PageContext, Row, View
 from wastewatch.web.dashboard.pagination import Pagination
-from wastewatch.web.dashboard.renderer import redirect
+from wastewatch.web.dashboard.problem_state import state_of
 from wastewatch.web.dashboard.selection import choose
-from wastewatch.web.dashboard.signals import is_signal, signal_page
+from wastewatch.web.dashboard.signals import is_signal, outages_behind, signal_page
 from wastewatch.web.refusal import RefusalError
 
 _PROBLEMS = 50
@@ -33,7 +28,6 @@ _TREND_BARS = 31
 _MOST_BARS = 96
 _FOR_PAUSES = "Keep pauses short, or have the cache kept for longer. Savings shows whether that pays, and the setting."
 """Misses that only the replay has found have no detection to give the advice."""
-routes = web.RouteTableDef()
 
 
 def problems(context: PageContext) -> View:
@@ -41,13 +35,16 @@ def problems(context: PageContext) -> View:
         return "empty", {}
     pagination = Pagination.requested(context.query, _PROBLEMS)
     scale, rows = _ranked(context, "", pagination, _TREND_BARS)
-    statuses = {status.problem: status for status in read_statuses(context.database, context.project).values()}
-    signals = [status for name, status in sorted(statuses.items()) if is_signal(name) and not status.is_closed]
+    statuses = read_statuses(context.database, context.project)
+    signals = sorted(name for (_, name), status in statuses.items() if is_signal(name) and not status.is_closed)
+    signatures = {row["problem"]: [each.signature for each in row["symptoms"]] for row in rows}
+    states = shown_states(context.all_sums, context.settings, statuses, signatures | {name: [] for name in signals})
     return "problems", {
         "problems": pagination.checked(rows),
+        "states": states,
         "pagination": pagination,
         "scale": scale,
-        "statuses": statuses,
+        "statuses": {name: status for (_, name), status in statuses.items()},
         "signals": signals,
     }
 
@@ -79,7 +76,9 @@ def problem(context: PageContext) -> View:
         "executions": pagination.checked(executions),
         "advice": advice,
         "pagination": pagination,
-        "history": history_of(context.all_sums, context.settings, name),
+        **state_of(context, name, [each.signature for each in rows[0]["symptoms"]] if rows else ()),
+        "has_savings": True,
+        "outages": outages_behind(context, name),
         "mute": snippets.mute_problem(context.project, name),
         "thresholds": snippets.rule_thresholds(context.settings, context.project, rule),
     }
@@ -139,22 +138,3 @@ def _direction(row: Row, scale: Scale) -> str:
     early = sum(opened for bucket, opened in row["trend"].items() if bucket < scale.buckets / 2)
     late = sum(row["trend"].values()) - early
     return f"{counted(early, 'detection')} in the first half of the time, {late:,} in the second"
-
-
-@routes.post("/projects/{project:[^/]+}/problem-state")
-async def post_state(request: web.Request) -> web.Response:
-    return await handle_form(request, _change)
-
-
-def _change(context: PageContext, form: Mapping[str, str]) -> web.Response:
-    problem, state = form.get("problem", ""), form.get("state", "")
-    until = form.get("until", "") if state == "snoozed" else ""
-    fixed_at = form.get("fixed_at") if state == "resolved" else None
-    asked = Decision(problem, state, form.get("note"), until, form.get("service"), fixed_at)
-    try:
-        change_problem(context.database, context.settings, context.project, asked)
-    except SettingsError as error:
-        raise RefusalError(400, str(error)) from None
-    if asked.service is not None:
-        return redirect(context.url("savings"))
-    return redirect(f"{context.url('problem', problem=problem)}#state")

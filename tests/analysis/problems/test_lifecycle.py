@@ -57,6 +57,16 @@ def test_it_opens_is_resolved_by_quiet_and_regresses_but_not_by_late_calls(kafka
     ]
 
 
+def test_past_traffic_that_arrives_bit_by_bit_is_no_regression(kafka, account):
+    for days, minutes in (-3, 0), (-2, 1), (-1, 2):
+        account.judge(*stuck(f"day{days}", START + days * DAY))
+        assert [after_a_round(kafka, account, minutes + part) for part in (0, 0.5)][1] == "resolved"
+    account.judge(*stuck("just before", START - 600))
+    assert after_a_round(kafka, account, 3) == "open"
+    history = read_history(account.database, account.project, STUCK)
+    assert [(change.state, change.regressions) for change in history] == [("open", 0), ("resolved", 0), ("open", 0)]
+
+
 def test_a_status_keeps_the_time_that_the_latest_resolve_covered(kafka, account):
     def resolved_until(minutes):
         after_a_round(kafka, account, minutes)
@@ -104,6 +114,12 @@ def test_a_persons_change_wins_over_a_sinks_of_the_same_moment_and_outlasts_rete
     assert after_a_round(kafka, account, 9001) is None
 
 
+def test_a_request_that_is_sent_twice_is_one_change(account):
+    account.judge(*stuck("first", START))
+    asked = [(1, "1h"), (1.05, "1h"), (1.1, "4h"), (30, "4h")]
+    assert [by_hand(account, "snoozed", minutes, until=until).number for minutes, until in asked] == [1, 1, 2, 3]
+
+
 def test_a_running_sink_writes_nothing_of_a_deleted_project_again(kafka, account):
     account.judge(*stuck("first", START))
     with closing(Lifecycle(kafka.model_copy(update={"resolve_after_seconds": 30}), account.database)) as lifecycle:
@@ -133,8 +149,9 @@ def test_a_signal_is_open_while_it_fires_and_not_waste_takes_it_off_the_list(kaf
     name, signals = "repeated_request:digest", LiveSignals(kafka, account.database)
     Writer(account.database, None).write_detections(signals.round(at(2900)))
     assert [after_a_round(kafka, account, minutes, name) for minutes in (2901, 4000)] == ["open", "open"]
-    signals.round(at(9000))
-    assert after_a_round(kafka, account, 9000, name) == "resolved"
+    by_hand(account, "snoozed", 4001, name, until=at(9000).isoformat())
+    signals.round(at(8000))
+    assert [after_a_round(kafka, account, minutes, name) for minutes in (8001, 9000)] == ["snoozed", "resolved"]
     assert account.report().savings
     by_hand(account, "not_waste", 9001, name)
     assert account.report().savings == []

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
 import pytest
@@ -10,8 +12,19 @@ from playwright.sync_api import expect, sync_playwright
 from tests.app.web.serving import call_line
 from tests.app.web.shared_site import loop
 from tests.support.company import cron, outage
+from tests.support.processes import wait_for
+from tests.support.receiver import Receiver
 from tests.support.simulated_agent import Setup, events, tasks
 from tests.support.spend import HAIKU, Account, M, claude
+from tests.support.stored import running, writer_for
+from wastewatch.analysis.problems.lifecycle import Lifecycle
+from wastewatch.analysis.refresh.live_signals import LiveSignals
+from wastewatch.analysis.signals.publisher import send_detections
+from wastewatch.analysis.totals import read_detections
+from wastewatch.runtime.kafka.admin import ensure_topics
+from wastewatch.runtime.kafka.offsets import GroupOffsets
+from wastewatch.settings import load_settings
+from wastewatch.sinks.notify.service import run_notifier
 from wastewatch.web.dashboard.page_context import project_url
 
 MARKUP = '<img src=x onerror=alert(1)><b id="injected">{{7*7}}\'\\&amp;'
@@ -43,6 +56,11 @@ def follow(page, role, name):
         page.get_by_role(role, name=name, exact=True).first.click()
 
 
+def drained(settings):
+    with closing(GroupOffsets(settings, "notify")) as offsets:
+        return offsets.lag(settings.topics.detections) == 0
+
+
 def stat(page, name):
     return page.locator(".stats > div", has=page.get_by_text(name, exact=True)).locator("dd").first.inner_text()
 
@@ -72,6 +90,52 @@ def test_on_call_signs_in_and_goes_from_the_overview_to_the_wasted_calls(site, p
     follow(page, "button", "Sign out")
     page.goto(site.guarded.url + "/projects/support/")
     expect(page.get_by_role("heading", level=1)).to_have_text("Sign in to support")
+
+
+def test_on_call_follows_an_outage_from_its_first_message_to_its_end(site, page, kafka):
+    account, now = Account(site.database, "outage"), datetime.now(UTC).replace(microsecond=0)
+    began, hit = now.timestamp() - 100, {"billing": 3, "checkout": 4, "digest": 5, "mail": 6, "search": 30}
+    calls = [call for name, n in hit.items() for call in outage(n, began, name, calls=6, request_hash="again")]
+    account.judge(*outage(90, began - 7200, "older"), *calls)
+    storms = [found for found in read_detections(site.database) if found.project == "outage"]
+    assert len({found.execution_id for found in storms if found.severity == "warning"}) == sum(hit.values())
+
+    with Receiver() as receiver, closing(Lifecycle(kafka, site.database)) as lifecycle:
+        route = {"url": receiver.url, "send_resolved": True}
+        settings = load_settings(routes=[route], dashboard_url=site.open.url, notify_gather_seconds=0)
+
+        def rounds(minutes):
+            at = now + timedelta(minutes=minutes)
+            signals = [found for found in LiveSignals(settings, site.database).round(at) if found.project == "outage"]
+            writer_for(site.database).write_detections(signals)
+            lifecycle.round(at)
+
+        ensure_topics(settings)
+        rounds(0)
+        send_detections(settings, storms)
+        with running(run_notifier, settings):
+            (first,) = wait_for(lambda: receiver.accepted)
+            assert "of search (180), mail (36), digest (30) and 2 more" in first["text"]
+            page.goto(first["url"])
+            rows = [row.split()[:2] for row in page.locator("#outage tbody tr").all_inner_texts()]
+            assert rows == [[name, str(6 * n)] for name, n in reversed(hit.items())]
+            follow(page, "button", "Acknowledge")
+            expect(page.locator("#state h2")).to_contain_text("Acknowledged")
+
+            account.judge(*outage(1, began + 97, "search", calls=1))
+            rounds(2)
+            wait_for(lambda: drained(settings), what="the notifier")
+            rounds(20)
+            wait_for(lambda: receiver.accepted[1:])
+    assert [body["title"] for body in receiver.accepted] == [
+        "Warning: provider_errors:openai in outage",
+        "Resolved: provider_errors:openai in outage, after 97 seconds",
+    ]
+    account.judge(*outage(99, began + 3600, "newer"))
+    account.sums()
+    page.goto(receiver.accepted[1]["url"])
+    expect(page.locator("#outage h2")).to_contain_text("97 seconds")
+    expect(page.locator("#state h2")).to_contain_text("Resolved")
 
 
 def test_a_manager_goes_from_a_short_overview_to_a_what_if_and_to_why_an_execution_was_dear(site, page):

@@ -54,7 +54,8 @@ def test_the_api_keeps_projects_apart(site):
         return site.guarded.post("/v1/problems", body, headers | bearer(secret)).status
 
     site.store("billing", loop(tool="pay"))
-    assert [post("support-write"), post("support-write", project="billing"), post("support-read")] == [404, 403, 403]
+    assert [post("support-both"), post("support-both", project="billing")] == [404, 403]
+    assert [post("support-write"), post("support-read")] == [403, 403]
     assert [
         post("billing-both", FORM),
         post("billing-both", state="gone"),
