@@ -19,6 +19,8 @@ sql = statements_of("wastewatch.analysis")
 MAX_LAG = timedelta(seconds=15)
 LEADING = 100
 """So many executions of a slice are kept apart for each order, so that the start of a list reads only those."""
+ALL_ROWS = 2**48
+"""A limit that leaves nothing out."""
 EPOCH_DAYS, THREAD_DAYS = 5, 9
 """A replay follows the threads of an epoch of so many days back to so many days before it."""
 _SLOT = timedelta(seconds=2)

@@ -37,8 +37,8 @@ class ExecutionSpend(msgspec.Struct):
     """Whether it was warned of and has unpriced calls."""
 
 
-def costliest_executions(sums: Sums) -> list[ExecutionSpend]:
-    return msgspec.convert(sums.query(sql("costliest_executions"), {"limit": MAX_EXECUTIONS}), list[ExecutionSpend])
+def costliest_executions(sums: Sums, most: int = MAX_EXECUTIONS) -> list[ExecutionSpend]:
+    return msgspec.convert(sums.query(sql("costliest_executions"), {"limit": most}), list[ExecutionSpend])
 
 
 def break_down(sums: Sums, evaluation: Evaluation, top: int) -> list[TagSpend]:

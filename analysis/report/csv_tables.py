@@ -1,11 +1,15 @@
-"""One table of a report as CSV that is safe to open in a spreadsheet."""
+"""Tables as CSV that is safe to open in a spreadsheet, and those of a report."""
 
 import codecs
 import csv
 import io
 import re
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import groupby
+from typing import Any, NamedTuple
 
+from wastewatch.analysis.report.breakdown import TagSpend
 from wastewatch.analysis.report.report import Report
 
 _TOTALS = (
@@ -50,23 +54,50 @@ _UNKNOWN_IF = {
 }
 # A spreadsheet set to another separator starts a new cell after a semicolon, tab or line break.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])")
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
+
+
+class Table(NamedTuple):
+    columns: Sequence[str]
+    rows: Iterable[Sequence[Any]]
+    """None is unknown, and is left empty in a file."""
+
+    def csv(self) -> bytes:
+        """UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+        text = io.StringIO()
+        writer = csv.writer(text)
+        writer.writerow(map(defused, self.columns))
+        writer.writerows(map(_cell, row) for row in self.rows)
+        whole = text.getvalue()
+        # Excel reads other letters rightly only after a byte-order mark, which scripts are better off without.
+        return (b"" if whole.isascii() else codecs.BOM_UTF8) + whole.encode(errors="replace")
+
+
+def table_of(rows: Iterable[Any], *columns: str) -> Table:
+    """Of objects or mappings that have those fields."""
+    return Table(columns, ([_known(row, column) for column in columns] for row in rows))
+
+
+def report_table(report: Report, by: str | None = None) -> Table:
+    """Spend that belongs to no tag, execution or project has a row with no name, so that `cost_usd` adds up.
+
+    Where there are several projects, a last column names the one or ones that each row covers. The lists that a report
+    cuts short have to be whole.
+    """
+    field, columns = _TABLES[by]
+    rows = _with_untagged(report) if by == "tag" else getattr(report, field)
+    if by in ("execution", "project") and (rest := report.cost_usd - sum(row.cost_usd for row in rows)):
+        unknown = dict.fromkeys(("calls", "wasted_usd", "avoidable_usd"))
+        rows = [*rows, {"cost_usd": rest, columns[0]: "", **unknown}]
+    table = table_of(rows, *columns)
+    if (len(report.projects) > 1 or report.other_projects) and "project" not in columns:
+        named = zip(table.rows, (getattr(row, "project", report.project) for row in rows), strict=True)
+        return Table((*columns, "project"), ([*cells, project] for cells, project in named))
+    return table
 
 
 def report_csv(report: Report, by: str | None = None) -> bytes:
-    """UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe in front. Unknown values are empty.
-
-    Where there are several projects, a last column names the one or ones that each row covers.
-    """
-    field, columns = _TABLES[by]
-    if (len(report.projects) > 1 or report.other_projects) and "project" not in columns:
-        columns = (*columns, "project")
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(columns)
-    writer.writerows([_cell(_known(report, row, column)) for column in columns] for row in getattr(report, field))
-    # Excel reads other letters rightly only after a byte-order mark, which scripts are better off without.
-    return (b"" if text.getvalue().isascii() else codecs.BOM_UTF8) + text.getvalue().encode()
+    return report_table(report, by).csv()
 
 
 def defused(text: str) -> str:
@@ -74,13 +105,30 @@ def defused(text: str) -> str:
     return _FORMULA.sub(r"\1'", _CONTROL.sub("\ufffd", text))
 
 
-def _known(report: Report, row: object, column: str) -> object:
+def _with_untagged(report: Report) -> list[TagSpend]:
+    """Each key's rows add up to the total. Usage with no tags at all has one row, with no key."""
+    rows = []
+    by_key = {key: [tag for tag in tags if tag.value] for key, tags in groupby(report.tags, lambda tag: tag.key)}
+    for key, tags in (by_key or {"": []}).items():
+        rows += tags
+        is_unknown = bool(report.unpriced_models) and not any(tag.has_unpriced for tag in tags)
+        if (rest := report.cost_usd - sum(tag.cost_usd for tag in tags)) or is_unknown:
+            rows.append(TagSpend(key, "", rest, is_unknown))
+    return rows
+
+
+def _known(row: Any, column: str) -> object:
     """None for an amount of 0 that only stands for what is unknown."""
-    value = getattr(row, column, report.project) if column == "project" else getattr(row, column)
-    return None if not value and any(getattr(row, flag, None) for flag in _UNKNOWN_IF.get(column, ())) else value
+    value = row[column] if isinstance(row, dict) else getattr(row, column)
+    flags = _UNKNOWN_IF.get(column, ())
+    if not value and any(row.get(flag) if isinstance(row, dict) else getattr(row, flag, None) for flag in flags):
+        return None
+    return value
 
 
 def _cell(value: object) -> str:
+    if isinstance(value, list):
+        value = ", ".join(value)
     if isinstance(value, dict):
         value = ", ".join(f"{key}={text}" for key, text in sorted(value.items()))
     if isinstance(value, str):

@@ -1,7 +1,8 @@
-"""One report of several projects, in a database that is thrown away afterwards.
+"""One report of several projects.
 
-Spend is read from a copy of all their calls under one name, so that an export is set against all of them and no dollar
-counts twice. Waste and savings are each project's own, added up.
+Waste and savings are each project's own, added up. For files, which are in a database that is thrown away afterwards,
+spend is read from a copy of all their calls under one name, so that an export is set against all of them and no dollar
+counts twice.
 """
 
 import dataclasses
@@ -16,6 +17,7 @@ from wastewatch.analysis.report import sql
 from wastewatch.analysis.report.breakdown import MAX_EXECUTIONS, ExecutionSpend
 from wastewatch.analysis.report.problem_waste import ProblemWaste, SignatureWaste
 from wastewatch.analysis.report.report import MAX_SIGNATURES, Report, build_report
+from wastewatch.analysis.savings.fix import Fix
 from wastewatch.analysis.savings.input import HourCache, InputPart, Misses
 from wastewatch.analysis.savings.outlook import urgency
 from wastewatch.analysis.savings.savings import Saving
@@ -46,16 +48,28 @@ class _TradeOff(TradeOff, kw_only=True):
         return f"{super().name}, project {self.project}"
 
 
-class _Problem(ProblemWaste, kw_only=True):
+class ProjectProblem(ProblemWaste, kw_only=True):
     project: str
 
 
-class _Signature(SignatureWaste, kw_only=True):
+class ProjectSignature(SignatureWaste, kw_only=True):
     project: str
 
 
-class _Execution(ExecutionSpend, kw_only=True):
+class ProjectExecution(ExecutionSpend, kw_only=True):
     project: str
+
+
+class _Fix(Fix, kw_only=True):
+    project: str
+
+
+class _Together(Sums):
+    """Several stored projects, whose spend is read as one's."""
+
+    @property
+    def project(self) -> str:
+        return ", ".join(self.projects)
 
 
 class _Misses(Misses, kw_only=True):
@@ -75,13 +89,14 @@ def pool_calls(database: Database, projects: Sequence[str]) -> str:
     return pool
 
 
-def build_pooled_report(sums: Sums, settings: SpendSettings, pool: str, *, tag_values: int = 100) -> Report:
-    """Like `build_report`, from the sums of the pool and of the other projects. Rows that belong to one name it."""
+def build_pooled_report(sums: Sums, settings: SpendSettings, pool: str = "", *, tag_values: int = 100) -> Report:
+    """Like `build_report`, from the sums of several projects and perhaps their pool. Rows of one project name it."""
     own = {project: dataclasses.replace(sums, projects=[project]) for project in sums.projects}
-    whole = build_report(own.pop(pool), settings, tag_values=tag_values, with_savings=False)
+    spend = own.pop(pool) if pool else _Together(**vars(sums))
+    whole = build_report(spend, settings, tag_values=tag_values, with_savings=False)
     parts = [build_report(each, settings, tag_values=1) for each in own.values()]
     parts.sort(key=lambda part: (-part.cost_usd, part.project))
-    with_calls = [part for part in parts if part.rows]
+    with_calls = [part for part in parts if any(row.source == "live" for row in part.rows)]
 
     def each(field: str, kind: Callable[..., T], rank: Callable[[T], Any] = lambda _: 0) -> list[T]:
         return sorted((kind(**asdict(r), project=p.project) for p in parts for r in getattr(p, field)), key=rank)
@@ -98,9 +113,13 @@ def build_pooled_report(sums: Sums, settings: SpendSettings, pool: str, *, tag_v
         savings=each("savings", _Saving, urgency),
         trade_offs=each("trade_offs", _TradeOff, urgency),
         reducible_usd=sum((part.reducible_usd for part in parts), Decimal(0)),
-        problems=each("problems", _Problem, lambda row: (-row.wasted_usd, -row.executions))[:MAX_SIGNATURES],
-        signatures=each("signatures", _Signature, lambda row: (-row.wasted_usd, -row.executions))[:MAX_SIGNATURES],
-        executions=each("executions", _Execution, lambda row: -row.cost_usd)[:MAX_EXECUTIONS],
+        fixes=each("fixes", _Fix, lambda row: -row.saved_usd),
+        saved_usd=sum((part.saved_usd for part in parts), Decimal(0)),
+        problems=each("problems", ProjectProblem, lambda row: (-row.wasted_usd, -row.executions))[:MAX_SIGNATURES],
+        signatures=each("signatures", ProjectSignature, lambda row: (-row.wasted_usd, -row.executions))[
+            :MAX_SIGNATURES
+        ],
+        executions=each("executions", ProjectExecution, lambda row: -row.cost_usd)[:MAX_EXECUTIONS],
         other_cache_misses=each("other_cache_misses", _Misses, lambda row: -row.usd),
         hour_cache=each("hour_cache", _HourCache),
         input_parts=_added_up(each for part in parts for each in part.input_parts),

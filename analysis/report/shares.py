@@ -1,5 +1,6 @@
 """Spend and waste of one project or several, divided by project or by the values of a tag. All of it blocks."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
@@ -11,7 +12,7 @@ import msgspec
 from wastewatch.analysis.report import sql
 from wastewatch.analysis.sums import Sums
 
-MAX_KEYS = 20
+_LIKE_UNTAGGED = re.compile(r'[\s"(]*(untagged|not named|total)?[\s")]*', re.IGNORECASE)
 _AMOUNTS = ("cost_usd", "billed_usd", "wasted_usd")
 
 
@@ -35,7 +36,12 @@ class ByTag(NamedTuple):
 
 def tag_keys(sums: Sums) -> list[str]:
     """Those that carry most dollars first."""
-    return [row["key"] for row in sums.query(sql("tag_keys"), {"limit": MAX_KEYS})]
+    return [row["key"] for row in sums.query(sql("tag_keys"))]
+
+
+def shown_value(value: str) -> str:
+    """In quotes if it could be taken for a row of ours, such as that of untagged spend."""
+    return f'"{value}"' if value and _LIKE_UNTAGGED.fullmatch(value) else value
 
 
 def by_project(sums: Sums) -> list[Share]:

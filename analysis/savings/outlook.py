@@ -56,9 +56,8 @@ def find_outlook(sums: Sums, settings: SpendSettings, findings: Sequence[SignalF
     )
     if not services:
         return Outlook()
-    newest, period = newest_call(all_services, sums), sums.period
-    since = period.since and min(period.since, Period.last(_MOST_DAYS + 1, newest.date()).since or period.since)
-    lately, now = sums.during(period._replace(since=since)), newest.timestamp()
+    newest = newest_call(all_services, sums)
+    lately, now = recent_weeks(sums, newest), newest.timestamp()
     shares, offers = replays.net_shares(), list(choose_offers(replays, all_services))
     agents = {service.service: service.coding_agents for service in services}
 
@@ -87,6 +86,13 @@ def find_outlook(sums: Sums, settings: SpendSettings, findings: Sequence[SignalF
         input_parts(services),
         agent_remarks(services, misses, hours),
     )
+
+
+def recent_weeks(sums: Sums, newest: datetime) -> Sums:
+    """From far enough before the `newest` call to tell a pattern."""
+    period = sums.period
+    since = period.since and min(period.since, Period.last(_MOST_DAYS + 1, newest.date()).since or period.since)
+    return sums.during(period._replace(since=since))
 
 
 def urgency(row: Saving | TradeOff) -> tuple[Decimal, bool, Decimal, str]:

@@ -130,6 +130,15 @@ def list_savings(
     return savings
 
 
+def muted_keys(
+    lately: Sums, settings: SpendSettings, findings: Sequence[SignalFinding], counting: Counting
+) -> set[Key]:
+    """The stored problems and services whose dollars `list_savings` leaves out."""
+    hours, project = counting.hours(lately), lately.project
+    joins, statuses = _joins(findings, hours), read_statuses(lately.database, project)
+    return {key for key in hours if _is_muted(settings, project, joins.get(key, key[0]), statuses)}
+
+
 def _joins(findings: Sequence[SignalFinding], hours: Hours) -> dict[Key, str]:
     """For each signal's row that has the cause of a rule's row in its service: the problem of that."""
     joins: dict[Key, str] = {}

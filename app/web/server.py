@@ -18,7 +18,16 @@ from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.web import api, litellm, operations, otlp, problems_api
 from wastewatch.web.bodies import BodyLimiter
 from wastewatch.web.connections import Connections
-from wastewatch.web.dashboard import budgets, pages, problem_pages, savings_pages, sign_in, upload
+from wastewatch.web.dashboard import (
+    budgets,
+    pages,
+    problem_pages,
+    report_api,
+    savings_pages,
+    sign_in,
+    statement_pages,
+    upload,
+)
 from wastewatch.web.ingestion import Ingestion
 from wastewatch.web.middleware import guard
 from wastewatch.web.monitor import Monitor
@@ -51,8 +60,17 @@ def run_server(
             connections = Connections()
             app = web.Application(middlewares=[connections.watch, guard])
             app[PARTS] = ServerParts(settings, database, BodyLimiter(), ingestion, monitor, page_threads)
-            for_programs = (api, problems_api, otlp, litellm, operations)
-            for module in (*for_programs, pages, sign_in, upload, problem_pages, savings_pages, budgets):
+            for_programs = (api, problems_api, report_api, otlp, litellm, operations)
+            for module in (
+                *for_programs,
+                pages,
+                sign_in,
+                upload,
+                problem_pages,
+                savings_pages,
+                budgets,
+                statement_pages,
+            ):
                 app.add_routes(module.routes)
             asyncio.run(_serve(app, connections, listener, stop, ready))
 

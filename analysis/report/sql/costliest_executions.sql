@@ -5,7 +5,7 @@ SELECT * FROM
         SELECT execution_id, calls, cost_usd, wasted_usd, unpriced_calls, toBool(gravity > 1 AND unknown_waste_calls > 0) AS waste_is_partial
         FROM summed_executions
         WHERE (version, project, day) IN (SELECT * FROM slices(scope = {scope:String})) AND NOT is_split
-            AND (is_leading OR {tag_key:String} != '') AND calls > 0 AND tags[{tag_key:String}] = {tag_value:String}
+            AND (is_leading OR {tag_key:String} != '' OR {limit:UInt64} > {leading:UInt64}) AND calls > 0 AND tags[{tag_key:String}] = {tag_value:String}
         ORDER BY cost_usd DESC, execution_id
         LIMIT {limit:UInt64}
     )

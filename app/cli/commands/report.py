@@ -1,6 +1,7 @@
 """`wastewatch report`: what to fix first, and the spend and signals of one project or several."""
 
 import sys
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
@@ -54,6 +55,7 @@ def report(
     from wastewatch.analysis.report.csv_tables import report_csv
     from wastewatch.analysis.report.projects import build_pooled_report
     from wastewatch.analysis.report.report import build_report
+    from wastewatch.analysis.report.whole import report_json, with_all_rows
     from wastewatch.analysis.tag import Tag
     from wastewatch.cli.refresh_progress import refresh_progress
     from wastewatch.cli.report_view import print_report
@@ -80,8 +82,10 @@ def report(
             result.remarks.insert(0, behind)
             err.print(behind, style="yellow")
         result.remarks[:0] = subject.explain(period, only, has_usage=bool(result.rows))
+        result = with_all_rows(result, sums, by)
+        fields = report_json(result, replace(sums, projects=[project])) if as_json else {}
     if as_json:
-        print_json(result)
+        print_json(fields)
     elif as_csv:
         sys.stdout.buffer.write(report_csv(result, by))
         sys.stdout.buffer.flush()

@@ -29,14 +29,9 @@ _PROBLEMS = 20
 def executions(context: PageContext) -> View:
     if context.newest_day is None:
         return "empty", {}
-    search, order = context.query.get("search", "").strip(), context.query.get("order", "wasted")
-    if order not in ORDERS:
-        raise RefusalError(400, f"order must be one of {', '.join(ORDERS)}")
+    search, order = _listing(context)
     pagination = Pagination.requested(context.query, _EXECUTIONS)
-    # Whoever has an id seldom knows its day.
-    among = context.sums.during(Period()) if search else context.sums
-    parameters = {"search": search, "order": _COLUMNS[order], **pagination.parameters()}
-    rows = pagination.checked(among.query(sql("executions"), parameters))
+    rows = pagination.checked(execution_rows(context, **pagination.parameters()))
     return "executions", {
         "executions": rows,
         "pagination": pagination,
@@ -44,6 +39,22 @@ def executions(context: PageContext) -> View:
         "order": order,
         "orders": ORDERS,
     }
+
+
+def execution_rows(context: PageContext, limit: int, offset: int) -> list[Row]:
+    search, order = _listing(context)
+    # Whoever has an id seldom knows its day.
+    among = context.sums.during(Period()) if search else context.sums
+    return among.query(
+        sql("executions"), {"search": search, "order": _COLUMNS[order], "limit": limit, "offset": offset}
+    )
+
+
+def _listing(context: PageContext) -> tuple[str, str]:
+    search, order = context.query.get("search", "").strip(), context.query.get("order", "wasted")
+    if order not in ORDERS:
+        raise RefusalError(400, f"order must be one of {', '.join(ORDERS)}")
+    return search, order
 
 
 def execution(context: PageContext) -> View:
@@ -64,8 +75,8 @@ def execution(context: PageContext) -> View:
     (about,) = context.rows("execution", id=execution_id)
     pagination = Pagination.requested(context.query, _EVENTS)
     size = math.ceil(about["calls"] / _MOST_BARS) or 1
-    groups = _from_timeline(context, "timeline_groups", id=execution_id, size=size, detections=leading)
-    events = pagination.checked(_from_timeline(context, "timeline_page", id=execution_id, **pagination.parameters()))
+    groups = from_timeline(context, "timeline_groups", id=execution_id, size=size, detections=leading)
+    events = pagination.checked(from_timeline(context, "timeline_page", id=execution_id, **pagination.parameters()))
 
     def call_url(number: int, place: int) -> str:
         page = pagination.page_of(place)
@@ -98,7 +109,7 @@ def execution(context: PageContext) -> View:
     }
 
 
-def _from_timeline(context: PageContext, name: str, **parameters: object) -> list[Row]:
+def from_timeline(context: PageContext, name: str, **parameters: object) -> list[Row]:
     statement = f"WITH timeline AS (\n{sql('timeline')}\n)\n{sql(name)}"
     return context.all_sums.query(statement, parameters)
 

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from wastewatch.analysis.report.report import Report, build_report
-from wastewatch.analysis.report.shares import added_up, by_project, by_tag, tag_keys
+from wastewatch.analysis.report.shares import added_up, by_project, by_tag, shown_value, tag_keys
 from wastewatch.analysis.sums import together
 from wastewatch.analysis.tag import Tag
 from wastewatch.schemas.money import known_dollars
@@ -18,18 +18,30 @@ from wastewatch.web.dashboard.page_context import PageContext, Row, View, projec
 from wastewatch.web.dashboard.selection import Choice, Selection, choose
 
 _VALUES = 15
+_KEYS = 20
 _MOST_BARS = 96
 _WARNINGS = 4
 _NO_USAGE = {"cost_usd": 0, "wasted_usd": 0, "has_unpriced": False, "has_live_calls": True, "has_unknown_waste": False}
 
 
 def spend_by_tag(selection: Selection) -> dict[str, Any]:
-    """The values of `by_tag.html`, for the key in `?by=` or else the likeliest."""
-    keys, service_tag = tag_keys(selection.sums), selection.settings.signals.service_tag
-    key = selection.query.get("by") or _likeliest(keys, service_tag, selection.tag)
-    found = by_tag(selection.sums, key, _VALUES, service_tag) if key else None
-    listed = added_up([*found.values, *filter(None, [found.untagged])]) if found else None
-    return {"tag_keys": keys if key in keys or not key else [*keys, key], "by": key, "by_tag": found, "listed": listed}
+    """The values of `by_tag.html`."""
+    key, keys = chosen_key(selection)
+    found = by_tag(selection.sums, key, _VALUES, selection.settings.signals.service_tag) if key else None
+    return {
+        "tag_keys": list(dict.fromkeys(filter(None, [*keys[:_KEYS], key]))),
+        "key_count": len(keys),
+        "by": key,
+        "by_tag": found,
+        "listed": added_up([*found.values, *filter(None, [found.untagged])]) if found else None,
+        "shown_value": shown_value,
+    }
+
+
+def chosen_key(selection: Selection) -> tuple[str, list[str]]:
+    """That in `?by=` or else the likeliest, and all the keys. It is empty if nothing is tagged."""
+    keys = tag_keys(selection.sums)
+    return selection.query.get("by") or _likeliest(keys, selection.settings.signals.service_tag, selection.tag), keys
 
 
 def _likeliest(keys: Sequence[str], service_tag: str, tag: Tag | None) -> str:

@@ -15,8 +15,10 @@ from wastewatch.web.dashboard.problem_pages import problem, problems
 from wastewatch.web.dashboard.renderer import failure, redirect, render
 from wastewatch.web.dashboard.savings_pages import savings_page, what_if_page
 from wastewatch.web.dashboard.selection import PERIOD_KEYS
-from wastewatch.web.dashboard.sessions import may, readable_projects, signed_in
+from wastewatch.web.dashboard.sessions import may, readable_projects
 from wastewatch.web.dashboard.sign_in import to_sign_in
+from wastewatch.web.dashboard.table_pages import table_file, table_page
+from wastewatch.web.dashboard.tables import tables_at_end
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
 
@@ -29,6 +31,7 @@ _VIEWS: dict[str, Callable[[PageContext], View]] = {
     "executions": executions,
     "execution": execution,
     "budgets": budgets,
+    "table": table_page,
 }
 _STATIC = {"style.css": "text/css", "icon.svg": "image/svg+xml"}
 
@@ -36,7 +39,7 @@ routes = web.RouteTableDef()
 
 
 @routes.get("/projects/{project:[^/]+}")
-@routes.get(f"/projects/{{project:[^/]+}}/{{page:{'|'.join(_VIEWS)}}}")
+@routes.get(f"/projects/{{project:[^/]+}}/{{page:{'|'.join(_VIEWS)}|download}}")
 async def get_page(request: web.Request) -> web.Response:
     parts, project = request.app[PARTS], request.match_info["project"]
     try:
@@ -47,25 +50,32 @@ async def get_page(request: web.Request) -> web.Response:
     context = PageContext(parts.settings, parts.database, project, request.query)
 
     def page() -> web.Response:
-        template, values = _VIEWS[request.match_info.get("page", "")](context)
-        return render(request, template, values | {"context": context})
+        name = request.match_info.get("page", "")
+        if name == "download":
+            return table_file(context)
+        template, values = _VIEWS[name](context)
+        return render(request, template, values | {"context": context, "tables": tables_at_end(template, values)})
 
     return await parts.off_loop(page)
 
 
 @routes.get("/")
+@routes.get("/{page:table|download}")
 async def get_projects(request: web.Request) -> web.Response:
-    parts = request.app[PARTS]
-    if parts.settings.tokens and not signed_in(request):
-        return redirect("/sign-in")
+    parts, name = request.app[PARTS], request.match_info.get("page")
 
     def page() -> web.Response:
         names = readable_projects(request) or ["default"]
+        if not may(request, names[0], "read"):
+            return to_sign_in(request) if name else redirect("/sign-in")
+        everything = AllProjects(parts.settings, parts.database, names, request.query)
+        if name:
+            return table_file(everything) if name == "download" else render(request, *table_page(everything))
         if len(names) == 1:
             return redirect(
                 project_url(names[0], **{key: request.query.get(key) for key in (*PERIOD_KEYS, "tag", "by")})
             )
-        return render(request, *projects(AllProjects(parts.settings, parts.database, names, request.query)))
+        return render(request, *projects(everything))
 
     return await parts.off_loop(page)
 

@@ -3,9 +3,11 @@
 import math
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from wastewatch.web.refusal import RefusalError
+
+T = TypeVar("T")
 
 
 class Pagination(NamedTuple):
@@ -22,14 +24,14 @@ class Pagination(NamedTuple):
     def parameters(self) -> dict[str, int]:
         return {"limit": self.size, "offset": (self.number - 1) * self.size}
 
-    def of(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def of(self, rows: list[T]) -> list[T]:
         return rows[(self.number - 1) * self.size : self.number * self.size]
 
     def page_of(self, place: int) -> int:
         """The page that holds the item at this place, counted from 1."""
         return math.ceil(place / self.size)
 
-    def checked(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def checked(self, rows: list[T]) -> list[T]:
         if self.number > 1 and not rows:
             raise RefusalError(404, "the list does not have that many pages")
         return rows

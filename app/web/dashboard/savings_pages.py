@@ -10,7 +10,6 @@ from wastewatch.analysis.report.report import build_report
 from wastewatch.pricing.cache_terms import LIFETIMES
 from wastewatch.pricing.replay.changes import CHANGES, parse_changes
 from wastewatch.pricing.replay.changes.tier import TIERS
-from wastewatch.runtime.settings import nearest
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.schemas.money import dollars
 from wastewatch.web.access import project_of
@@ -18,6 +17,7 @@ from wastewatch.web.api import json_reply
 from wastewatch.web.dashboard.charts import Chart, Column, stack
 from wastewatch.web.dashboard.formats import axis_dollars, compact
 from wastewatch.web.dashboard.page_context import PageContext, View
+from wastewatch.web.dashboard.report_api import refuse_unknown_keys
 from wastewatch.web.dashboard.selection import PERIOD_KEYS
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
@@ -41,7 +41,7 @@ def savings_page(context: PageContext) -> View:
 def what_if_page(context: PageContext) -> View:
     if context.newest_day is None:
         return "empty", {}
-    result = _replay(context)
+    result = replay(context)
     asked = {name: context.query[name] for name in CHANGES if context.query.get(name)}
     return "what_if", {"result": result, "asked": asked, "chart": _chart(context, result, asked), **_FORM}
 
@@ -49,13 +49,12 @@ def what_if_page(context: PageContext) -> View:
 @routes.get("/v1/what-if")
 async def get_what_if(request: web.Request) -> web.Response:
     parts, project = request.app[PARTS], project_of(request, "read", request.query.get("project"))
-    if unknown := next((key for key in request.query if key not in _KEYS), ""):
-        raise RefusalError(400, f"there is no parameter {unknown[:40]!r}; {nearest(unknown[:40], _KEYS)}")
+    refuse_unknown_keys(request, _KEYS)
     context = PageContext(parts.settings, parts.database, project, request.query)
-    return await parts.off_loop(lambda: json_reply(_replay(context)))
+    return await parts.off_loop(lambda: json_reply(replay(context)))
 
 
-def _replay(context: PageContext) -> WhatIf:
+def replay(context: PageContext) -> WhatIf:
     try:
         changes = parse_changes(context.query.items())
     except SettingsError as error:

@@ -84,3 +84,11 @@ def test_an_export_is_set_against_the_calls_of_all_projects_and_a_project_still_
 
     assert costs(tmp_path) == (10, {"shop": 4, "support": 3})
     assert costs(tmp_path / "calls.jsonl", "--project", "support") == (3, {"support": 3})
+
+    words = ["statement", str(tmp_path), "--month", "2026-11", "--by", "project,team", "--json"]
+    rows = json.loads(CliRunner().invoke(build_app(), words).stdout)["rows"]
+    assert [(*row["values"].values(), row["usd"]) for row in rows] == [
+        ("shop", "cx", 4),
+        ("support", "cx", 3),
+        ("", "", 3),
+    ]
