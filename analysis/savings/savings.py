@@ -130,15 +130,6 @@ def list_savings(
     return savings
 
 
-def muted_keys(
-    lately: Sums, settings: SpendSettings, findings: Sequence[SignalFinding], counting: Counting
-) -> set[Key]:
-    """The stored problems and services whose dollars `list_savings` leaves out."""
-    hours, project = counting.hours(lately), lately.project
-    joins, statuses = _joins(findings, hours), read_statuses(lately.database, project)
-    return {key for key in hours if _is_muted(settings, project, joins.get(key, key[0]), statuses)}
-
-
 def _joins(findings: Sequence[SignalFinding], hours: Hours) -> dict[Key, str]:
     """For each signal's row that has the cause of a rule's row in its service: the problem of that."""
     joins: dict[Key, str] = {}
@@ -156,6 +147,15 @@ def _joined(hours: Hours, joins: Mapping[Key, str]) -> Hours:
         row = joins.get(key, key[0]), key[1]
         joined[row] = sorted([*joined.get(row, ()), *own])
     return joined
+
+
+def muted_keys(
+    lately: Sums, settings: SpendSettings, findings: Sequence[SignalFinding], counting: Counting
+) -> set[Key]:
+    """The stored problems and services whose dollars `list_savings` leaves out."""
+    hours, project = counting.hours(lately), lately.project
+    joins, statuses = _joins(findings, hours), read_statuses(lately.database, project)
+    return {key for key in hours if _is_muted(settings, project, joins.get(key, key[0]), statuses)}
 
 
 def _is_muted(settings: SpendSettings, project: str, problem: str, statuses: Statuses) -> bool:

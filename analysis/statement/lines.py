@@ -62,12 +62,10 @@ def total_of(statement: Statement, lines: Sequence[Line]) -> Line:
         for column in ([getattr(line, name) for line in lines] for name in Line._fields[1:])
     )
     # As in a report, exports beside live calls leave waste known.
-    is_partial = statement.waste_is_partial
-    return Line(
-        {}, spend, previous, Amount(wasted.usd, is_partial), Amount(avoidable.usd, is_partial or spend.is_partial)
-    )
+    wasted, avoidable = (each._replace(is_partial=statement.waste_is_partial) for each in (wasted, avoidable))
+    return Line({}, spend, previous, wasted, avoidable)
 
 
 def _line(row: StatementRow, cents: Sequence[Decimal]) -> Line:
-    flags = row.has_unpriced, row.previous_has_unpriced, row.waste_is_partial, row.waste_is_partial or row.has_unpriced
+    flags = row.has_unpriced, row.previous_has_unpriced, row.waste_is_partial, row.waste_is_partial
     return Line(row.values, *map(Amount, cents, flags))

@@ -14,7 +14,10 @@ from wastewatch.schemas.money import visibly_differ
 from wastewatch.schemas.phrases import listed
 
 _GAP = "  "
-_NARROWEST_NAME = 12
+_NARROWEST_NAME = 10
+_ROOMY = 100
+"""A narrower screen does without the change in percent."""
+_GROWTH = -3
 
 
 def print_statement(statement: Statement) -> None:
@@ -36,6 +39,8 @@ def print_statement(statement: Statement) -> None:
         heading = [*map(plain, statement.by), *months, "Change", "%", "Wasted", "Avoidable"]
         last = ["Total", *[""] * (len(statement.by) - 1), *_amounts(total)]
         rows = [heading, *([*map(plain, line.names), *_amounts(line)] for line in lines), last]
+        if out.width < _ROOMY:
+            rows = [row[:_GROWTH] + row[_GROWTH + 1 :] for row in rows]
         head, *body, foot = _aligned(rows, len(statement.by))
         rule = ("─" if out.encoding.startswith("utf") else "-") * cell_len(foot)
         # Rich takes seconds to lay out a table of thousands of rows.

@@ -15,7 +15,7 @@ from wastewatch.web.dashboard.problem_pages import problem, problems
 from wastewatch.web.dashboard.renderer import failure, redirect, render
 from wastewatch.web.dashboard.savings_pages import savings_page, what_if_page
 from wastewatch.web.dashboard.selection import PERIOD_KEYS
-from wastewatch.web.dashboard.sessions import may, readable_projects
+from wastewatch.web.dashboard.sessions import may, readable_projects, signed_in
 from wastewatch.web.dashboard.sign_in import to_sign_in
 from wastewatch.web.dashboard.table_pages import table_file, table_page
 from wastewatch.web.dashboard.tables import tables_at_end
@@ -67,7 +67,7 @@ async def get_projects(request: web.Request) -> web.Response:
     def page() -> web.Response:
         names = readable_projects(request) or ["default"]
         if not may(request, names[0], "read"):
-            return to_sign_in(request) if name else redirect("/sign-in")
+            return to_sign_in(request) if name or signed_in(request) else redirect("/sign-in")
         everything = AllProjects(parts.settings, parts.database, names, request.query)
         if name:
             return table_file(everything) if name == "download" else render(request, *table_page(everything))

@@ -23,6 +23,7 @@ from wastewatch.web.refusal import RefusalError
 
 _ROWS = 500
 _KEPT = ("name", "by", "problem", "id", *CHANGES)
+_ADDED = ("cost_usd", "wasted_usd", "saved_usd")
 _LINKS = {
     "problem": ("problem", "problem"),
     "signature": ("problem", "signature"),
@@ -51,6 +52,7 @@ def table_page(selection: Selection) -> View:
         "keep": {key: value for key, value in selection.query.items() if key in _KEPT},
         "headings": [_HEADINGS.get(column) or formats.words(column.removesuffix("_usd")) for column in columns],
         "cells": cells,
+        "totals": [dollars(sum(row[key] or 0 for row in rows)) if key in _ADDED else "" for key in columns],
         "count": len(rows),
         "pagination": pagination,
     }

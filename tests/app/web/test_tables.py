@@ -90,6 +90,7 @@ def test_the_table_by_tag_leads_to_all_its_values_and_to_their_file(site):
     offered = links(site.open.get(f"/projects/support/?by=customer&{DAYS}"))
     whole = site.open.get(next(link for link in offered if "table?name=tag&" in link))
     assert "121 rows" in words(whole) and "c99 $0.25" in words(whole) and "(untagged) $60.00" in words(whole)
+    assert "Total $90.00 $44.00" in words(whole)
     file = site.open.get(next(link for link in links(whole) if "download" in link))
     assert "support-tag-customer-2026-11-02-2026-11-02.csv" in file.headers["Content-Disposition"]
     assert (len(read(file.text)), added(read(file.text))) == (121, 90)
