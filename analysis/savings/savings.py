@@ -148,6 +148,15 @@ def _joined(hours: Hours, joins: Mapping[Key, str]) -> Hours:
     return joined
 
 
+def muted_keys(
+    lately: Sums, settings: SpendSettings, findings: Sequence[SignalFinding], counting: Counting
+) -> set[Key]:
+    """The stored problems and services whose dollars `list_savings` leaves out."""
+    hours, project = counting.hours(lately), lately.project
+    joins, statuses = _joins(findings, hours), read_statuses(lately.database, project)
+    return {key for key in hours if _is_muted(settings, project, joins.get(key, key[0]), statuses)}
+
+
 def _is_muted(settings: SpendSettings, project: str, problem: str, statuses: Statuses) -> bool:
     status = statuses.get((project, problem))
     return bool(status and status.state == "not_waste") or settings.is_muted(project, problem, {})
