@@ -26,6 +26,7 @@ def import_export(
     name: str,
     project: str,
     dates: DateOrder | None = None,
+    actor: str = "",
 ) -> Imported:
     """Blocks. A file that cannot be read changes nothing, and raises ExportError with `name`, the row and the cause."""
     try:
@@ -38,7 +39,7 @@ def import_export(
             shutil.copyfileobj(source, stream)
         file_hash = hash_of(stream)
         export = Export(stream, name, dates)
-        about = {"file": name, "layout": export.layout.title, "file_hash": file_hash}
+        about = {"file": name, "layout": export.layout.title, "file_hash": file_hash, "actor": actor}
         return store_batches(database, Pricer(settings), project, export.batches(), **about)
 
 

@@ -2,15 +2,42 @@
 
 import ipaddress
 import re
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote, unquote
 
-from pydantic import Field, field_validator, model_validator
+import msgspec
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.errors import SettingsError
+from wastewatch.schemas.event import Project
 
 Access = Literal["write", "read", "read-write", "metrics"]
+Need = Literal["read", "write", "change", "metrics"]
+"""To `write` is to send calls. Problems, budgets and imports need `change`."""
+_MEETS: dict[Access, set[Need]] = {
+    "write": {"write"},
+    "read": {"read"},
+    "read-write": {"read", "write", "change"},
+    "metrics": {"metrics"},
+}
+_HEADER = r"^[A-Za-z0-9_-]+$"
+_MAPPED_IPV4 = ipaddress.IPv6Network("::ffff:0:0/96")
+
+
+def project_name(text: str) -> str:
+    """Raises ValueError unless an event could have it."""
+    try:
+        return str(msgspec.convert(text, Project))
+    except (msgspec.ValidationError, UnicodeError):
+        raise ValueError(
+            "no project can have that name; use 1 to 100 characters, such as letters and digits, and no slash"
+        ) from None
+
+
+def access_for(need: Need) -> Access:
+    """The least that meets it."""
+    return next(access for access, needs in _MEETS.items() if need in needs)
 
 
 def is_loopback(host: str) -> bool:
@@ -21,15 +48,45 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-class Token(Section):
-    project: str | None = Field(
-        None, pattern=r"^[^/\x00-\x1f]{1,100}$", description="The project that it opens. A metrics token has none."
+class Grant(Section):
+    """What someone may do, and in which project."""
+
+    project: Annotated[str, AfterValidator(project_name)] | None = Field(
+        None, description="The project that it opens. A metrics token has none."
     )
+    all_projects: bool = Field(False, description="In place of `project`: every project, including later ones.")
     access: Access = Field(
-        description="`write` sends calls, `read` opens the dashboard, `read-write` does both and uploads exports, "
-        "`metrics` reads /metrics."
+        description="`write` sends calls, `read` opens the dashboard, `read-write` does both and changes problems, "
+        "budgets and imports, `metrics` reads /metrics."
     )
+
+    @model_validator(mode="after")
+    def _names_its_projects_once(self) -> Self:
+        if self.project and self.all_projects:
+            raise ValueError("give either one project or all projects, not both")
+        if self.access == "metrics" and (self.project or self.all_projects):
+            raise ValueError("a metrics token has no project")
+        if self.access != "metrics" and not (self.project or self.all_projects):
+            raise ValueError(f"it names no project, and {self.access} access needs one")
+        return self
+
+    def allows(self, need: Need) -> bool:
+        return need in _MEETS[self.access]
+
+    def covers(self, project: str) -> bool:
+        return self.all_projects or self.project == project
+
+
+class Token(Grant):
+    name: str | None = Field(None, min_length=1, max_length=100, description="Recorded with the changes that it makes.")
     sha256: str = Field(description="The token's SHA-256 in hex, as `wastewatch token` prints it.")
+
+    @field_validator("name")
+    @classmethod
+    def _is_readable(cls, name: str | None) -> str | None:
+        if name is not None and not (name.strip() and name.isprintable()):
+            raise ValueError("should be one line of visible text")
+        return name and name.strip()
 
     @field_validator("sha256")
     @classmethod
@@ -39,29 +96,88 @@ class Token(Section):
         return text.lower()
 
     @model_validator(mode="after")
-    def _has_a_project_unless_for_metrics(self) -> Self:
-        if (self.project is None) != (self.access == "metrics"):
-            raise ValueError("a metrics token has no project, and every other token needs one")
+    def _only_reads_all_projects(self) -> Self:
+        if self.all_projects and self.access != "read":
+            raise ValueError("only a read token can cover all projects")
         return self
 
-    def allows(self, need: str) -> bool:
-        return self.access == "read-write" if need == "change" else need in self.access.split("-")
+    @property
+    def label(self) -> str:
+        """Its name, or else enough of its hash to find its entry."""
+        return self.name or f"token {self.sha256[:8]}"
 
     def as_variable(self) -> str:
-        """Its entry in WASTEWATCH_TOKENS."""
-        return f"{quote(self.project or '', safe='')}:{self.access}:{self.sha256}"
+        """Its entry in WASTEWATCH_TOKENS. A project that is named `*` is quoted, and so differs from all."""
+        project = "*" if self.all_projects else quote(self.project or "", safe="")
+        return ":".join([project, self.access, self.sha256, *([quote(self.name, safe="")] if self.name else [])])
+
+
+class GroupGrant(Grant):
+    group: str = Field(min_length=1, description="As the proxy spells it.")
+    access: Literal["read", "read-write"] = Field(description="As for a token.")
+
+
+class AuthProxy(Section):
+    addresses: list[ipaddress.IPv4Network | ipaddress.IPv6Network] = Field(
+        [],
+        description="The addresses or networks from which a "
+        "[sign-in proxy](../operations/deployment.md#behind-a-sign-in-proxy) connects. Unset, there is none.",
+    )
+    user_header: str | None = Field(None, pattern=_HEADER, description="The header in which it names the user.")
+    groups_header: str | None = Field(None, pattern=_HEADER, description="The header with the user's groups.")
+    groups_separator: str = Field(",", min_length=1, description="What stands between two groups.")
+    grants: list[GroupGrant] = Field(
+        [], description="Each gives a `group` some `access` to a `project`, or to `all_projects`."
+    )
+
+    @field_validator("addresses", mode="before")
+    @classmethod
+    def _as_networks(cls, value: Any) -> Any:
+        entries = value.split(",") if isinstance(value, str) else value
+        return [_network(str(entry)) for entry in entries] if isinstance(entries, list) else value
+
+    @model_validator(mode="after")
+    def _is_whole_or_absent(self) -> Self:
+        """Half of it would leave the server open."""
+        missing = [key for key in ("addresses", "user_header", "groups_header", "grants") if not getattr(self, key)]
+        if 0 < len(missing) < 4:
+            raise ValueError(f"also needs {', '.join(missing)}")
+        return self
+
+    def connects_from(self, peer: str | None) -> bool:
+        try:
+            address = ipaddress.ip_address(peer or "")
+        except ValueError:
+            return False
+        address = getattr(address, "ipv4_mapped", None) or address
+        return any(address in network for network in self.addresses)
+
+
+def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
+    try:
+        network = ipaddress.ip_network(text.strip())
+    except ValueError:
+        raise ValueError(f"{text!r} is neither an address like 10.0.0.5 nor a network like 10.0.0.0/24") from None
+    if isinstance(network, ipaddress.IPv6Network) and network.subnet_of(_MAPPED_IPV4):
+        network = ipaddress.IPv4Network((network.network_address.ipv4_mapped, network.prefixlen - 96))
+    if not network.prefixlen:
+        raise ValueError(f"{text!r} would let anyone name any user; list only the proxy's addresses")
+    return network
 
 
 class WebSettings(Section):
     host: str = Field(
-        "127.0.0.1", min_length=1, description="The address to listen on. Any but loopback needs `tokens`."
+        "127.0.0.1",
+        min_length=1,
+        description="The address to listen on. Any but loopback needs `tokens` or `auth_proxy`.",
     )
     port: int = Field(8484, ge=0, le=65535, description="The port to listen on; 0 picks a free one.")
     tokens: list[Token] = Field(
         [],
-        description="Hashed tokens, from `wastewatch token`. As a variable: `PROJECT:ACCESS:SHA256`, "
-        "separated by commas.",
+        description="Hashed tokens, from `wastewatch token`. As a variable: `PROJECT:ACCESS:SHA256[:NAME]`, "
+        "separated by commas, with `*` for all projects.",
     )
+    auth_proxy: AuthProxy = Field(default_factory=AuthProxy)
     health_stall_seconds: float = Field(
         60, gt=0, le=86_400, description="How long a partition may have lag and no new commit before health fails."
     )
@@ -72,20 +188,29 @@ class WebSettings(Section):
         if not isinstance(value, str):
             return value
         entries = [entry.strip().split(":") for entry in value.split(",") if entry.strip()]
-        if not entries or any(len(entry) != 3 for entry in entries):
+        if not entries or any(len(entry) not in (3, 4) for entry in entries):
             raise ValueError("should be PROJECT:ACCESS:SHA256 entries, as `wastewatch token` prints them")
-        return [{"project": unquote(name) or None, "access": access, "sha256": sha} for name, access, sha in entries]
+        return [
+            ({"all_projects": True} if project == "*" else {"project": unquote(project) or None})
+            | {"access": access, "sha256": sha256, "name": unquote("".join(name)) or None}
+            for project, access, sha256, *name in entries
+        ]
 
     @field_validator("tokens")
     @classmethod
     def _one_meaning_each(cls, tokens: list[Token]) -> list[Token]:
         if len({token.sha256 for token in tokens}) < len(set(tokens)):
-            raise ValueError("one token is listed with two projects or kinds of access; make a token for each")
+            raise ValueError("one token is listed with two projects, names or kinds of access; make a token for each")
         return tokens
 
+    @property
+    def is_open(self) -> bool:
+        """Whether whoever reaches the server may do everything."""
+        return not self.tokens and not self.auth_proxy.addresses
+
     def check_host(self) -> None:
-        """Raises SettingsError if the server would be open to the network with no tokens."""
-        if not self.tokens and not is_loopback(self.host):
+        """Raises SettingsError if the server would be open to the network."""
+        if self.is_open and not is_loopback(self.host):
             raise SettingsError(
                 f"refusing to listen on {self.host} with no tokens: make one with `wastewatch token PROJECT`, "
                 "or listen on 127.0.0.1"

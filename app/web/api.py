@@ -20,7 +20,7 @@ from wastewatch.sources.files.collation import Collation
 from wastewatch.sources.notices import Rejected
 from wastewatch.sources.providers.history import parse_line
 from wastewatch.sources.settings import CaptureSettings
-from wastewatch.web.access import authorize
+from wastewatch.web.access import imposed_project
 from wastewatch.web.parts import PARTS, ServerParts
 from wastewatch.web.refusal import RefusalError
 
@@ -39,7 +39,7 @@ def json_reply(value: object, status: int = 200) -> web.Response:
 @routes.post("/v1/calls")
 async def post_calls(request: web.Request) -> web.Response:
     settings = request.app[PARTS].settings
-    project = authorize(request, settings, "write")
+    project = imposed_project(request, "write")
     return await take_lines(request, partial(_read_calls, settings, project))
 
 
@@ -93,7 +93,7 @@ async def take_lines(
 @routes.get("/v1/detections")
 async def get_detections(request: web.Request) -> web.Response:
     parts = request.app[PARTS]
-    project = authorize(request, parts.settings, "read", "write") or request.query.get("project", "default")
+    project = imposed_project(request, "read", "write") or request.query.get("project", "default")
     executions = request.query.getall("execution_id", [])
     wants_budgets = request.query.get("budgets") == "true"
     if not (executions or wants_budgets):

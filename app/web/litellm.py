@@ -12,7 +12,7 @@ from wastewatch.sources.files.reader import parsed
 from wastewatch.sources.litellm import read_payload
 from wastewatch.sources.notices import Rejected
 from wastewatch.sources.settings import CaptureSettings
-from wastewatch.web.access import authorize
+from wastewatch.web.access import imposed_project
 from wastewatch.web.api import take_lines
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
@@ -25,7 +25,7 @@ routes = web.RouteTableDef()
 @routes.post("/v1/litellm")
 async def post_payloads(request: web.Request) -> web.Response:
     settings = request.app[PARTS].settings
-    project = authorize(request, settings, "write") or request.query.get("project")
+    project = imposed_project(request, "write") or request.query.get("project")
     try:
         return await take_lines(request, lambda body, _: _read(body, settings, project))
     except RefusalError as refusal:

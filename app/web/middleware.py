@@ -1,6 +1,7 @@
-"""What happens around every handler: origin check, session, security headers, and errors in the caller's format."""
+"""What happens around every handler: origin check, visitor, security headers, and errors in the caller's format."""
 
 import logging
+import re
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -9,8 +10,8 @@ from wastewatch.schemas.errors import WastewatchError
 from wastewatch.web import otlp
 from wastewatch.web.access import refuse_other_sites
 from wastewatch.web.api import json_reply
-from wastewatch.web.dashboard import renderer
-from wastewatch.web.dashboard.sessions import load_session
+from wastewatch.web.dashboard import renderer, sign_in
+from wastewatch.web.dashboard.sessions import load_visitor, visitor
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
 
@@ -24,6 +25,7 @@ HEADERS = {
     "Server": "wastewatch",
 }
 _FOR_PROGRAMS = ("/v1/", "/healthz", "/metrics")
+_PROJECT = re.compile(r"/projects/[^/]+/")
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +34,8 @@ log = logging.getLogger(__name__)
 async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         refuse_other_sites(request, request.app[PARTS].settings)
-        if not request.path.startswith((*_FOR_PROGRAMS, "/static/")):
-            await load_session(request)
-        response = await handler(request)
+        is_page = not request.path.startswith((*_FOR_PROGRAMS, "/static/"))
+        response = await (_page(request, handler) if is_page else handler(request))
     except RefusalError as refusal:
         response = _refused(request, refusal)
     except web.HTTPMethodNotAllowed as error:
@@ -47,6 +48,19 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         response = _refused(request, RefusalError(503, "the database did not answer; the server's log says why"))
     response.headers.update(HEADERS)
     return response
+
+
+async def _page(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """A visitor with no project gets no further than sign-in. Each page checks the project that it shows."""
+    await load_visitor(request)
+    error = request.match_info.http_exception
+    if isinstance(error, web.HTTPMethodNotAllowed) and request.method == "GET":
+        # A form's address is in the history after a refusal, and a proxy returns to it after its own sign-in.
+        project = _PROJECT.match(request.rel_url.raw_path)
+        return renderer.redirect(project[0] if project else "/")
+    if not (error or visitor(request).grants or request.path in sign_in.PATHS):
+        return sign_in.to_sign_in(request)
+    return await handler(request)
 
 
 def _refused(request: web.Request, refusal: RefusalError) -> web.Response:

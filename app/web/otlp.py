@@ -17,7 +17,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from wastewatch.schemas.event import Event
 from wastewatch.sources.notices import Notice, Rejected
 from wastewatch.sources.otlp import read_logs, read_traces
-from wastewatch.web.access import authorize
+from wastewatch.web.access import imposed_project
 from wastewatch.web.api import json_reply
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
@@ -48,7 +48,7 @@ async def _take(
     request: web.Request, read: Callable[..., Iterable[Event | Rejected]], answer: Any, rejected_field: str
 ) -> web.Response:
     parts = request.app[PARTS]
-    project = authorize(request, parts.settings, "write")
+    project = imposed_project(request, "write")
     if request.content_type not in (_PROTOBUF, "application/json"):
         raise RefusalError(415, f"Content-Type must be {_PROTOBUF} or application/json")
     protobuf = request.content_type == _PROTOBUF

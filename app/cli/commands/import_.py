@@ -33,6 +33,7 @@ def import_(
     Live calls always count, and a file adds only what it has beyond them. `wastewatch imports` lists and undoes.
     """
     from wastewatch.cli.refresh_progress import refresh_after_change
+    from wastewatch.runtime.local import local_user
     from wastewatch.services.importer import import_export
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
@@ -45,7 +46,7 @@ def import_(
             name = "standard input" if str(path) == "-" else str(path).encode(errors="replace").decode()
             try:
                 with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as stream:
-                    results.append(import_export(database, settings, stream, name, project, dates))
+                    results.append(import_export(database, settings, stream, name, project, dates, local_user()))
             except (ExportError, OSError) as error:
                 reason = f"cannot read {name}: {error.strerror}" if isinstance(error, OSError) else str(error)
                 rejected.append({"file": name, "reason": reason})

@@ -1,5 +1,6 @@
 """`wastewatch imports`: list a project's imports, or undo one."""
 
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,6 +11,7 @@ from wastewatch.schemas.money import dollars, visibly_differ
 
 if TYPE_CHECKING:
     from wastewatch.sinks.clickhouse.imports.history import ListedImport, Undone
+    from wastewatch.sinks.clickhouse.imports.manifest import Undoing
 
 
 def register(app: typer.Typer) -> None:
@@ -27,18 +29,36 @@ def imports(
     Undoing leaves the project as if that file had never been imported. Live calls and other imports stay.
     """
     from wastewatch.cli.refresh_progress import refresh_after_change
+    from wastewatch.runtime.local import local_user
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import open_database
-    from wastewatch.sinks.clickhouse.imports.history import list_imports, undo_import
+    from wastewatch.sinks.clickhouse.imports.history import list_imports, list_undone, undo_import
 
     settings = load_settings(config)
     with open_database(settings) as database:
         if undo is not None:
-            undone = undo_import(database, project, undo.strip().lower())
+            undone = undo_import(database, project, undo.strip().lower(), local_user())
             refresh_after_change(database, settings, [project])
             return print_json({"project": project, "undone": undone}) if as_json else _print_undone(undone, project)
-        listed = list_imports(database, project)
-    return print_json({"project": project, "imports": listed}) if as_json else _print_list(listed, project)
+        listed, earlier = list_imports(database, project), list_undone(database, project)
+    if as_json:
+        return print_json({"project": project, "imports": listed, "undone_imports": earlier})
+    _print_list(listed, project)
+    return _print_earlier(earlier)
+
+
+def _when(at: datetime, actor: str) -> str:
+    return f"{at:%Y-%m-%d %H:%M}" + (f" by {plain(actor)}" if actor else "")
+
+
+def _print_earlier(earlier: "list[Undoing]") -> None:
+    if earlier:
+        table = new_table("Undone import", "Imported", "Undone")
+        for each in earlier:
+            times = _when(each.imported_at, each.imported_by), _when(each.undone_at, each.undone_by)
+            table.add_row(plain(each.file), *times)
+        out.print()
+        out.print(table)
 
 
 def _print_list(listed: "list[ListedImport]", project: str) -> None:
@@ -51,7 +71,8 @@ def _print_list(listed: "list[ListedImport]", project: str) -> None:
         cost = "unpriced" if each.cost_usd is None else dollars(each.cost_usd)
         if each.billed_usd is not None and visibly_differ(each.billed_usd, each.cost_usd or 0):
             cost += f"\nbilled {dollars(each.billed_usd)}"
-        file = f"{plain(each.file)}\n{each.layout}, imported {each.imported_at:%Y-%m-%d %H:%M}\n{each.remark}".rstrip()
+        imported = _when(each.imported_at, each.imported_by)
+        file = f"{plain(each.file)}\n{each.layout}, imported {imported}\n{each.remark}".rstrip()
         days = f"{each.first_day} to\n{each.last_day}" if each.rows else ""
         table.add_row(each.import_id, file, days, f"{each.rows:,}", cost)
     out.print(table)

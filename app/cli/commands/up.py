@@ -26,6 +26,7 @@ def up(port: Port = None, config: Config = None, move_from: MoveFrom = None) -> 
     from wastewatch.services.sink import run_sink_services
     from wastewatch.settings import load_settings
     from wastewatch.sinks.clickhouse.database import claim_for, open_database
+    from wastewatch.web.access import say_if_open
     from wastewatch.web.server import run_server
 
     start_logging()
@@ -43,6 +44,7 @@ def up(port: Port = None, config: Config = None, move_from: MoveFrom = None) -> 
             linked = settings.model_copy(update={"port": int(url.rpartition(":")[2])})
             pipeline.start(partial(run_sink_services, linked, database=database))
             log.info("wastewatch is up. The dashboard is at %s; send calls with `wastewatch send FILE`", url)
+            say_if_open(settings)
 
         run_server(settings, stop, database, start_the_others)
         # Nobody else reads the embedded broker, and a report that follows should have every call.

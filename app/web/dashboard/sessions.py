@@ -1,4 +1,4 @@
-"""Who is signed in. The cookie is a random secret, which names a record on the server's side.
+"""Who visits the dashboard. For a visitor with tokens, the cookie is a random secret that names a record on the server.
 
 The record has a proof for each token of the session: an HMAC of the token's hash under that secret. So a session opens
 nothing once its token has left the settings, and neither a cookie, the settings nor the database alone can make one.
@@ -9,52 +9,48 @@ import hmac
 from contextlib import suppress
 from datetime import timedelta
 
-import msgspec
 from aiohttp import web
 
-from wastewatch.analysis.sums import list_projects
-from wastewatch.schemas.event import Project
-from wastewatch.settings.web import Token
+from wastewatch.settings.web import Need, Token
 from wastewatch.sinks.clickhouse.connection.clients import DatabaseError
+from wastewatch.web.callers import NOBODY, Caller, checked_project, without_a_token
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
 from wastewatch.web.tokens import hashed, new_secret
 
 COOKIE = "wastewatch"
 _LIFETIME = timedelta(days=30)
-_SIGNED_IN = web.RequestKey("signed_in", dict[str, Token])
+_SECOND_CLICK = timedelta(minutes=1)
+_VISITOR = web.RequestKey("visitor", Caller)
 
 
-async def load_session(request: web.Request) -> None:
-    """Looks the cookie up, for `signed_in`. Raises DatabaseError."""
-    parts, secret = request.app[PARTS], request.cookies.get(COOKIE, "")
-    if secret and parts.settings.tokens and (record := await asyncio.to_thread(parts.records.get, secret)):
-        readers, proofs = [token for token in parts.settings.tokens if token.allows("read")], record.split()
-        request[_SIGNED_IN] = {token.sha256: token for token in readers if _proof(secret, token.sha256) in proofs}
+async def load_visitor(request: web.Request) -> None:
+    """For `visitor`. The proxy's word comes before a cookie. Raises DatabaseError and RefusalError."""
+    settings, secret = request.app[PARTS].settings, request.cookies.get(COOKIE, "")
+    if caller := without_a_token(request, settings):
+        request[_VISITOR] = caller
+    elif secret and settings.tokens:
+        request[_VISITOR] = Caller(await asyncio.to_thread(_proven_tokens, request, secret))
 
 
-def signed_in(request: web.Request) -> dict[str, Token]:
-    """The session's tokens that may read, by their hashes."""
-    return dict(request.get(_SIGNED_IN, {}))
+def visitor(request: web.Request) -> Caller:
+    caller: Caller = request.get(_VISITOR, NOBODY)
+    return caller
 
 
-def may(request: web.Request, project: str, need: str) -> bool:
+def signed_in(request: web.Request) -> bool:
+    """With a token, or through the proxy."""
+    return bool(visitor(request).tokens or visitor(request).user)
+
+
+def may(request: web.Request, project: str, need: Need) -> bool:
     """Raises RefusalError if no project can have that name."""
-    try:
-        msgspec.convert(project, Project)
-    except (msgspec.ValidationError, UnicodeError):
-        raise RefusalError(400, "a project's name has 1 to 100 characters and no slash") from None
-    if not request.app[PARTS].settings.tokens:
-        return True
-    return any(token.project == project and token.allows(need) for token in signed_in(request).values())
+    return visitor(request).may(checked_project(project), need)
 
 
 def readable_projects(request: web.Request) -> list[str]:
     """Those that the visitor may see. Blocks."""
-    parts = request.app[PARTS]
-    if parts.settings.tokens:
-        return sorted({token.project for token in signed_in(request).values() if token.project})
-    return list_projects(parts.database)
+    return visitor(request).readable_projects(request.app[PARTS].database)
 
 
 def remember(request: web.Request, response: web.Response, secret: str) -> None:
@@ -62,9 +58,16 @@ def remember(request: web.Request, response: web.Response, secret: str) -> None:
 
     The session is a new one, so that a copy of the old cookie does not gain the token.
     """
-    records, hashes = request.app[PARTS].records, {*signed_in(request), hashed(secret)}
+    hashes = {hashed(secret), *(token.sha256 for token in visitor(request).tokens)}
+    if old := request.cookies.get(COOKIE):
+        # A second click comes with the cookie that the first has ended, and the browser keeps only the second answer.
+        click = f"{old} {secret}"
+        if visitor(request).tokens:
+            _record(request, click, hashes, _SECOND_CLICK)
+        else:
+            hashes |= {token.sha256 for token in _proven_tokens(request, click)}
     session = new_secret()
-    records.add(session, " ".join(_proof(session, each) for each in hashes), _LIFETIME)
+    _record(request, session, hashes, _LIFETIME)
     with suppress(RefusalError):
         end_session(request)
     response.set_cookie(
@@ -88,6 +91,16 @@ def end_session(request: web.Request) -> None:
         if not error.is_not_allowed:
             raise
         raise RefusalError(403, "this server may only read the database, so sign out where you signed in") from None
+
+
+def _record(request: web.Request, secret: str, hashes: set[str], lifetime: timedelta) -> None:
+    request.app[PARTS].records.add(secret, " ".join(_proof(secret, each) for each in hashes), lifetime)
+
+
+def _proven_tokens(request: web.Request, secret: str) -> list[Token]:
+    parts = request.app[PARTS]
+    proofs = (parts.records.get(secret) or "").split()
+    return [token for token in parts.settings.tokens if token.allows("read") and _proof(secret, token.sha256) in proofs]
 
 
 def _proof(secret: str, token_hash: str) -> str:

@@ -1,7 +1,8 @@
 """Uploading usage exports, and undoing an import."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import BinaryIO, cast
 
 import msgspec
@@ -10,24 +11,32 @@ from aiohttp import web
 from wastewatch.analysis.refresh.rounds import refresh
 from wastewatch.schemas.hashes import digest
 from wastewatch.services.importer import hash_of, import_export
-from wastewatch.sinks.clickhouse.imports.history import Undone, UnknownImportError, list_imports, undo_import
+from wastewatch.sinks.clickhouse.imports.history import (
+    AlreadyUndoneError,
+    Undone,
+    UnknownImportError,
+    list_imports,
+    list_undone,
+    undo_import,
+)
 from wastewatch.sinks.clickhouse.imports.manifest import counting, read_manifest
 from wastewatch.sinks.clickhouse.imports.store import Imported
 from wastewatch.sources.exports.table import ExportError
 from wastewatch.sources.exports.times import DateOrder
 from wastewatch.web.bodies import MAX_BODY_BYTES, read_form
+from wastewatch.web.dashboard.forms import changer_of, handle_form
 from wastewatch.web.dashboard.page_context import PageContext, project_url
 from wastewatch.web.dashboard.renderer import is_browser, redirect, render
-from wastewatch.web.dashboard.sessions import may
+from wastewatch.web.dashboard.sessions import may, visitor
 from wastewatch.web.dashboard.sign_in import to_sign_in
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
 from wastewatch.web.tokens import new_secret
 
 MAX_FILES = 50
-_UNDO_FORM_BYTES = 1024
 _OUTCOME_LIFETIME = timedelta(days=1)
 _PATH = "/projects/{project:[^/]+}/upload"
+_UNDO_PATH = "/projects/{project:[^/]+}/undo-import"
 _DATE_ORDERS: dict[str, DateOrder] = {"day-first": "day-first", "month-first": "month-first"}
 
 routes = web.RouteTableDef()
@@ -39,6 +48,7 @@ class _Outcome(msgspec.Struct):
     imported: list[Imported] = []
     problems: list[str] = []
     undone: Undone | None = None
+    notice: str = ""
 
 
 @routes.get(_PATH)
@@ -55,28 +65,37 @@ async def post_upload(request: web.Request) -> web.Response:
     parts, project = request.app[PARTS], request.match_info["project"]
     if not may(request, project, "read"):
         return to_sign_in(request)
-    _check_may_write(request, project)
+    changer_of(request, project)
     with parts.limiter.place(min(request.content_length or MAX_BODY_BYTES, MAX_BODY_BYTES)):
         return await _receive(request, project)
 
 
-@routes.post("/projects/{project:[^/]+}/undo-import")
+@routes.get(_UNDO_PATH)
+async def get_undo(request: web.Request) -> web.Response:
+    return redirect(project_url(request.match_info["project"], "upload"))
+
+
+@routes.post(_UNDO_PATH)
 async def post_undo(request: web.Request) -> web.Response:
-    parts, project = request.app[PARTS], request.match_info["project"]
-    if not may(request, project, "read"):
-        return to_sign_in(request)
-    _check_may_write(request, project)
-    import_id = str((await read_form(request, _UNDO_FORM_BYTES)).get("id", ""))
-
-    def undo() -> web.Response:
+    def undo(context: PageContext, form: Mapping[str, str]) -> web.Response:
+        project = context.project
         try:
-            return _answer(request, project, _Outcome(undone=undo_import(parts.database, project, import_id)))
+            undone = undo_import(context.database, project, form.get("id", ""), context.actor, _imported_at(form))
+        except AlreadyUndoneError as error:
+            return _answer(request, project, _Outcome(notice=f"{error}. Nothing more was changed."))
         except UnknownImportError:
-            problem = "There is no such import. It may have been undone already."
+            problem = "Nothing was changed, because that import is no longer there. The present ones are below."
             return _answer(request, project, _Outcome(problems=[problem]), 404)
+        return _answer(request, project, _Outcome(undone=undone))
 
-    async with parts.importing:
-        return await parts.off_loop(undo)
+    return await handle_form(request, undo, request.app[PARTS].importing)
+
+
+def _imported_at(form: Mapping[str, str]) -> datetime | None:
+    try:
+        return datetime.fromisoformat(form["imported_at"]) if "imported_at" in form else None
+    except ValueError:
+        raise RefusalError(400, "the form cannot be read") from None
 
 
 async def _receive(request: web.Request, project: str) -> web.Response:
@@ -92,16 +111,17 @@ async def _receive(request: web.Request, project: str) -> web.Response:
             if isinstance(field, web.FileField):
                 cleanup.callback(field.file.close)
         project = str(form.get("project", "")).strip() or project
-        _check_may_write(request, project)
+        changer_of(request, project)
         files = [field for field in form.getall("file", []) if isinstance(field, web.FileField)]
         dates = _DATE_ORDERS.get(str(form.get("dates", "")))
+
+        def in_turn() -> web.Response:
+            # The two requests of a double click may reach two servers.
+            with parts.database.lock(f"upload_{digest(project)}"):
+                return _import(request, project, files, dates, str(form.get("form", "")))
+
         async with parts.importing:
-            return await parts.off_loop(lambda: _import(request, project, files, dates, str(form.get("form", ""))))
-
-
-def _check_may_write(request: web.Request, project: str) -> None:
-    if not may(request, project, "write"):
-        raise RefusalError(403, "uploading and undoing need a read-write token for the project")
+            return await parts.off_loop(in_turn)
 
 
 def _import(
@@ -116,12 +136,12 @@ def _import(
     )
     if sending and (first := _standing_outcome(request, project, sending)):
         return _answer(request, project, first)
-    imported, problems = [], []
+    imported, problems, actor = [], [], changer_of(request, project)
     for field in files:
         name = field.filename[:200].encode(errors="replace").decode()
         try:
             stream = cast("BinaryIO", field.file)
-            imported.append(import_export(parts.database, parts.settings, stream, name, project, dates))
+            imported.append(import_export(parts.database, parts.settings, stream, name, project, dates, actor))
         except ExportError as error:
             problems.append(f"Nothing was imported from {str(error).replace('with --dates', 'under Dates')}")
     outcome = _Outcome(imported, problems)
@@ -163,9 +183,11 @@ def _page(request: web.Request, project: str, outcome: _Outcome, status: int = 2
     imports = list_imports(parts.database, project)
     values = {
         "context": PageContext(parts.settings, parts.database, project, request.query),
-        "may_write": may(request, project, "write"),
+        "has_one_project": visitor(request).projects("change") == [project],
+        "user": visitor(request).user,
         **msgspec.structs.asdict(outcome),
         "imports": imports,
+        "undone_imports": list_undone(parts.database, project),
         # Every import changes it, so a form that comes twice with one id was sent without seeing the first answer.
         "form_id": digest(repr([(each.import_id, each.imported_at) for each in imports])),
         "limit_mb": MAX_BODY_BYTES // 2**20,

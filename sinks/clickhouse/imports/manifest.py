@@ -40,7 +40,7 @@ DAMAGE = {
 }
 _LIST_ITEMS = 3000
 """A server takes 128 KiB in one parameter."""
-_COLUMNS = ("project", "version", "imports", "days", "retired")
+_COLUMNS = ("project", "version", "imports", "days", "retired", "undone")
 
 
 class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -52,6 +52,7 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     imported_at: datetime
     file: str
     layout: str
+    imported_by: str = ""
     file_hash: str = ""
     rows_hash: str = ""
     """Empty if a release before 0.3 stored it, and `expired` once retention has taken some of its rows."""
@@ -60,6 +61,17 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
     renames: list[Rename] = []
     damage: Literal["", "mended", "altered"] = ""
     """What the upgrade found of an import that a release before 0.3 stored."""
+
+
+class Undoing(msgspec.Struct, kw_only=True):
+    """What is remembered of an import that was undone. It is stored as JSON, like an Entry."""
+
+    import_id: str
+    file: str
+    imported_at: datetime
+    imported_by: str
+    undone_at: datetime
+    undone_by: str
 
 
 class Day(NamedTuple):
@@ -82,12 +94,16 @@ class Manifest(msgspec.Struct):
     """The oldest first."""
     days: list[Day] = []
     retired: list[Retired] = []
+    undone: list[Undoing] = []
+    """The oldest first."""
 
 
 def read_manifest(database: Database, project: str) -> Manifest:
     for row in database.query(sql("manifest"), {"project": project}):
         days, retired = [Day(**each) for each in row["days"]], [Retired(**each) for each in row["retired"]]
-        return Manifest(project, row["version"], msgspec.json.decode(row["imports"], type=list[Entry]), days, retired)
+        imports = msgspec.json.decode(row["imports"], type=list[Entry])
+        undone = msgspec.json.decode(row["undone"] or "[]", type=list[Undoing])
+        return Manifest(project, row["version"], imports, days, retired, undone)
     return Manifest(project)
 
 
@@ -144,14 +160,13 @@ def commit(
     retired = {Retired(each.day, each.version, now) for each in before.days if each.day in changed}
     retired |= {each for each in before.retired if now - each.retired_at < RETIRED_SECONDS * 10**9}
     kept = [each for each in before.days if each.day not in changed and each.day >= since]
-    after = Manifest(
-        before.project, version, list(imports), kept + rebuilt, sorted(each for each in retired if each.day >= since)
-    )
+    readable = sorted(each for each in retired if each.day >= since)
+    after = Manifest(before.project, version, list(imports), kept + rebuilt, readable, before.undone)
     if read_manifest(database, before.project).version != before.version:
         raise DatabaseError("another process changed the project's imports meanwhile, so this did nothing; try again")
     lists = [[each._asdict() for each in part] for part in (after.days, after.retired)]
-    row = (after.project, version, msgspec.json.encode(after.imports).decode(), *lists)
-    database.insert("stored_manifests", _COLUMNS, [row])
+    listed, undone = (msgspec.json.encode(part).decode() for part in (after.imports, after.undone))
+    database.insert("stored_manifests", _COLUMNS, [(after.project, version, listed, *lists, undone)])
     try:
         _delete_leftovers(database, after)
     except DatabaseError as error:

@@ -175,6 +175,7 @@ def store_batches(
     file: str,
     layout: str,
     file_hash: str = "",
+    actor: str = "",
 ) -> Imported:
     """Blocks. If `batches` raises, nothing is stored. Memory does not grow with the number of rows read.
 
@@ -188,6 +189,7 @@ def store_batches(
                 import_id="",
                 rows_id=staging_id,
                 imported_at=datetime.now(UTC),
+                imported_by=actor,
                 file=file,
                 layout=layout,
                 file_hash=file_hash,

@@ -17,9 +17,10 @@ NDJSON = {"Content-Type": "application/x-ndjson"}
 TOKENS = [
     {"project": "support", "access": "write", "sha256": hashed("support-write")},
     {"project": "support", "access": "read", "sha256": hashed("support-read")},
-    {"project": "support", "access": "read-write", "sha256": hashed("support-both")},
+    {"project": "support", "access": "read-write", "sha256": hashed("support-both"), "name": "cx-lead"},
     {"project": "billing", "access": "read-write", "sha256": hashed("billing-both")},
     {"access": "metrics", "sha256": hashed("metrics")},
+    {"all_projects": True, "access": "read", "sha256": hashed("finance")},
 ]
 
 

@@ -76,3 +76,15 @@ def words(reply):
 
 def links(reply):
     return [html.unescape(link).partition("#")[0] for link in re.findall(r'href="(/[^"]*)"', reply.text)]
+
+
+def form_in(reply, button):
+    """What a browser would send for the first button with that text."""
+    for form in re.findall(r"<form.*?</form>", reply.text, re.DOTALL):
+        if pressed := re.search(rf"<button([^>]*)>{button}</button>", form):
+            fields = [
+                each for each in re.findall(r"<input([^>]*)>", form) if "checkbox" not in each or " checked" in each
+            ]
+            found = [dict(re.findall(r'(\w+)="([^"]*)"', each)) for each in (*fields, pressed[1])]
+            return {each["name"]: html.unescape(each.get("value", "on")) for each in found if "name" in each}
+    raise AssertionError(f"no button {button!r} in: {words(reply)}")

@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 import threading
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from tests.app.web.serving import bearer, call_line
+from tests.app.web.serving import TOKENS, bearer, call_line
 from tests.support.processes import Service
 from wastewatch.cli.main import build_app
 from wastewatch.schemas.errors import SettingsError, WastewatchError
@@ -67,21 +68,35 @@ def test_a_port_that_is_taken_is_named():
             run_server(load_settings(port=port), threading.Event(), None)
 
 
-@pytest.mark.parametrize("project", ["support", 'a "b", c:d %41 \\ é 🦉'])
+@pytest.mark.parametrize("project", ["support", "*", 'a "b", c:d %41 \\ é 🦉'])
 def test_a_new_token_works_from_the_file_and_from_the_variable(project, monkeypatch):
-    made = CliRunner().invoke(build_app(), ["token", project, "--access", "write"])
+    made = CliRunner().invoke(build_app(), ["token", project, "--access", "write", "--name", project])
     secret = next(word for word in made.stderr.split() if word.startswith("ww_"))
     Path("wastewatch.toml").write_text("port = 1" + made.stdout)
 
     assert secret not in made.stdout
     token = find_token(load_settings().tokens, secret)
-    assert (token.project, token.access) == (project, "write")
+    assert (token.project, token.access, token.label, token.covers("other")) == (project, "write", project, False)
 
     other = json.loads(CliRunner().invoke(build_app(), ["token", "--access", "metrics", "--json"]).stdout)
     variable = next(word for word in made.stderr.split() if word.startswith("WASTEWATCH_TOKENS="))
     monkeypatch.setenv("WASTEWATCH_TOKENS", f"{variable.partition('=')[2]}, {other['variable']}")
     assert find_token(load_settings().tokens, secret) == token
     assert find_token(load_settings().tokens, other["token"]).access == "metrics"
+
+
+def test_a_token_for_all_projects_only_reads(monkeypatch):
+    made = CliRunner().invoke(build_app(), ["token", "--all-projects"])
+    Path("wastewatch.toml").write_text(made.stdout)
+    (token,) = load_settings().tokens
+    assert (token.covers("any"), token.access, token.label) == (True, "read", f"token {token.sha256[:8]}")
+    monkeypatch.setenv("WASTEWATCH_TOKENS", re.search(r"WASTEWATCH_TOKENS=(\S+)", made.stderr)[1])
+    assert load_settings().tokens == [token]
+
+
+def test_only_read_write_access_changes_anything():
+    tokens = load_settings(tokens=TOKENS).tokens
+    assert {token.access for token in tokens if token.allows("change")} == {"read-write"}
 
 
 @pytest.mark.parametrize(
@@ -91,6 +106,7 @@ def test_a_new_token_works_from_the_file_and_from_the_variable(project, monkeypa
         ("support:write:ww_pasted", "not the token itself"),
         (f"support:wirte:{'0' * 64}", "did you mean 'write'"),
         (f":read:{'0' * 64}", "needs one"),
+        (f"*:read-write:{'0' * 64}", "only a read token"),
         (f"a:read:{'0' * 64},b:read:{'0' * 64}", "two projects"),
     ],
 )
@@ -101,7 +117,8 @@ def test_a_wrong_token_entry_is_explained_and_not_echoed(variable, words, monkey
     assert "ww_pasted" not in str(error.value)
 
 
-def test_the_serve_command_says_where_it_listens_and_stops_cleanly(kafka, tmp_path):
+def test_the_serve_command_says_where_it_listens_and_that_it_is_open_and_stops_cleanly(kafka, tmp_path):
     with Service(tmp_path / "serve.log", "serve", "--port", "0") as service:
-        service.wait_for_output("Serving on http://127.0.0.1:")
+        service.wait_for_output("This server is open")
+        assert re.search(r"^Serving on http://127.0.0.1:\d+\n.*This server is open", service.output, re.MULTILINE)
         assert service.stop() == 0

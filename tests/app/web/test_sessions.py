@@ -52,6 +52,13 @@ def test_adding_a_token_ends_the_cookie_from_before(site):
     assert [site.guarded.get(PAGE, each).status for each in (before, after)] == [303, 200]
 
 
+def test_a_second_click_on_sign_in_keeps_the_tokens_from_before_and_no_other_token_gains_them(site):
+    before = site.session("support-read")
+    clicks = [site.session("billing-both", before) for _ in range(2)]
+    assert [site.guarded.get(PAGE, each).status for each in clicks] == [200, 200]
+    assert site.guarded.get("/projects/billing/upload", site.session("support-both", before)).status == 303
+
+
 def test_a_server_that_may_only_read_keeps_its_own_sessions(site):
     stored = site.session("support-read")
     with another(site, Database(ReadOnly(site.database.connection))) as reader:

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from tests.app.web.serving import bearer, multipart
-from tests.app.web.shared_site import FORM, links, loop, words
+from tests.app.web.shared_site import FORM, form_in, links, loop, words
 from tests.support.spend import claude
 from tests.support.stored import detection, writer_for
 from wastewatch.services.importer import import_export
@@ -138,3 +138,39 @@ def test_one_person_can_hold_several_projects_and_sees_only_those(site):
     projects = [link for link in links(site.guarded.get("/", session)) if link.startswith("/projects/")]
     assert projects == ["/projects/billing/", "/projects/support/"]
     assert "/projects/secret/" in links(site.open.get("/"))
+
+
+def test_a_token_for_all_projects_reads_each_of_them_and_changes_none(site):
+    site.store("audited", loop(1))
+    site.store("support", loop(1))
+    session = site.session("finance")
+    assert {"/projects/audited/", "/projects/support/"} <= set(links(site.guarded.get("/", session)))
+    for address, back in [("", "/"), ("/?days=7", "/?days=7"), ("/projects/audited/upload",) * 2, ("/\\other", "/")]:
+        assert site.sign_in("finance", next=address).headers["Location"] == back
+    assert site.guarded.get("/v1/problems?project=audited", bearer("finance")).json["project"] == "audited"
+    for page in "budgets", "upload", "undo-import", "problem-state":
+        assert site.guarded.post(f"/projects/audited/{page}", "", FORM | session).status == 403
+    for route in "calls", "traces", "logs", "litellm", "problems":
+        assert site.guarded.post(f"/v1/{route}", "", bearer("finance")).status == 403
+    assert site.guarded.get("/metrics", bearer("finance")).status == 403
+
+
+def test_a_form_that_is_sent_after_the_session_has_ended_leads_back_to_its_page(site):
+    page = "/projects/support/upload?days=7"
+    browser = FORM | {"Accept": "text/html", "Referer": f"https://waste.example{page}", "Cookie": "wastewatch=ended"}
+    for form in "undo-import", "budgets", "upload":
+        asked = site.guarded.get(site.guarded.post(f"/projects/support/{form}", "id=a", browser).headers["Location"])
+        assert "Nothing was changed, because you are no longer signed in" in words(asked)
+        assert form_in(asked, "Sign in")["next"] == page
+
+
+def test_opening_a_forms_address_leads_to_a_page_and_changes_nothing(site):
+    session = site.session("support-both")
+    for address, page in [
+        ("/sign-out", "/"),
+        ("/projects/support/undo-import", "/projects/support/upload"),
+        ("/projects/support/problem-state", "/projects/support/"),
+    ]:
+        assert site.guarded.get(address, session).headers["Location"] == page
+    assert site.guarded.get("/projects/support/upload", session).status == 200
+    assert [site.guarded.post("/sign-out", b"", session).headers["Location"] for _ in range(2)] == ["/sign-in"] * 2

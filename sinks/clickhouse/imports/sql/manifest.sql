@@ -1,1 +1,1 @@
-SELECT version, imports, days, retired FROM stored_manifests FINAL WHERE project = {project:String}
+SELECT version, imports, days, retired, undone FROM stored_manifests FINAL WHERE project = {project:String}
