@@ -1,10 +1,12 @@
 """Publishing a detection when a budget is nearly spent, when it is spent, and when that no longer holds.
 
 Its id is that of the budget, the value, the period and the limit. So whichever sink publishes it, and however often,
-on-call hears once of each severity.
+on-call hears once of each severity. An id that has ended is never used again: a threshold that is reached anew, say
+after a limit was raised and lowered, gets the next id, which is a hash of the one before.
 """
 
 import threading
+from collections import defaultdict
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -29,6 +31,8 @@ from wastewatch.sinks.clickhouse.database import Database
 ROUND_SECONDS = 2
 _RENEWAL = timedelta(seconds=BUDGET_LEASE_SECONDS / 3)
 _REREADING = timedelta(seconds=10)
+_STORING = timedelta(hours=1)
+"""How long an ending is remembered whose opening may still be on its way to storage."""
 
 
 def run_budgets(settings: BudgetSettings, stop: threading.Event, database: Database) -> None:
@@ -62,25 +66,51 @@ class BudgetAlerts:
     def round(self, now: datetime) -> list[Detection]:
         """Returns what it has published. Blocks; raises WastewatchError."""
         if self._read_at is None or now - self._read_at >= _REREADING:
-            self._read_told()
+            self._read_told(now)
             self._read_at = now
-        standing, revision = self._standing, int(now.timestamp() * 1000)
+        revision = int(now.timestamp() * 1000)
         uses = (use for use in measure_budgets(self._settings, self._database, now) if use.share >= WARNING_SHARE)
-        current = {found.id: found for found in (_detection(use, revision) for use in uses)}
-        news = [changed for found in current.values() if (changed := self._news(found, standing.get(found.id)))]
-        ended = [
-            _ending(found, now) for found in self._undeleted([f for f in standing.values() if f.id not in current])
-        ]
+        standing: defaultdict[str, list[Detection]] = defaultdict(list)
+        for each in self._standing.values():
+            standing[_subject(each)].append(each)
+        current: dict[str, Detection] = {}
+        news, opening = [], []
+        for subject, found in {_subject(each): each for each in (_detection(use, revision) for use in uses)}.items():
+            # Of several that sinks have opened, each keeps the same one.
+            before = min(standing[subject], key=lambda each: (_starts_over(found, each), each.id), default=None)
+            if before is None or _starts_over(found, before):
+                # Nobody has to hear that spend has fallen.
+                opening.append(replace(found, change="updated") if before and not found.blocks else found)
+            elif changed := self._news(replace(found, id=before.id), before):
+                news.append(changed)
+            else:
+                current[before.id] = before
+        news += self._with_unused_ids(opening, now)
+        current |= {found.id: found for found in news}
+        gone = [found for found in self._standing.values() if found.id not in current]
+        ended = [_ending(found, now) for found in self._undeleted(gone)]
         send_detections(self._settings, news + ended)
-        self._standing = {name: found for name, found in standing.items() if name in current} | {f.id: f for f in news}
+        self._standing = current
         self._published = (self._published | {found.id for found in news}) & current.keys()
         self._ended |= {found.id: found for found in ended}
         return news + ended
 
-    def _read_told(self) -> None:
+    def _with_unused_ids(self, opening: list[Detection], now: datetime) -> list[Detection]:
+        if not opening:
+            return []
+        scope = {"projects": sorted({found.project for found in opening}), "now": now.timestamp()}
+        used = {*self._standing, *self._ended, *(row["id"] for row in self._database.query(sql("ended_alerts"), scope))}
+        for found in opening:
+            while found.id in used:
+                found.id = digest(found.id, 32)
+        return opening
+
+    def _read_told(self, now: datetime) -> None:
         """Not only at the start: what another sink published just before it died is stored some time later."""
         stored = _stored_alerts(self._database)
-        self._ended = {name: found for name, found in self._ended.items() if name in stored}
+        self._ended = {
+            name: found for name, found in self._ended.items() if name in stored or now - found.updated_at < _STORING
+        }
         for name, found in stored.items():
             known = self._standing.get(name) or self._ended.get(name)
             if known is None or _precedence(found) > _precedence(known):
@@ -99,17 +129,28 @@ class BudgetAlerts:
             if found.id in stored or found.opened_at.timestamp() > deleted_at.get(project_hash(found.project), 0)
         ]
 
-    def _news(self, found: Detection, before: Detection | None) -> Detection | None:
-        if before is None:
-            return found
+    def _news(self, found: Detection, before: Detection) -> Detection | None:
         found = replace(found, opened_at=before.opened_at)
         if before.severity == "warning" and found.severity == "critical":
             return replace(found, change="escalated")
         is_lapsing = found.id not in self._published or found.updated_at - before.updated_at >= _RENEWAL
         if found.blocks != before.blocks or (found.blocks and is_lapsing):
-            # Severity never falls, though spend can, when an import is undone.
-            return replace(found, change="updated", severity=before.severity)
+            return replace(found, change="updated")
         return None
+
+
+def _subject(found: Detection) -> str:
+    """The same for all alerts about one limit in one period."""
+    ends_at, limit = (float(found.evidence[key]) for key in ("ends_at", "limit_usd"))
+    return repr([found.project, found.signature, sorted(found.tags.items()), ends_at, limit])
+
+
+def _starts_over(found: Detection, before: Detection) -> bool:
+    """A detection is told once of each severity, and its severity never falls.
+
+    So it takes a new one to tell of a block on what was spent already, or to be spent again after an undone import.
+    """
+    return before.severity == "critical" and (found.severity == "warning" or (found.blocks and not before.blocks))
 
 
 def _stored_alerts(database: Database) -> dict[str, Detection]:

@@ -11,8 +11,12 @@ from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.event import MAX_NAME_CHARS, MAX_TAGS
 from wastewatch.schemas.hashes import digest
+from wastewatch.schemas.money import PLACES
 
-TagName = Annotated[str, Field(min_length=1, max_length=64)]
+MAX_TAG_NAME_CHARS = 64
+MAX_USD = 10**12
+BudgetPeriod = Literal["day", "week", "month"]
+TagName = Annotated[str, Field(min_length=1, max_length=MAX_TAG_NAME_CHARS)]
 
 
 class Budget(Section):
@@ -23,8 +27,8 @@ class Budget(Section):
     tags: dict[TagName, Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARS)]] = Field(
         {}, max_length=MAX_TAGS - 1, description="Only the spend that has these tags."
     )
-    usd: Decimal = Field(gt=0, le=10**12, decimal_places=12, description="The limit for each period.")
-    period: Literal["day", "week", "month"] = Field("month", description="In UTC. A week starts on Monday.")
+    usd: Decimal = Field(gt=0, le=MAX_USD, decimal_places=PLACES, description="The limit for each period.")
+    period: BudgetPeriod = Field("month", description="In UTC. A week starts on Monday.")
     block: bool = Field(False, description="Whether guards refuse calls once it is spent.")
 
     @field_validator("period", mode="before")
@@ -49,6 +53,12 @@ class Budget(Section):
         parts = [f"each {self.per}"] if self.per else []
         parts += [f"{tag}={value}" for tag, value in sorted(self.tags.items())]
         return ", ".join(parts) or "all spend"
+
+    def gives_way_to(self, own: "Budget") -> bool:
+        """Whether that is the budget of one value of this one's `per` tag."""
+        if not self.per or self.per not in own.tags or own.per or own.period != self.period:
+            return False
+        return own.tags == self.tags | {self.per: own.tags[self.per]}
 
     def days(self, today: date) -> tuple[date, date]:
         """The first day of the present period, and the first of the next."""

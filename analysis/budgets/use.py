@@ -40,7 +40,8 @@ class Use:
 
     @property
     def problem(self) -> str:
-        return ":".join(filter(None, [BUDGET, self.budget.period, self.name.replace(", ", ",")]))
+        whose = ",".join(f"{tag}={value}" for tag, value in sorted(self.tags.items()))
+        return ":".join(filter(None, [BUDGET, self.budget.period, whose]))
 
     @property
     def share(self) -> Decimal:

@@ -1,75 +1,66 @@
-"""The Budgets page, and setting a budget on it."""
+"""The Budgets page, and the answers to its forms."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Any
 
 from aiohttp import web
-from pydantic import ValidationError
 
-from wastewatch.analysis.budgets.settings import Budget
-from wastewatch.analysis.budgets.store import in_force, store_budget, stored_budgets
+from wastewatch.analysis.budgets.changes import ProjectBudgets, UnseenBudgetError, remove_budget, set_budget
 from wastewatch.analysis.budgets.use import read_uses
-from wastewatch.runtime.settings import explain
+from wastewatch.schemas.errors import SettingsError
+from wastewatch.web.dashboard.budget_form import form_of, read_amount, read_budget, tags_text
 from wastewatch.web.dashboard.forms import handle_form
 from wastewatch.web.dashboard.page_context import PageContext, View, project_url
 from wastewatch.web.dashboard.renderer import redirect, render
-
-MAX_BUDGETS = 100
 
 routes = web.RouteTableDef()
 
 
 def budgets(context: PageContext) -> View:
-    found = in_force(context.settings, stored_budgets(context.database, context.project), context.project)
-    uses = read_uses(context.all_sums, found, datetime.now(UTC))
+    known = ProjectBudgets.read(context.settings, context.database, context.project)
+    uses = read_uses(context.all_sums, known.in_force, datetime.now(UTC))
+    changes = known.changes
     if tag := context.tag:
         uses = [[use for use in some if use.tags.get(tag.key, "") == tag.value] for some in uses]
-    shown = [(each, some) for each, some in zip(found, uses, strict=True) if some or not context.tag]
-    return "budgets", {"budgets": shown, "refusal": "", "typed": {}}
+    shown = [(each, some) for each, some in zip(known.in_force, uses, strict=True) if some or not tag]
+    if tag:
+        names = {each.budget.id for each, _ in shown}
+        changes = [each for each in changes if each.budget.id in names or each.budget.tags.get(tag.key) == tag.value]
+    # A row's link starts a budget of its own for that value.
+    typed = {key: context.query[key] for key in ("usd", "period", "tags", "block") if key in context.query}
+    values = {"budgets": shown, "known": known, "changes": changes, "refusal": "", "unseen": None, "typed": typed}
+    return "budgets", values | {"form_of": form_of, "tags_text": tags_text}
 
 
 @routes.post("/projects/{project:[^/]+}/budgets")
 async def post_budget(request: web.Request) -> web.Response:
     def change(context: PageContext, form: Mapping[str, str]) -> web.Response:
-        try:
-            _store(context, form)
-        except ValueError as error:
-            reason = explain(error) if isinstance(error, ValidationError) else str(error)
+        def refused(status: int, **why: Any) -> web.Response:
             template, values = budgets(context)
-            return render(request, template, values | {"context": context, "refusal": reason, "typed": form}, 400)
+            return render(request, template, values | {"context": context, "typed": form, **why}, status)
+
+        try:
+            _change(context, form)
+        except SettingsError as error:
+            return refused(400, refusal=str(error))
+        except UnseenBudgetError as error:
+            return refused(409, unseen=error)
         return redirect(project_url(context.project, "budgets"))
 
     return await handle_form(request, change)
 
 
-def _store(context: PageContext, form: Mapping[str, str]) -> None:
-    """A form with an `id` changes or removes that budget, and one without sets a new one. Raises ValueError."""
-    stored = stored_budgets(context.database, context.project)
-    present = {each.budget.id: each.budget for each in in_force(context.settings, stored, context.project)}
+def _change(context: PageContext, form: Mapping[str, str]) -> None:
+    """A form with an `id` changes or removes that budget, and one without sets a new one."""
+    settings, database, seen = context.settings, context.database, form.get("seen", "")
     if "id" not in form:
-        fields = {"per": form.get("per", "").strip() or None, "tags": _tags(form.get("tags", ""))}
-        fields |= {"period": form.get("period", "month")}
-    elif form["id"] in present:
-        fields = present[form["id"]].model_dump()
-    else:
-        raise ValueError("that budget is gone; someone may have removed it")
-    if "remove" not in form:
-        fields |= {"usd": _amount(form.get("usd", ""))}
-    budget = Budget.model_validate({**fields, "project": context.project, "block": "block" in form})
-    if budget.id not in present and len(stored) >= MAX_BUDGETS:
-        raise ValueError(f"a project may have {MAX_BUDGETS} budgets; use `per` for one for each value of a tag")
-    store_budget(context.database, budget, remove="remove" in form)
-
-
-def _amount(text: str) -> str:
-    if "," in text:
-        raise ValueError("write the limit with no comma, like 1500 or 12.50")
-    return text.strip().removeprefix("$")
-
-
-def _tags(text: str) -> dict[str, str]:
-    pairs = [[side.strip() for side in part.split("=", 1)] for part in text.split(",") if part.strip()]
-    tags = {pair[0]: pair[-1] for pair in pairs}
-    if any(len(pair) != 2 for pair in pairs) or len(tags) < len(pairs):
-        raise ValueError("write each tag once, like team=cx, env=prod")
-    return tags
+        return set_budget(settings, database, read_budget(context.project, form), seen, context.actor)
+    known = ProjectBudgets.read(settings, database, context.project)
+    if not (found := known.named(form["id"]) or known.last_change(form["id"])):
+        raise SettingsError("that budget is no longer there")
+    budget = found.budget.model_copy(update={"project": context.project})
+    if "remove" in form:
+        return remove_budget(settings, database, budget, seen, context.actor)
+    wanted = budget.model_copy(update={"usd": read_amount(form.get("usd", "")), "block": "block" in form})
+    return set_budget(settings, database, wanted, seen, context.actor)

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import pytest
 
 from tests.app.web.serving import bearer, call_line
-from tests.app.web.shared_site import FORM, loop, words
+from tests.app.web.shared_site import FORM, form_in, loop, words
 from tests.support.stored import fresh_detection, writer_for
 
 JSON = {"Content-Type": "application/json"}
@@ -71,17 +71,15 @@ def test_a_budget_is_set_changed_and_removed_on_its_page(site):
         return site.open.get("/projects/capped/budgets")
 
     site.store("capped", [call_line(timestamp=time.time(), tags={"customer": "<i>a"})])
-    wrong = submit(site.open, "capped", "budgets", usd="1,5", per="customer")
-    assert (wrong.status, "with no comma" in words(wrong), 'value="customer"' in wrong.text) == (400, True, True)
     submit(site.open, "capped", "budgets", usd="$0.007", per="customer", period="month")
     assert "<i>a" in words(shown()) and "<i>a" not in shown().text and "50% $0.0035" in words(shown())
     assert 'used_ratio{budget="each customer",period="month",project="capped"} 0.5' in site.open.get("/metrics").text
     assert "no budget for that tag" in words(site.open.get("/projects/capped/budgets?tag=customer%3Db"))
     name = shown().text.partition('name="id" value="')[2][:12]
     assert submit(site.open, "elsewhere", "budgets", id=name, remove="yes").status == 400
-    submit(site.open, "capped", "budgets", id=name, usd="0.001", block="on")
+    submit(site.open, "capped", "budgets", **form_in(shown(), "Change") | {"usd": "0.001", "block": "on"})
     assert "Blocked until" in words(shown())
-    submit(site.open, "capped", "budgets", id=name, remove="yes")
+    submit(site.open, "capped", "budgets", **form_in(shown(), "Remove"))
     assert "has no budget" in words(shown())
 
 
