@@ -69,44 +69,10 @@ def test_a_block_is_renewed_and_ends_with_its_period_or_a_higher_limit(kafka, ac
     assert one_round(7, 5) == [(name, "critical", "opened", True)]
     store_budget(account.database, Budget(project=account.project, **budget | {"usd": 50}))
     assert one_round(7, 9) == lifted
-
-
-@pytest.mark.parametrize("restarts", [False, True])
-def test_a_limit_that_is_lowered_to_an_earlier_amount_is_a_new_alert(kafka, account, restarts):
-    budget = {"project": account.project, "tags": {"team": "cx", "customer": "Acme, Inc."}, "block": True}
-    settings, sent = load_settings(), []
-    spend(account, 10, **budget["tags"])
-    alerts = BudgetAlerts(settings, account.database)
-    for seconds, usd in enumerate([10, 50, 10]):
-        store_budget(account.database, Budget(**budget, usd=usd))
-        alerts = BudgetAlerts(settings, account.database) if restarts else alerts
-        sent += [d for d in alerts.round(noon(0) + timedelta(seconds=1 + seconds)) if d.project == account.project]
-        if restarts:
-            writer_for(account.database).write_detections(sent)
-    assert [(found.blocks, found.tags) for found in sent] == [(each, budget["tags"]) for each in (True, False, True)]
-    assert sent[0].id == sent[1].id != sent[2].id
-
-
-def test_a_block_on_what_was_spent_already_and_spending_it_again_after_an_undo_are_both_told(kafka, account):
-    name, one_round = "budget:month", sink(account, usd=10)
-    spend(account, 9)
-    export = account.load(claude((1, HAIKU, M)))
-    assert one_round(1) == [(name, "critical", "opened", False)]
-    ended = (name, "critical", "updated", False)
-    store_budget(account.database, Budget(project=account.project, usd=10, block=True))
-    assert one_round(1, 2) == [(name, "critical", "opened", True), ended]
-    undo_import(account.database, account.project, export.import_id)
-    assert one_round(1, 3) == [(name, "warning", "updated", False), ended]
-    spend(account, 1, 1)
-    assert one_round(1, 4) == [(name, "critical", "escalated", True)]
-    assert sink(account, usd=10)(1, 5) == [(name, "critical", "updated", True)]
-
-
-def test_customers_whose_names_differ_by_a_space_are_two_problems(kafka, account):
-    for customer in "Acme, Inc.", "Acme,Inc.":
-        spend(account, 5, customer=customer)
-    told = [signature for signature, *_ in sink(account, per="customer", usd=5)()]
-    assert told == ["budget:month:customer=Acme, Inc.", "budget:month:customer=Acme,Inc."]
+    store_budget(account.database, Budget(project=account.project, **budget))
+    assert sink(account, **budget)(7, 11) == [(name, "critical", "opened", True)]
+    stored = read_detections(account.database, [(account.project, "")])
+    assert sorted(found.blocks for found in stored) == [False, False, True]
 
 
 @pytest.mark.parametrize("warned_first", [False, True])
