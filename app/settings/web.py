@@ -67,7 +67,7 @@ class Grant(Section):
         if self.access == "metrics" and (self.project or self.all_projects):
             raise ValueError("a metrics token has no project")
         if self.access != "metrics" and not (self.project or self.all_projects):
-            raise ValueError(f"it names no project, and {self.access} access needs one")
+            raise ValueError(f"no project is named, and {self.access} access needs one")
         return self
 
     def allows(self, need: Need) -> bool:

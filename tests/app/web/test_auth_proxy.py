@@ -190,7 +190,7 @@ def test_an_address_matches_in_either_of_its_spellings(monkeypatch):
         ({"addresses": ["proxy.example"]}, "neither an address"),
         ({"addresses": ["0.0.0.0/0"]}, "would let anyone"),
         ({"groups_header": None}, "also needs groups_header"),
-        ({"grants": [{"group": "cx", "access": "read"}]}, "names no project"),
+        ({"grants": [{"group": "cx", "access": "read"}]}, "no project is named"),
         ({"grants": [{"group": "cx", "access": "read", "project": "a/b"}]}, "no project can have that name"),
     ],
 )

@@ -85,7 +85,7 @@ def test_of_two_people_who_change_one_budget_at_once_one_is_asked(site):
     with ThreadPoolExecutor(3) as threads:
         statuses = list(threads.map(lambda usd: page.send(form, usd=usd).status, "234"))
     assert (sorted(statuses), page.budgets) == ([303, 409, 409], {"all spend": (2 + statuses.index(303), False)})
-    assert f"Set here by token {hashed('billing-both')[:8]} on" in words(page.load())
+    assert f"Set here by token {hashed('billing-both')[:8]}" in words(page.load())
 
 
 def test_any_value_of_a_tag_can_have_a_budget_of_its_own(site):

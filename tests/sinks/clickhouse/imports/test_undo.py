@@ -152,13 +152,15 @@ def test_keys_that_differ_on_a_day_or_are_in_one_file_are_two_keys(account):
     assert owners(account) == {"a": 10_000, "b": 10_001, "twin": 10_000}
 
 
-def test_the_commands_list_and_undo(account, tmp_path):
+def test_the_commands_list_and_undo_and_name_their_user(account, tmp_path, monkeypatch):
     def run(*words):
         return CliRunner().invoke(build_app(), [*words, "--project", account.project], catch_exceptions=False).stdout
 
+    monkeypatch.setenv("LOGNAME", "importer")
     (tmp_path / "[red]march.csv").write_text(claude((0, HAIKU, 3 * M)))
     import_id = run("import", "[red]march.csv").partition("--undo ")[2].split()[0]
     assert [each["import_id"] for each in json.loads(run("imports", "--json"))["imports"]] == [import_id]
-    assert all(text in run("imports") for text in (import_id, "[red]march.csv", "$3.00"))
+    assert all(text in run("imports") for text in (import_id, "[red]march.csv", "$3.00", "importer"))
+    monkeypatch.setenv("LOGNAME", "undoer")
     assert "changed by -$3.00" in run("imports", "--undo", import_id)
-    assert "has no imports" in run("imports")
+    assert all(text in run("imports") for text in ("has no imports", "by importer", "by undoer"))
