@@ -69,6 +69,10 @@ def test_a_block_is_renewed_and_ends_with_its_period_or_a_higher_limit(kafka, ac
     assert one_round(7, 5) == [(name, "critical", "opened", True)]
     store_budget(account.database, Budget(project=account.project, **budget | {"usd": 50}))
     assert one_round(7, 9) == lifted
+    store_budget(account.database, Budget(project=account.project, **budget))
+    assert sink(account, **budget)(7, 11) == [(name, "critical", "opened", True)]
+    stored = read_detections(account.database, [(account.project, "")])
+    assert sorted(found.blocks for found in stored) == [False, False, True]
 
 
 @pytest.mark.parametrize("warned_first", [False, True])
