@@ -9,7 +9,7 @@ import msgspec
 
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import InvalidEventError
-from wastewatch.schemas.event import MAX_EVENT_BYTES, MAX_ID_BYTES, Event
+from wastewatch.schemas.event import MAX_EVENT_BYTES, MAX_ID_BYTES, PROJECT_RULE, Event, is_project_name
 from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.redaction import drop_texts, mask, mask_event
 from wastewatch.schemas.times import parse_timestamp
@@ -48,9 +48,12 @@ class EncodedDetection(NamedTuple):
 def checked(fields: Event | dict[str, Any]) -> Event:
     """A copy of the event as the worker and the sink will see it, and so masked.
 
-    Raises InvalidEventError if they would refuse it.
+    Raises InvalidEventError if they would refuse it, or if no new project may have its project's name.
     """
-    return _finished(_validated(msgspec.to_builtins(fields) if isinstance(fields, Event) else fields))
+    event = _validated(msgspec.to_builtins(fields) if isinstance(fields, Event) else fields)
+    if not is_project_name(event.project):
+        raise InvalidEventError(PROJECT_RULE)
+    return _finished(event)
 
 
 def _validated(fields: Any) -> Event:

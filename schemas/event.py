@@ -1,8 +1,11 @@
 """The event: one provider call, checkpoint or lifecycle mark. `event.avsc` documents every field."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+
+from wastewatch.schemas.visible import HIDDEN_CHARS
 
 MAX_EVENT_BYTES = 1_000_000
 MAX_ID_BYTES = 128
@@ -27,12 +30,24 @@ Kind = Literal["chat", "embedding", "rerank", "transcription", "speech", "other"
 CALL_KINDS = frozenset({"chat", "embedding", "rerank", "transcription", "speech", "other"})
 VARIABLE_KINDS = {"time": "a time", "date": "a date", "id": "an id", "counter": "a counter"}
 
-Project = Annotated[str, Meta(pattern=r"^[^/\x00-\x1f]{1,100}\Z")]
+PROJECT_PATTERN = rf"^(?!(?:\.|%2[eE]){{1,2}}\Z)[^/\\{HIDDEN_CHARS}\ud800-\udfff]{{1,100}}\Z"
+PROJECT_RULE = (
+    "a project's name has 1 to 100 characters and no slash, backslash or control character, and is not `.` or `..`"
+)
+Project = Annotated[str, Meta(pattern=PROJECT_PATTERN)]
+"""For every way in. A browser leaves such a name alone as a segment of a path, where it takes %2e for a dot."""
+StoredProject = Annotated[str, Meta(pattern=r"^[^/\x00-\x1f]{1,100}\Z")]
+"""For reading. Kafka and the database can also hold the names that earlier releases took."""
 Name = Annotated[str, Meta(max_length=MAX_NAME_CHARS)]
 Hash = Annotated[str, Meta(max_length=64)]
 Count = Annotated[int, Meta(ge=0, le=10**13)]
 Amount = Annotated[float, Meta(ge=0, le=1e10)]
 Tags = Annotated[dict[Annotated[str, Meta(max_length=64)], Name], Meta(max_length=MAX_TAGS)]
+
+
+def is_project_name(name: str) -> bool:
+    """Whether it is a `Project`."""
+    return bool(re.match(PROJECT_PATTERN, name))
 
 
 class Record(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -184,7 +199,7 @@ class EventKey(Struct, frozen=True, gc=False):
 
 class Event(Record):
     execution_id: Annotated[str, Meta(min_length=1, max_length=512)]
-    project: Project = "default"
+    project: StoredProject = "default"
     id: str = ""
     timestamp: Annotated[float, Meta(ge=0, le=MAX_TIMESTAMP)] = 0.0
     kind: Kind = "chat"

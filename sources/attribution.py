@@ -1,24 +1,22 @@
 """Whose call it is: the project, the execution and the tags, checked and made into the text that an event carries."""
 
-import re
 from typing import Any
 
 from wastewatch.schemas.errors import InvalidEventError
-from wastewatch.schemas.event import MAX_NAME_CHARS, MAX_TAGS
+from wastewatch.schemas.event import MAX_NAME_CHARS, MAX_TAGS, PROJECT_RULE, is_project_name
 from wastewatch.schemas.redaction import mask, masked_tags
 from wastewatch.sources.json_values import label
 from wastewatch.sources.settings import CaptureSettings
 
 MAX_EXECUTION_CHARS = 512
 
-_PROJECT = re.compile(r"[^/\x00-\x1f]{1,100}")
 MAX_KEY_CHARS = 64
 
 
 def check_owner(project: str, execution_id: str) -> None:
     """Raises InvalidEventError, in plainer words than the schema would."""
-    if not _PROJECT.fullmatch(project):
-        raise InvalidEventError("project must have at most 100 characters, and no slash or control character")
+    if not is_project_name(project):
+        raise InvalidEventError(PROJECT_RULE)
     if len(execution_id) > MAX_EXECUTION_CHARS:
         size = len(execution_id)
         raise InvalidEventError(f"execution_id has {size:,} characters; the limit is {MAX_EXECUTION_CHARS}")

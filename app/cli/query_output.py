@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import msgspec
 from rich.cells import cell_len
 
-from wastewatch.analysis.report.csv_tables import defused
 from wastewatch.cli.terminal import err, new_table, out, plain
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.phrases import counted
+from wastewatch.schemas.visible import csv_cell
 from wastewatch.sinks.clickhouse.database import Database
 
 TABLE_ROWS = 1000
@@ -89,7 +89,9 @@ def print_result(result: QueryResult) -> None:
 def _without_formulas(output: bytes, format_name: str) -> bytes:
     for names, cells in _TEXT_CELLS.items():
         if names.fullmatch(format_name):
-            text = cells.sub(lambda cell: cell[1] + defused(cell[2]) + cell[3], output.decode(errors="surrogateescape"))
+            text = cells.sub(
+                lambda cell: cell[1] + csv_cell(cell[2]) + cell[3], output.decode(errors="surrogateescape")
+            )
             return text.encode(errors="surrogateescape")
     return output
 

@@ -1,7 +1,6 @@
 """Writing to the terminal. Results go to standard output, everything else to standard error."""
 
 import logging
-import re
 import signal
 import sys
 import threading
@@ -10,23 +9,43 @@ from decimal import Decimal
 from typing import Any
 
 from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
+
+from wastewatch.schemas.visible import visible, visible_json, visible_lines
 
 SEVERITY_STYLES = {"info": "dim", "warning": "yellow", "critical": "bold red"}
 _BAR_WIDTH = 48
 _EIGHTHS = " ▏▎▍▌▋▊▉"
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+class _Console(Console):
+    """Whatever it prints, no text in it can steer the terminal."""
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        """A table measures its cells from this."""
+        return super().render_str(visible_lines(text), **options)
+
+    def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
+        for segment in super().render(renderable, options):
+            yield segment if segment.control else segment._replace(text=visible_lines(segment.text))
+
+
+class _LogFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return visible_lines(super().format(record))
+
 
 # Markup is off, because most of what is printed holds users' names. Style with `rich.text.Text`.
-out = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 140)
-err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+out = _Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 140)
+err = _Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
 
 def plain(text: object) -> str:
-    """Users' text with control characters spelled out, so that it cannot steer the terminal."""
-    return _CONTROL.sub(lambda char: char[0].encode("unicode_escape").decode(), str(text))
+    """Users' text as it will be printed, and on one line, so that a table can measure it."""
+    return visible(str(text))
 
 
 def new_table(*columns: str, title: str | None = None) -> Table:
@@ -72,7 +91,7 @@ def print_json(value: Any) -> None:
     """One line of JSON, with money as numbers."""
     from wastewatch.schemas.codec import json_encoder
 
-    sys.stdout.buffer.write(json_encoder.encode(value) + b"\n")
+    sys.stdout.buffer.write(visible_json(json_encoder.encode(value).decode()).encode() + b"\n")
     sys.stdout.buffer.flush()
 
 
@@ -82,7 +101,9 @@ def print_error(message: str) -> None:
 
 def start_logging(level: int = logging.INFO) -> None:
     """For commands that keep running. Libraries are heard only when something is wrong."""
-    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", datefmt="%H:%M:%S", level=logging.ERROR)
+    handler = logging.StreamHandler()
+    handler.setFormatter(_LogFormatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S"))
+    logging.basicConfig(handlers=[handler], level=logging.ERROR)
     logging.getLogger("wastewatch").setLevel(level)
 
 

@@ -7,12 +7,10 @@ from contextlib import ExitStack
 from io import BufferedIOBase
 from typing import BinaryIO, cast
 
-import msgspec
-
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.pricing.settings import PricingSettings
 from wastewatch.schemas.errors import SettingsError
-from wastewatch.schemas.event import Project
+from wastewatch.schemas.event import PROJECT_RULE, is_project_name
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.imports.store import Imported, store_batches
 from wastewatch.sources.exports.reader import Export
@@ -28,10 +26,8 @@ def import_export(
     dates: DateOrder | None = None,
 ) -> Imported:
     """Blocks. A file that cannot be read changes nothing, and raises ExportError with `name`, the row and the cause."""
-    try:
-        msgspec.convert(project, Project)
-    except (msgspec.ValidationError, UnicodeError):
-        raise SettingsError("a project's name has 1 to 100 characters and no slash") from None
+    if not is_project_name(project):
+        raise SettingsError(PROJECT_RULE)
     with ExitStack() as files:
         if not stream.seekable():
             source, stream = stream, files.enter_context(tempfile.TemporaryFile())

@@ -13,7 +13,7 @@ from wastewatch.runtime.settings import load, nearest
 from wastewatch.schemas.codec import checked
 from wastewatch.schemas.detection import Detection
 from wastewatch.schemas.errors import InvalidEventError, SettingsError
-from wastewatch.schemas.event import CALL_KINDS, Event, Kind, Usage
+from wastewatch.schemas.event import CALL_KINDS, PROJECT_RULE, Event, Kind, Usage
 from wastewatch.schemas.usage_checks import STRAY_NAMES, advice_on
 from wastewatch.sources.attribution import read_tags
 from wastewatch.sources.emitter.buffer import Stats
@@ -68,7 +68,7 @@ class Watch:
         try:
             checked(Event(execution_id="any", project=project))
         except (InvalidEventError, TypeError):
-            raise SettingsError("project should be text of 1 to 100 characters, with no slash") from None
+            raise SettingsError(PROJECT_RULE) from None
         try:
             self._emitter = Emitter(loaded, project, read_tags(dict(tags or {})))
         except InvalidEventError as error:

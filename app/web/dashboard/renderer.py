@@ -1,5 +1,6 @@
 """Templates into responses. Everything is escaped, apart from the playbooks, which are ours."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from http import HTTPStatus
@@ -14,6 +15,7 @@ from wastewatch.analysis.tag import Tag
 from wastewatch.schemas.codec import json_encoder
 from wastewatch.schemas.money import dollars, known_dollars, upper_bound_note, visibly_differ
 from wastewatch.schemas.phrases import counted
+from wastewatch.schemas.visible import HIDDEN, visible_lines
 from wastewatch.streams.engine.registry import RULES
 from wastewatch.streams.engine.rule import Playbook
 from wastewatch.streams.rules.common.cache_advice import why_no_saving
@@ -25,6 +27,8 @@ from wastewatch.web.dashboard.sessions import may, signed_in
 from wastewatch.web.dashboard.snippets import first_steps
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
+
+_HIDDEN_FIELD = re.compile(r'(<input type="hidden"[^>]*>)')
 
 
 @cache
@@ -83,8 +87,19 @@ def render(request: web.Request, template: str, values: dict[str, Any], status: 
         "signed_in": bool(signed_in(request)),
         "base_url": settings.dashboard_url or f"{request.scheme}://{request.host}",
     }
-    html = _templates.get_template(f"{template}.html").render(common | values)
+    html = _visible(_templates.get_template(f"{template}.html").render(common | values))
     return web.Response(body=html.encode(errors="replace"), status=status, content_type="text/html", charset="utf-8")
+
+
+def _visible(html: str) -> str:
+    """A hidden field is never shown, and must send back the very name that it was given."""
+    parts = _HIDDEN_FIELD.split(html)
+    return "".join(HIDDEN.sub(_reference, part) if n % 2 else visible_lines(part) for n, part in enumerate(parts))
+
+
+def _reference(char: re.Match[str]) -> str:
+    """HTML has none for a C1 control: a browser would read it as a letter of Windows-1252."""
+    return char[0] if "\x80" <= char[0] <= "\x9f" else f"&#{ord(char[0])};"
 
 
 def failure(request: web.Request, refusal: RefusalError, projects: Sequence[str] = ()) -> web.Response:

@@ -51,7 +51,7 @@ def test_wrong_keywords_raise_and_wrong_values_are_logged_drops(watch, emitted, 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"project": "a/b"}, "project should be text of 1 to 100 characters, with no slash"),
+        ({"project": "a/b"}, "a project's name has 1 to 100 characters and no slash"),
         ({"project": None}, "project should be text"),
         ({"capture": "hash"}, "did you mean 'hashes'"),
         ({"captur": "hashes"}, "unknown setting 'captur'; did you mean 'capture'"),

@@ -77,7 +77,7 @@ def test_plain_usage_gets_an_id_and_hashes():
         ({"execution_id": "x" * 513}, "execution_id has 513 characters; the limit is 512"),
         ({"timestamp": None}, "timestamp is missing"),
         ({"timestamp": 1793613600000}, "milliseconds"),
-        ({"project": "a/b"}, "project must have at most 100 characters, and no slash"),
+        ({"project": "a/b"}, "a project's name has 1 to 100 characters and no slash"),
         ({"status": "OK"}, "status must be an HTTP status"),
         ({"url": None}, "needs one of: url, checkpoint"),
         ({"url": "/v1/embeddings?" + "x" * 20_000}, "limit is 16,384"),
