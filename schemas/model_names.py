@@ -1,6 +1,8 @@
 """Model names as gateways, clouds and fine-tunes spell them, reduced to what their vendor calls them."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -11,6 +13,7 @@ _BEDROCK = re.compile(
 _BEDROCK_VERSION = re.compile(r"-v\d+$")
 _FINE_TUNE = re.compile(r"^ft:|[.:]ft-")
 _DATE = re.compile(r"-(20\d\d-?\d\d-?\d\d|\d\d-20\d\d)$")
+_VERSION = re.compile(r"-(20\d\d-?\d\d-?\d\d|\d\d-20\d\d|00\d)$")
 
 
 def last_part(model: str) -> str:
@@ -48,6 +51,29 @@ def base_model(model: str) -> str:
 def comparable_model(model: str) -> str:
     """The `base_model`, also of an alias for the newest version, which only some records of a call have."""
     return base_model(model.lower().removesuffix("-latest"))
+
+
+def listed_names(models: Iterable[str]) -> dict[str, str]:
+    """For each of these names that has a shorter spelling among them: the shortest.
+
+    A fine-tune and a variant such as `:free` are models of their own. So are two dated versions, unless their alias is
+    there too, which could stand for either.
+    """
+    families: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for model in models:
+        if not is_fine_tuned(model):
+            variant = "" if is_bedrock_id(model) else last_part(model).partition(":")[2]
+            name = clean_name(model.replace("@", "-")).removesuffix("-latest")
+            version = _VERSION.search(name)
+            words = base_model(_VERSION.sub("", name)).split("-")
+            family = "-".join(word for word in words if word != "0")
+            families[f"{family}:{variant}"][version[1].replace("-", "") if version else ""].append(model)
+    names: dict[str, str] = {}
+    for versions in families.values():
+        for same in [[name for some in versions.values() for name in some]] if "" in versions else versions.values():
+            shortest = min(versions.get("", same), key=lambda name: (len(name), not name.islower(), name))
+            names |= {name: shortest for name in same if name != shortest}
+    return names
 
 
 def matches(pattern: str, model: str) -> bool:

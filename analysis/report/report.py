@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from wastewatch.analysis.report import sql
+from wastewatch.analysis.report.bills import Bill, BillDay, Exported, compare, read_exported
 from wastewatch.analysis.report.breakdown import ExecutionSpend, TagSpend, break_down, costliest_executions
+from wastewatch.analysis.report.models import read_model_names, rename_drivers
 from wastewatch.analysis.report.problem_waste import ProblemWaste, SignatureWaste, rank_problems, rank_signatures
 from wastewatch.analysis.savings.fix import Fix, find_fixes
 from wastewatch.analysis.savings.input import HourCache, InputPart, Misses
@@ -22,8 +23,6 @@ from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.signals.signal import Row, Signal, SignalFinding, SignalKind
 from wastewatch.analysis.signals.spend_signals import Evaluation, UsageRow, evaluate
 from wastewatch.analysis.sums import Sums, together
-from wastewatch.schemas.money import known_dollars
-from wastewatch.schemas.phrases import counted
 
 K = TypeVar("K")
 MAX_SIGNATURES = 20
@@ -57,7 +56,7 @@ class DaySpend(Totals, kw_only=True):
     has_unpriced: bool = False
     live_has_unpriced: bool = False
     live_cost_usd: Decimal | None = None
-    """None without live calls."""
+    """Of all providers, like the next two. None without live calls."""
     export_cost_usd: Decimal | None = None
     """All that the day's exports hold, with the part that live calls account for. None without an export."""
     export_billed_usd: Decimal | None = None
@@ -90,12 +89,6 @@ class Coverage(msgspec.Struct):
     """What the export adds to the totals."""
     live_has_unpriced: bool = False
     export_has_unpriced: bool = False
-
-    def __str__(self) -> str:
-        live = known_dollars(self.live_cost_usd, self.live_has_unpriced)
-        export, added = (known_dollars(usd, self.export_has_unpriced) for usd in (self.export_cost_usd, self.added_usd))
-        days = counted(self.days, "day")
-        return f"{self.provider} has both on {days}: live calls {live}, export {export}, of it beyond the calls {added}"
 
 
 class ProjectSpend(msgspec.Struct):
@@ -130,6 +123,8 @@ class Report(Totals, kw_only=True):
     signatures: list[SignatureWaste]
     executions: list[ExecutionSpend]
     rows: list[RowSpend]
+    bills: list[Bill] = []
+    """Each provider that has an export, against its own live calls."""
     problems: list[ProblemWaste] = []
     avoidable_usd: Decimal = Decimal(0)
     """The sum of `savings`, which includes `wasted_usd`."""
@@ -154,20 +149,15 @@ class Report(Totals, kw_only=True):
     """Those that are stored too and are not in it, if no project was named."""
 
     @property
+    def bill_days(self) -> list[BillDay]:
+        return [day for bill in self.bills for day in bill.days]
+
+    @property
     def steps(self) -> list[Saving | TradeOff]:
         """Both lists in one order, without what has stopped, and what happened once and cost next to nothing."""
         rows: list[Saving | TradeOff] = [*self.savings, *self.trade_offs]
         least = {"stopped": Decimal("inf"), "once": self.cost_usd * _LEAST_ONCE}
         return sorted((row for row in rows if row.usd > least.get(row.pattern, 0)), key=urgency)
-
-
-class _Exported(msgspec.Struct):
-    day: date
-    provider: str
-    tokens: int
-    cost_usd: Decimal
-    billed_usd: Decimal
-    has_unpriced: bool
 
 
 def build_report(
@@ -191,16 +181,22 @@ def build_report(
         evaluation = evaluate(sums, settings)
         return evaluation, break_down(sums, evaluation, tag_values) if with_breakdown else []
 
-    (findings, traffic, outlook), (evaluation, tags), problems, executions, exported, fixes = together(
+    (findings, traffic, outlook), (evaluation, tags), problems, executions, exported, names, fixes = together(
         lambda: _across_executions(sums, settings) if with_savings else ({name: [] for name in KINDS}, [], Outlook()),
         spend,
         lambda: rank_problems(sums),
         lambda: costliest_executions(sums) if with_breakdown else [],
-        # An export is set against all of a day's calls, so that comparison has no part for one tag.
-        lambda: [] if tag else msgspec.convert(sums.query(sql("exported")), list[_Exported], strict=False),
+        lambda: read_exported(sums),
+        lambda: read_model_names(sums),
         lambda: _fixes(sums, settings) if with_savings and with_fixes else [],
     )
-    rows, signatures = evaluation.rows, rank_signatures(problems)
+    rows = [msgspec.structs.replace(row, model=names.get(row.model, row.model)) for row in evaluation.rows]
+    rows.sort(key=_row_key)
+    for signal in evaluation.signals:
+        rename_drivers(signal, names)
+    signatures, bills = rank_signatures(problems), compare(rows, exported)
+    # These keys set an export against all of a day's calls, so they have no part for one tag.
+    exported = [] if tag else exported
     has_calls = with_savings and bool(_live(rows))
     across = [
         summarise(KINDS[name], found, settings, has_calls=has_calls, traffic=traffic)
@@ -228,7 +224,11 @@ def build_report(
         signatures=signatures[:MAX_SIGNATURES],
         problems=msgspec.convert(problems[:MAX_SIGNATURES], list[ProblemWaste]),
         executions=executions,
-        rows=[RowSpend(day=r.day, provider=r.provider, model=r.model, source=r.source, **_totals([r])) for r in rows],
+        rows=[
+            RowSpend(day=day, provider=provider, model=model, source=source, **_totals(some))
+            for (day, provider, model, source), some in _grouped(rows, _row_key)
+        ],
+        bills=bills,
         avoidable_usd=avoidable,
         savings=outlook.savings,
         trade_offs=outlook.trade_offs,
@@ -293,7 +293,7 @@ def _totals(rows: Sequence[UsageRow]) -> dict[str, Any]:
     }
 
 
-def _day(day: date, rows: Sequence[UsageRow], exported: Sequence[_Exported]) -> DaySpend:
+def _day(day: date, rows: Sequence[UsageRow], exported: Sequence[Exported]) -> DaySpend:
     live, export = _live(rows), [each for each in exported if each.day == day]
     return DaySpend(
         day=day,
@@ -307,7 +307,7 @@ def _day(day: date, rows: Sequence[UsageRow], exported: Sequence[_Exported]) -> 
     )
 
 
-def _coverage(rows: Sequence[UsageRow], exported: Sequence[_Exported]) -> list[Coverage]:
+def _coverage(rows: Sequence[UsageRow], exported: Sequence[Exported]) -> list[Coverage]:
     both = {(row.provider, row.day) for row in _live(rows)} & {(each.provider, each.day) for each in exported}
     coverage = []
     for provider, some in _grouped((row for row in rows if (row.provider, row.day) in both), lambda row: row.provider):
@@ -318,6 +318,10 @@ def _coverage(rows: Sequence[UsageRow], exported: Sequence[_Exported]) -> list[C
         unpriced = (any(row.has_unpriced for row in live), any(each.has_unpriced for each in export))
         coverage.append(Coverage(provider, len(export), *amounts, *unpriced))
     return coverage
+
+
+def _row_key(row: UsageRow) -> tuple[date, str, str, str]:
+    return row.day, row.provider, row.model, row.source
 
 
 def _live(rows: Iterable[UsageRow]) -> list[UsageRow]:
@@ -331,11 +335,11 @@ def _grouped(rows: Iterable[UsageRow], key: Callable[[UsageRow], K]) -> Iterable
     return groups.items()
 
 
-def _cost(rows: Iterable[UsageRow | _Exported]) -> Decimal:
+def _cost(rows: Iterable[UsageRow | Exported]) -> Decimal:
     return sum((row.cost_usd for row in rows), Decimal(0))
 
 
-def _billed(rows: Iterable[UsageRow | _Exported]) -> Decimal:
+def _billed(rows: Iterable[UsageRow | Exported]) -> Decimal:
     return sum((row.billed_usd for row in rows), Decimal(0))
 
 

@@ -1,5 +1,6 @@
 """The spend report in the terminal."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
@@ -10,6 +11,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from wastewatch.analysis.report.bills import Bill
 from wastewatch.analysis.report.report import DaySpend, Report
 from wastewatch.analysis.signals.signal import Driver, Signal
 from wastewatch.analysis.tag import Tag
@@ -66,7 +68,7 @@ def print_report(report: Report, *, is_stored: bool = True) -> None:
     sections += [
         table
         for table in (
-            _live_and_billed(report.days),
+            *map(_live_and_billed, _worth_comparing(report)),
             _models(report),
             _tags(report),
             _problems(report),
@@ -122,8 +124,6 @@ def _summary(report: Report, is_stored: bool) -> RenderableType:
         hint += " For those, run `wastewatch prices update`, or add [[prices]] to wastewatch.toml"
         hint += " and run `wastewatch reprice`." if is_stored else "."
         facts.add_row("Unpriced", Text.assemble((note, "yellow"), hint))
-    for covered in report.coverage:
-        facts.add_row("Coverage", plain(f"{covered}."))
     noun = "Projects" if len(report.projects) > 1 else "Project"
     return Group(heading(report.project, report.tag, report.since, report.until, noun), facts)
 
@@ -188,25 +188,23 @@ def _driver(driver: Driver) -> str:
     return f"{plain(driver.name or '(no model)')} ({dollars(driver.usd)})" if driver.usd else plain(driver.name)
 
 
-def _live_and_billed(days: Sequence[DaySpend]) -> Table:
-    """Empty where an export is all that there is, at the cost that the chart shows."""
-    exported = [day for day in days if day.export_cost_usd is not None]
-    billed = any(visibly_differ(day.export_billed_usd or 0, day.export_cost_usd or 0) for day in exported)
-    table = new_table(
-        "Day", "Live calls>", "Export>", *(["Billed>"] if billed else []), "Counted>", title="Live against billed"
-    )
-    if not billed and all(day.live_cost_usd is None for day in days):
-        return table
-    if earlier := exported[:-_TOP_DAYS]:
-        table.caption = f"And {_counted(len(earlier), 'earlier day')}: --csv --by billed lists all."
-    for day in exported[-_TOP_DAYS:]:
-        table.add_row(
-            str(day.day),
-            "none" if day.live_cost_usd is None else known_dollars(day.live_cost_usd, day.live_has_unpriced),
-            known_dollars(day.export_cost_usd or 0, day.export_has_unpriced),
-            *([known_dollars(day.export_billed_usd or 0, day.export_has_unpriced)] if billed else []),
-            known_dollars(day.cost_usd, day.has_unpriced),
-        )
+def _worth_comparing(report: Report) -> list[Bill]:
+    """None where exports are all that there is, at the cost that the chart shows."""
+    has_calls = any(day.live_cost_usd is not None for day in report.days)
+    differs = any(visibly_differ(day.export_billed_usd or 0, day.cost_usd) for day in report.bill_days)
+    return report.bills if has_calls or differs else []
+
+
+def _live_and_billed(bill: Bill) -> Table:
+    title = f"Live against billed: {plain(bill.provider)}"
+    table = new_table("Day", "Live calls>", "Billed>", "Difference>", "Counted>", title=title)
+    if earlier := bill.days[:-_TOP_DAYS]:
+        table.add_row(f"{len(earlier):,} earlier", style="dim")
+        table.caption = "--csv --by billed lists every day."
+    for day in bill.days[-_TOP_DAYS:]:
+        table.add_row(str(day.day), *day.cells, known_dollars(day.cost_usd, day.has_unpriced))
+    for name, total in bill.totals:
+        table.add_row(name, *total.cells, known_dollars(total.cost_usd, total.has_unpriced), style="bold")
     return table
 
 
@@ -228,14 +226,20 @@ def _models(report: Report) -> Table:
 
 
 def _tags(report: Report) -> Table:
-    table = new_table("Tag", "Value", "Cost>", "Share>", title="Spend by tag")
+    """An export's tag counts only what is beyond the live calls, so all that was billed to it stands beside that."""
+    billed: defaultdict[tuple[str, str], Decimal] = defaultdict(Decimal)
+    for each in (each for bill in _worth_comparing(report) for each in bill.tags if each.billed_usd):
+        billed[each.key, each.value] += each.billed_usd
+    table = new_table(
+        "Tag", "Value", "Cost>", "Share>", *(["Billed in exports>"] if billed else []), title="Spend by tag"
+    )
     by_key = [list(tags) for _, tags in groupby(report.tags, key=lambda tag: tag.key)]
     for tags in sorted(by_key, key=lambda tags: -sum(tag.cost_usd for tag in tags))[:_TOP_TAG_KEYS]:
+        tags.sort(key=lambda tag: (-tag.cost_usd, -billed.get((tag.key, tag.value), 0)))
         for number, tag in enumerate(tags[:_TOP]):
-            key = "" if number else plain(tag.key)
-            table.add_row(
-                key, plain(tag.value), known_dollars(tag.cost_usd, tag.has_unpriced), _share(tag.cost_usd, report)
-            )
+            cost, share = known_dollars(tag.cost_usd, tag.has_unpriced), _share(tag.cost_usd, report)
+            whole = [dollars(billed[tag.key, tag.value])] if (tag.key, tag.value) in billed else []
+            table.add_row("" if number else plain(tag.key), plain(tag.value), cost, share, *whole)
         if rest := report.cost_usd - sum(tag.cost_usd for tag in tags[:_TOP]):
             table.add_row("", "others and untagged", dollars(rest), _share(rest, report), style="dim")
     return table

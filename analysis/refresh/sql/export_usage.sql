@@ -1,4 +1,4 @@
--- Of one project: what exports hold beyond the live calls for each set of tags, and all that they hold.
+-- Of one project: what exports hold beyond the live calls, and all that they hold, both for each set of tags.
 INSERT INTO summed_usage (
     version, project, day, label, tags, service, provider, model, source, model_key, lighter_model, first_at, last_at, rows,
     unpriced_rows, calls, unpriced_calls, input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, unpriced_tokens,
@@ -24,10 +24,10 @@ FROM export_spend
 WHERE project = {project:String} AND day BETWEEN {since:Date} AND {until:Date} AND day IN {days:Array(Date)}
 GROUP BY day, tags, provider, model, model_key, lighter_model, has_short_requests;
 
-INSERT INTO summed_usage (version, project, day, label, provider, unpriced_rows, input_tokens, output_tokens, cost_usd, billed_usd)
+INSERT INTO summed_usage (version, project, day, label, tags, provider, unpriced_rows, input_tokens, output_tokens, cost_usd, billed_usd)
 SELECT
-    {version:UInt64}, {project:String}, day, '+', provider, countIf(cost_usd IS NULL), sum(input_tokens), sum(output_tokens),
+    {version:UInt64}, {project:String}, day, '+', mapSort(tags), provider, countIf(cost_usd IS NULL), sum(input_tokens), sum(output_tokens),
     sum(ifNull(cost_usd, 0)), sum(coalesce(reported_cost_usd, cost_usd, 0))
 FROM imported_usage
 WHERE project = {project:String} AND day IN {days:Array(Date)}
-GROUP BY day, provider;
+GROUP BY day, tags, provider;

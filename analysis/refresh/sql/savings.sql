@@ -5,7 +5,7 @@
 -- Which offer is best is known only when a period is asked about, because a signal can be muted. So a call keeps its
 -- signals' offers, and the best of the rules'.
 INSERT INTO summed_savings (
-    version, project, day, label, tags, kind, service, problem, rule, outranked_by, example, by_tag, usd, executions, calls, hours)
+    version, project, day, label, tags, kind, service, model, problem, rule, outranked_by, example, by_tag, usd, executions, calls, hours)
 WITH
     (project, day) IN {slices:Array(Tuple(String, Date))} AS is_rebuilt,
     toDecimal128(0, 12) AS nothing,
@@ -72,7 +72,8 @@ WITH
         ) AS f USING (project, day, execution_id, id)
     )
 SELECT
-    {version:UInt64}, project, day, each.1 AS label, each.2 AS label_tags, kind, service, problem, rule, outranked_by,
+    {version:UInt64}, project, day, each.1 AS label, each.2 AS label_tags, kind, service, if(label = '*', model, '') AS set_model,
+    problem, rule, outranked_by,
     max((amount, timestamp, execution_id, detection_id, toString(model))),
     -- Only a tag that has nearly all of a saving is shown.
     (
@@ -94,4 +95,4 @@ FROM
 ARRAY JOIN arrayConcat(
     [('', map()), ('*', call_tags)],
     arrayMap((key, value) -> (concat(key, '=', value), map(key, value)), mapKeys(call_tags), mapValues(call_tags))) AS each
-GROUP BY project, day, label, label_tags, kind, service, problem, rule, outranked_by
+GROUP BY project, day, label, label_tags, kind, service, set_model, problem, rule, outranked_by

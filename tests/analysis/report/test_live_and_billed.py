@@ -7,8 +7,11 @@ from msgspec.structs import replace
 
 from tests.sinks.clickhouse.imports.test_imports import DAY, console, openai
 from tests.support.spend import HAIKU, OPUS, M, claude, day, noon, table
+from wastewatch.analysis.report.bills import read_exported
 from wastewatch.analysis.report.breakdown import TagSpend
 from wastewatch.analysis.report.report import Coverage
+from wastewatch.analysis.signals.spend_signals import evaluate
+from wastewatch.analysis.tag import Tag
 from wastewatch.cli.report_view import print_report
 from wastewatch.pricing.pricer import Pricer
 from wastewatch.schemas.event import ModelPass, Usage
@@ -41,7 +44,7 @@ def test_a_fuller_export_adds_the_rest_for_each_provider_day_and_model(account):
     report = account.report()
     assert report.cost_usd == account.total("cost_usd") == (3 + 1) + 5 + 1 + (1 + 5)
     assert report.coverage == [Coverage("anthropic", 2, 9, 9, 5 / 5, 6)]
-    assert report.tags == [TagSpend("team", "cx", 2)]
+    assert {tag.value: tag.cost_usd for tag in report.tags} == {"cx": 2, "a": 0.75, "b": 0.25, "w": 1}
     assert [(each.live_cost_usd, each.export_cost_usd, each.cost_usd) for each in report.days] == [
         (9, 4, 10),
         (1, 5, 6),
@@ -142,7 +145,50 @@ def test_the_providers_figure_stands_beside_ours_where_it_differs(account, capsy
     print_report(report)
     text = " ".join(capsys.readouterr().out.split())
     assert "Billed $14.33" in text
-    assert "2026-11-02 $1.00 $0.10 $13.33 $1.10" in text
+    assert "2026-11-02 no live calls $13.33 +$13.33 $0.10" in text
+
+
+def test_one_provider_stands_against_its_own_export_and_a_model_has_one_name(account, capsys):
+    account.store(*(account.call(n, HAIKU, usd * M) for n, usd in enumerate((10, 30, 10))))
+    account.store(account.call(0, "gpt-4o", 2 * M, provider="openai"))
+    account.load(claude(*((n, f"{HAIKU}-20251001", usd * M) for n, usd in ((0, 12), (1, 28), (3, 7)))))
+    report = account.report()
+    (bill,) = report.bills
+    sides = [*bill.days, bill, bill.on_days_with_both]
+    assert [(each.live_cost_usd, each.export_billed_usd, each.difference_usd, each.missing) for each in sides] == [
+        *((10, 12, 2, None), (30, 28, -2, None), (10, None, -10, "export"), (None, 7, 7, "live")),
+        *((50, 47, -3, None), (40, 40, 0, None)),
+    ]
+    assert [(each.model, each.cost_usd) for each in report.models] == [(HAIKU, 59), ("gpt-4o", 5)]
+    assert {row.model for row in account.report(day(3), day(3)).rows} == {HAIKU}
+    print_report(report)
+    text = " ".join(capsys.readouterr().out.split())
+    assert "2026-11-04 $10.00 no export -$10.00 $10.00 2026-11-05 no live calls $7.00 +$7.00 $7.00" in text
+    assert "Period $50.00 $47.00 -$3.00 $59.00" in text
+
+
+@pytest.mark.parametrize(
+    ("live", "tags", "counted"),
+    [(10, {}, [1.5, 0.5, 10]), (13, {}, [0, 0, 13]), (8, {"api_key": "a", "app": "web"}, [9, 3, 0])],
+    ids=["in proportion", "nothing beyond the calls", "calls that have the tag"],
+)
+def test_an_exports_tags_share_what_is_beyond_the_calls_and_keep_their_whole_bill(account, live, tags, counted):
+    account.load(console(("09:00", "a", 4 * M), ("10:00", "a", 5 * M), ("10:00", "b", 3 * M)))
+    account.store(account.call(0, HAIKU, live * M, tags=tags))
+    report = account.report()
+    assert (report.cost_usd, account.total()) == (sum(counted), sum(counted) * M)
+    assert [tag.cost_usd for tag in report.tags if tag.key == "api_key"] == counted[:2]
+    assert [(tag.value, tag.billed_usd) for tag in report.bills[0].tags] == [("a", 9), ("b", 3), ("w", 12)]
+    sums = account.sums()
+    filtered = [sums.for_tag(Tag("api_key", value)) for value in ("a", "b", "")]
+    assert [sum(row.cost_usd for row in evaluate(each, account.settings).rows) for each in filtered] == counted
+    assert [[day.billed_usd for day in read_exported(each)] for each in filtered] == [[9], [3], []]
+
+
+def test_parts_that_do_not_divide_evenly_still_add_up(account):
+    account.load(console(*(("", key, 1000) for key in "abcdefg")))
+    account.store(account.call(0, HAIKU, 6900))
+    assert (account.total(), account.total("cost_usd")) == (7000, Decimal("0.007"))
 
 
 def test_a_fee_without_a_price_is_named(account):

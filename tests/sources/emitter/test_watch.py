@@ -52,7 +52,7 @@ def test_wrong_keywords_raise_and_wrong_values_are_logged_drops(watch, emitted, 
     ("arguments", "message"),
     [
         ({"project": "a/b"}, "a project's name has 1 to 100 characters and no slash"),
-        ({"project": None}, "project should be text"),
+        ({"project": None}, "a project's name has"),
         ({"capture": "hash"}, "did you mean 'hashes'"),
         ({"captur": "hashes"}, "unknown setting 'captur'; did you mean 'capture'"),
         ({"url": "localhost:8484"}, "emit_url: URL scheme should be"),
