@@ -8,12 +8,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.exposition import generate_latest
 from prometheus_client.registry import Collector
 
+from wastewatch.analysis.report.gauges import DIMENSIONS, Dollars
 from wastewatch.runtime.status import Count
 from wastewatch.web.access import authorize
 from wastewatch.web.api import json_reply
 from wastewatch.web.monitor import HealthSample
 from wastewatch.web.parts import PARTS
-from wastewatch.web.spend_monitor import SpendSample
 
 COUNTERS = {
     Count.EVENTS: "Events handled.",
@@ -29,6 +29,11 @@ COUNTERS = {
     Count.INSERT_FAILURES: "Inserts that failed.",
     Count.NOTIFICATIONS: "Notifications delivered.",
     Count.NOTIFICATION_FAILURES: "Attempts to deliver a notification that failed.",
+}
+AMOUNTS = {
+    "spent": "Priced spend in this UTC day or month",
+    "wasted": "What warnings have claimed of this UTC day's or month's spend",
+    "avoidable": "What fixes would save of this UTC day's or month's spend, including the wasted",
 }
 _CHECKS = {"serve": ("kafka", "database"), "worker": ("kafka", "worker"), "sink": ("kafka", "sink")}
 
@@ -70,20 +75,25 @@ class SampleCollector(Collector):
 
 
 class SpendCollector(Collector):
-    """Gauges and not counters: a reprice, an undone import or a late export can move them either way."""
+    """Gauges and not counters: a reprice, an undone import or a late export can move them either way.
 
-    def __init__(self, sample: SpendSample) -> None:
-        self._sample = sample
+    Each dimension has metrics of its own, so that a sum over a metric's series counts each dollar once.
+    """
+
+    def __init__(self, dollars: Dollars) -> None:
+        self._dollars = dollars
 
     def collect(self) -> Iterator[Metric]:
-        labels = ["project", "period"]
-        spent = GaugeMetricFamily("wastewatch_spent_dollars", "Priced spend in this UTC day or month.", labels=labels)
-        wasted = GaugeMetricFamily("wastewatch_wasted_dollars", "What warnings have claimed of it.", labels=labels)
-        for period, shares in self._sample.items():
-            for share in shares:
-                spent.add_metric([share.name, period], float(share.cost_usd))
-                wasted.add_metric([share.name, period], float(share.wasted_usd))
-        yield from (spent, wasted)
+        gauges = {}
+        for amount, meaning in AMOUNTS.items():
+            name, labels = f"wastewatch_{amount}_dollars", ["project", "period"]
+            gauges[amount, "project"] = GaugeMetricFamily(name, f"{meaning}.", labels=labels)
+            for by in DIMENSIONS:
+                name = f"wastewatch_{by}_{amount}_dollars"
+                gauges[amount, by] = GaugeMetricFamily(name, f"{meaning}, by {by}.", labels=[*labels, by])
+        for (amount, by, project, value, period), usd in self._dollars.items():
+            gauges[amount, by].add_metric([project, period, value] if value else [project, period], float(usd))
+        yield from gauges.values()
 
 
 @routes.get("/healthz")
@@ -102,5 +112,5 @@ async def get_metrics(request: web.Request) -> web.Response:
     authorize(request, parts.settings, "metrics")
     text = generate_latest(SampleCollector(parts.monitor.sample))
     text += await asyncio.to_thread(generate_latest, parts.budgets)
-    text += generate_latest(SpendCollector(parts.monitor.spend.latest()))
+    text += await asyncio.to_thread(generate_latest, SpendCollector(parts.monitor.spend.latest()))
     return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})

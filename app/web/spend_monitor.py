@@ -1,45 +1,26 @@
-"""A thread that adds up spend and waste for `/metrics`, so that a scrape never waits for the database."""
+"""Threads that add up dollars for `/metrics`, so that a scrape never waits for the database."""
 
 import logging
 import threading
 import time
+from collections.abc import Callable
 from datetime import UTC, date, datetime
 
 from wastewatch.analysis.refresh.rounds import current_sums
-from wastewatch.analysis.report.shares import Share, added_up, by_project
+from wastewatch.analysis.report.gauges import Dollars, Gauges
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.sums import list_projects
 from wastewatch.schemas.errors import WastewatchError
 from wastewatch.sinks.clickhouse.database import Database
-from wastewatch.sinks.clickhouse.period import Period
 
-MAX_PROJECTS = 100
 REFRESH_SECONDS = 15
-OTHER_PROJECTS = "/other"
-"""No project can have this name."""
 _BUSY_SHARE = 0.05
-
-SpendSample = dict[str, list[Share]]
-"""By period, `day` or `month`: the share of each project."""
 
 log = logging.getLogger(__name__)
 
 
-def read_spend(database: Database, settings: SpendSettings, today: date) -> SpendSample:
-    """Both periods name the month's costliest projects, so that a series does not come and go within a month."""
-    projects = list_projects(database)
-    sums = current_sums(database, settings, projects)
-    month, day = (
-        {share.name: share for share in by_project(sums.during(Period(since, today)))}
-        for since in (today.replace(day=1), today)
-    )
-    named = list(dict.fromkeys([*month, *projects]))[:MAX_PROJECTS]
-    sample = {}
-    for period, shares in ("day", day), ("month", month):
-        sample[period] = [shares.pop(name, added_up([], name)) for name in named]
-        if len(projects) > MAX_PROJECTS:
-            sample[period].append(added_up(list(shares.values()), OTHER_PROJECTS))
-    return sample
+def utc_today() -> date:
+    return datetime.now(UTC).date()
 
 
 class SpendMonitor:
@@ -47,29 +28,43 @@ class SpendMonitor:
 
     def __init__(self, settings: SpendSettings, database: Database) -> None:
         self._settings, self._database = settings, database
-        self._sample: SpendSample = {}
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._watch, name="web-spend")
+        self._turn = threading.Lock()
+        """While one thread renews the sums, the other would read the old ones."""
+        # Savings take longer with each project, and must not hold up the spend.
+        readers: dict[str, Callable[[Gauges], Dollars]] = {
+            "spend": Gauges.spent_and_wasted,
+            "savings": lambda gauges: gauges.avoidable(settings, self._closed),
+        }
+        self._samples: dict[str, Dollars] = {name: {} for name in readers}
+        self._threads = [
+            threading.Thread(target=self._watch, args=(name, read), name=f"web-{name}")
+            for name, read in readers.items()
+        ]
 
-    def latest(self) -> SpendSample:
-        """Empty until it has been read, and while the database does not answer. Call it from one thread."""
-        if self._thread.ident is None:
-            self._thread.start()
-        return self._sample
+    def latest(self) -> Dollars:
+        """Without what has not been read yet, and empty while the database does not answer. Call it from one thread."""
+        for thread in self._threads:
+            if thread.ident is None:
+                thread.start()
+        return self._samples["spend"] | self._samples["savings"]
 
     def close(self) -> None:
         self._closed.set()
-        if self._thread.ident is not None:
-            self._thread.join()
+        for thread in self._threads:
+            if thread.ident is not None:
+                thread.join()
 
-    def _watch(self) -> None:
+    def _watch(self, name: str, read: Callable[[Gauges], Dollars]) -> None:
         pause, is_failing = 0.0, False
         while not self._closed.wait(pause):
             began = time.monotonic()
             try:
-                self._sample, is_failing = read_spend(self._database, self._settings, datetime.now(UTC).date()), False
+                with self._turn:
+                    sums = current_sums(self._database, self._settings, list_projects(self._database))
+                self._samples[name], is_failing = read(Gauges(sums, utc_today())), False
                 pause = max(REFRESH_SECONDS, (time.monotonic() - began) / _BUSY_SHARE)
             except WastewatchError as error:
                 if not is_failing:
-                    log.warning("The metrics have no dollars for now: %s", error)
-                self._sample, is_failing, pause = {}, True, REFRESH_SECONDS
+                    log.warning("The metrics have no %s for now: %s", name, error)
+                self._samples[name], is_failing, pause = {}, True, REFRESH_SECONDS
