@@ -3,7 +3,6 @@
 A period is whole UTC days, counted back from the newest day with data.
 """
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
@@ -25,7 +24,6 @@ from wastewatch.web.refusal import RefusalError
 PRESETS = {"1": "1 day", "7": "7 days", "30": "30 days", "90": "90 days", "all": "All"}
 DEFAULT = "30"
 PERIOD_KEYS = ("days", "since", "until")
-_DOTS = re.compile(r"~*\.\.?")
 
 
 class Choice(NamedTuple):
@@ -63,16 +61,6 @@ def with_query(path: str, query: Mapping[str, object]) -> str:
     """Empty values are left out."""
     text = urlencode({key: value for key, value in query.items() if value}, quote_via=quote)
     return f"{path}?{text}" if text else path
-
-
-def path_segment(project: str) -> str:
-    """A stored project can be named `.` or `..`, which a browser would take out of a path. It gets a tilde in front."""
-    return f"~{project}" if _DOTS.fullmatch(project) else quote(project, safe="")
-
-
-def project_in(segment: str) -> str:
-    """The reverse of `path_segment`, for a segment that is unquoted."""
-    return segment.removeprefix("~") if _DOTS.fullmatch(segment) else segment
 
 
 class Selection(ABC):

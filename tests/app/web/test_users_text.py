@@ -5,8 +5,8 @@ import re
 
 from tests.app.web.serving import call_line
 from tests.app.web.shared_site import links, loop, words
+from wastewatch.schemas.project_paths import path_segment, project_in
 from wastewatch.schemas.visible import visible_lines
-from wastewatch.web.dashboard.selection import path_segment, project_in
 
 HOSTILE = "a\x1b\u202e\u2028\u200f"
 
