@@ -30,10 +30,8 @@ Kind = Literal["chat", "embedding", "rerank", "transcription", "speech", "other"
 CALL_KINDS = frozenset({"chat", "embedding", "rerank", "transcription", "speech", "other"})
 VARIABLE_KINDS = {"time": "a time", "date": "a date", "id": "an id", "counter": "a counter"}
 
-PROJECT_PATTERN = rf"^(?!(?:\.|%2[eE]){{1,2}}\Z)[^/\\{HIDDEN_CHARS}\ud800-\udfff]{{1,100}}\Z"
-PROJECT_RULE = (
-    "a project's name has 1 to 100 characters and no slash, backslash or control character, and is not `.` or `..`"
-)
+PROJECT_PATTERN = rf"^(?!(?:\.|%2[eE]){{1,2}}\Z)[^/{HIDDEN_CHARS}\ud800-\udfff]{{1,100}}\Z"
+PROJECT_RULE = "a project's name has 1 to 100 characters and no slash or control character, and is not `.` or `..`"
 Project = Annotated[str, Meta(pattern=PROJECT_PATTERN)]
 """For every way in. A browser leaves such a name alone as a segment of a path, where it takes %2e for a dot."""
 StoredProject = Annotated[str, Meta(pattern=r"^[^/\x00-\x1f]{1,100}\Z")]

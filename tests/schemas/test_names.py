@@ -17,7 +17,7 @@ from wastewatch.sources.files.call_log import read_record
 READABLE = ["👩\u200d👩\u200d👧 ❤\ufe0f", "שלום עולם", "می\u200cشد", "a\\b <c>"]
 
 
-@pytest.mark.parametrize("name", [".", "..", "%2e%2E", ".%2e", "a\\b", "a\x7f", "a\u202eb", "a\u2028"])
+@pytest.mark.parametrize("name", [".", "..", "%2e%2E", ".%2e", "a\x7f", "a\u202eb", "a\u2028"])
 def test_a_name_that_an_address_or_page_would_change_is_refused_but_still_read_from_kafka(name):
     event = Event("run", project=name, id="1", timestamp=1)
     with pytest.raises(msgspec.ValidationError):
@@ -30,7 +30,7 @@ def test_a_name_that_an_address_or_page_would_change_is_refused_but_still_read_f
         assert decode_event(message, Origin("", 0, 0, 0)) == event
 
 
-@pytest.mark.parametrize("name", ["...", ".a", "a..b", "50%", "Acme, Inc.", *READABLE[:3]])
+@pytest.mark.parametrize("name", ["...", ".a", "a..b", "50%", "Acme, Inc.", *READABLE])
 def test_other_names_are_taken(name):
     assert checked(Event("run", project=name)).project == msgspec.convert(name, Project) == name
 
