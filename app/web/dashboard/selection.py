@@ -95,7 +95,7 @@ class Selection(ABC):
     @cached_property
     def tag(self) -> Tag | None:
         try:
-            return Tag.parse(self.query["tag"]) if self.query.get("tag") else None
+            return Tag.parse(self.query["tag"]) if self.query.get("tag", "").strip() else None
         except SettingsError as error:
             raise RefusalError(400, str(error)) from None
 
