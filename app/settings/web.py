@@ -5,12 +5,11 @@ import re
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote, unquote
 
-import msgspec
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from wastewatch.runtime.settings import Section
 from wastewatch.schemas.errors import SettingsError
-from wastewatch.schemas.event import Project
+from wastewatch.schemas.event import PROJECT_RULE, is_project_name
 
 Access = Literal["write", "read", "read-write", "metrics"]
 Need = Literal["read", "write", "change", "metrics"]
@@ -27,12 +26,9 @@ _MAPPED_IPV4 = ipaddress.IPv6Network("::ffff:0:0/96")
 
 def project_name(text: str) -> str:
     """Raises ValueError unless an event could have it."""
-    try:
-        return str(msgspec.convert(text, Project))
-    except (msgspec.ValidationError, UnicodeError):
-        raise ValueError(
-            "no project can have that name; use 1 to 100 characters, such as letters and digits, and no slash"
-        ) from None
+    if not is_project_name(text):
+        raise ValueError(PROJECT_RULE)
+    return text
 
 
 def access_for(need: Need) -> Access:

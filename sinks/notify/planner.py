@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from wastewatch.runtime.kafka.deletions import project_hash
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
 from wastewatch.schemas.event import MAX_NAME_CHARS, MAX_TAGS
-from wastewatch.schemas.problem import Statuses
+from wastewatch.schemas.problem import BUDGET, Statuses
 from wastewatch.schemas.times import to_datetime
 from wastewatch.sinks.notify import alerts
 from wastewatch.sinks.notify.builders import about, count_signature, hold, reported, summary
@@ -289,13 +289,16 @@ class Planner:
         status, state = self._statuses.get((group.project, group.problem)), self._state(group)
         alert = self._alerts.get(alerts.name_of(group.destination, group.project, group.problem))
         was_dealt_with = status and status.is_closed and status.by_hand and group.regressions <= status.regressions
-        is_escalation = group.severity == "critical" and not (alert and alert.notified == "critical")
+        # A budget that is spent anew has a new detection, and may have begun to block.
+        is_spent = group.severity == "critical" and group.problem.partition(":")[0] == BUDGET
+        is_escalation = is_spent or (group.severity == "critical" and not (alert and alert.notified == "critical"))
         if was_dealt_with or (state == "acknowledged" and not is_escalation):
             return changes
         message = about(group, key, now)
         name, period = self._period_for(group, message.id, now)
         changes.quiet_periods[name] = period
-        if state != "snoozed" and SEVERITY_RANK[group.severity] > SEVERITY_RANK[period.notified]:
+        is_worse = SEVERITY_RANK[group.severity] > SEVERITY_RANK[period.notified]
+        if state != "snoozed" and (is_worse or (is_spent and period.project and period.problem == group.problem)):
             period.notified, group.notified = group.severity, True
             for signature in group.problem, *(found.signature for found in message.findings):
                 count_signature(period, signature, 0)

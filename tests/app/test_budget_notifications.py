@@ -35,7 +35,7 @@ def limit(kafka, account):  # noqa: F811
 def test_a_limit_that_is_lowered_to_an_earlier_amount_is_heard_of_again(account, limit):  # noqa: F811
     account.store(account.call(0, HAIKU, 10 * M, tags=ACME))
     with Receiver() as receiver:
-        timing = {"notify_gather_seconds": 0, "notify_quiet_seconds": 0, "notify_max_age_seconds": 1e10}
+        timing = {"notify_gather_seconds": 0, "notify_max_age_seconds": 1e10}
 
         def spent():
             return [m["tags"] for m in receiver.accepted if m["severity"] == "critical" and "Acme" in m["title"]]

@@ -23,7 +23,7 @@ from wastewatch.web.dashboard import formats
 from wastewatch.web.dashboard.error_links import error_links
 from wastewatch.web.dashboard.page_context import project_url
 from wastewatch.web.dashboard.selection import PRESETS
-from wastewatch.web.dashboard.sessions import may, signed_in
+from wastewatch.web.dashboard.sessions import may, visitor
 from wastewatch.web.dashboard.snippets import first_steps
 from wastewatch.web.parts import PARTS
 from wastewatch.web.refusal import RefusalError
@@ -82,9 +82,10 @@ def render(request: web.Request, template: str, values: dict[str, Any], status: 
     settings, context = request.app[PARTS].settings, values.get("context")
     common = {
         "context": None,
-        "may_write": context is not None and may(request, context.project, "write"),
-        "has_tokens": bool(settings.tokens),
-        "signed_in": bool(signed_in(request)),
+        "may_write": context is not None and may(request, context.project, "change"),
+        "has_tokens": not settings.is_open,
+        "signed_in": bool(visitor(request).tokens),
+        "user": visitor(request).user,
         "base_url": settings.dashboard_url or f"{request.scheme}://{request.host}",
     }
     html = _visible(_templates.get_template(f"{template}.html").render(common | values))

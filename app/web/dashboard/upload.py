@@ -184,7 +184,6 @@ def _page(request: web.Request, project: str, outcome: _Outcome, status: int = 2
     values = {
         "context": PageContext(parts.settings, parts.database, project, request.query),
         "has_one_project": visitor(request).projects("change") == [project],
-        "user": visitor(request).user,
         **msgspec.structs.asdict(outcome),
         "imports": imports,
         "undone_imports": list_undone(parts.database, project),

@@ -93,6 +93,8 @@ def projects_seen(proxy, user):
 def test_groups_decide_which_projects_a_user_sees_and_changes(proxy):
     assert projects_seen(proxy, ANN) == ["billing", "support"]
     assert projects_seen(proxy, FAY) == ["billing", "secret", "support"]
+    header = words(proxy.get("/projects/support/upload", ANN))
+    assert ("Signed in as ann@example.com" in header, "Sign out" in header) == (True, False)
     other = proxy.get("/projects/secret/", ANN)
     assert (other.status, "No access to secret" in words(other)) == (403, True)
 
@@ -158,6 +160,7 @@ def test_another_sites_form_is_refused_though_the_proxy_signs_it_in(proxy):
 def test_the_routes_follow_the_same_groups(proxy, server):
     asked = [("?project=billing", ANN), ("?project=secret", ANN), ("", ANN), ("?project=secret", FAY), ("", GUEST)]
     assert [proxy.get(f"/v1/problems{query}", user).status for query, user in asked] == [200, 403, 400, 200, 403]
+    assert proxy.post("/v1/problems?project=support", "", FAY).status == 403
     assert proxy.get("/v1/detections?execution_id=a&project=secret", ANN).status == 400
     assert [proxy.get("/metrics", ANN).status, proxy.post_lines([call_line()], FAY).status] == [403, 403]
     assert proxy.post_lines([call_line(project="secret")], ANN).status == 200
@@ -191,7 +194,7 @@ def test_an_address_matches_in_either_of_its_spellings(monkeypatch):
         ({"addresses": ["0.0.0.0/0"]}, "would let anyone"),
         ({"groups_header": None}, "also needs groups_header"),
         ({"grants": [{"group": "cx", "access": "read"}]}, "no project is named"),
-        ({"grants": [{"group": "cx", "access": "read", "project": "a/b"}]}, "no project can have that name"),
+        ({"grants": [{"group": "cx", "access": "read", "project": ".."}]}, "a project's name has"),
     ],
 )
 def test_a_wrong_or_partial_setting_is_refused(change, message):
