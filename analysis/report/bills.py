@@ -35,7 +35,7 @@ class Sides(msgspec.Struct, kw_only=True):
     export_billed_usd: Decimal | None
     """The bill: the provider's own figure wherever the export has one."""
     difference_usd: Decimal | None
-    """The bill less the live calls, with a missing side as 0. None if a side has only unpriced usage."""
+    """The bill less the live calls, with a missing side as 0. None if it cannot be told."""
     missing: Literal["live", "export"] | None
     live_has_unpriced: bool
     export_has_unpriced: bool
@@ -90,8 +90,11 @@ def read_exported(sums: Sums) -> list[Exported]:
     return msgspec.convert(sums.query(sql("exported")), list[Exported], strict=False)
 
 
-def compare(rows: Sequence[UsageRow], exported: Sequence[Exported]) -> list[Bill]:
-    """One for each provider that has an export in the period, by name."""
+def compare(rows: Sequence[UsageRow], exported: Sequence[Exported], *, has_tag: bool) -> list[Bill]:
+    """One for each provider that has an export in the period, by name.
+
+    With a tag that only the export has, there is no difference: any of the calls could be that tag's.
+    """
     bills = []
     for provider in sorted({each.provider for each in exported}):
         export = {each.day: [each] for each in exported if each.provider == provider}
@@ -105,6 +108,10 @@ def compare(rows: Sequence[UsageRow], exported: Sequence[Exported]) -> list[Bill
         on_both = Sides(**_sides(provider, matched)) if matched else None
         tags = _tags(each for (each,) in export.values())
         bills.append(Bill(days=days, on_days_with_both=on_both, tags=tags, **_sides(provider, list(usage.values()))))
+    for bill in bills:
+        if has_tag and bill.missing == "live":
+            for sides in (bill, *bill.days):
+                sides.difference_usd = None
     return bills
 
 

@@ -194,7 +194,7 @@ def build_report(
     rows.sort(key=_row_key)
     for signal in evaluation.signals:
         rename_drivers(signal, names)
-    signatures, bills = rank_signatures(problems), compare(rows, exported)
+    signatures, bills = rank_signatures(problems), compare(rows, exported, has_tag=bool(tag))
     # These keys set an export against all of a day's calls, so they have no part for one tag.
     exported = [] if tag else exported
     has_calls = with_savings and bool(_live(rows))

@@ -68,7 +68,7 @@ def print_report(report: Report, *, is_stored: bool = True) -> None:
     sections += [
         table
         for table in (
-            *map(_live_and_billed, _worth_comparing(report)),
+            *(_live_and_billed(bill, has_tag=bool(report.tag)) for bill in _worth_comparing(report)),
             _models(report),
             _tags(report),
             _problems(report),
@@ -195,9 +195,11 @@ def _worth_comparing(report: Report) -> list[Bill]:
     return report.bills if has_calls or differs else []
 
 
-def _live_and_billed(bill: Bill) -> Table:
+def _live_and_billed(bill: Bill, *, has_tag: bool) -> Table:
     title = f"Live against billed: {plain(bill.provider)}"
-    table = new_table("Day", "Live calls>", "Billed>", "Difference>", "Counted>", title=title)
+    table = new_table(
+        "Day", "Calls with the tag>" if has_tag else "Live calls>", "Billed>", "Difference>", "Counted>", title=title
+    )
     if earlier := bill.days[:-_TOP_DAYS]:
         table.add_row(f"{len(earlier):,} earlier", style="dim")
         table.caption = "--csv --by billed lists every day."

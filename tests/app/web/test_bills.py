@@ -1,0 +1,19 @@
+"""Live against billed, on the overview."""
+
+from tests.app.web.shared_site import links, words
+from tests.sinks.clickhouse.imports.test_imports import console
+from tests.support.spend import HAIKU, Account, M
+from wastewatch.analysis.tag import Tag
+
+
+def test_the_overview_has_every_day_of_a_providers_bill_and_that_of_each_key(site):
+    account = Account(site.database, "shop")
+    account.store(*(account.call(n, HAIKU, 10 * M) for n in range(15)), account.call(0, "gpt-4o", M, provider="openai"))
+    account.load(console(("", "a", 9 * M), ("", "b", 3 * M)))
+    reply = site.open.get("/projects/shop/")
+    assert "3 Nov 2026 $10.00 no export -$10.00 $10.00 Period $150.00 $12.00 -$138.00 $152.00" in words(reply)
+    assert "2 Nov 2026 $10.00 $12.00 +$2.00 $12.00" in words(reply).partition("1 earlier day")[2]
+    assert "api_key a $9.00 b $3.00" in words(reply)
+    assert "/projects/shop/?tag=api_key%3Da" in links(reply)
+    (bill,) = account.report(tag=Tag("api_key", "a")).bills
+    assert (bill.export_billed_usd, bill.cost_usd, bill.difference_usd) == (9, 1.5, None)
