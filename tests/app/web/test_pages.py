@@ -204,7 +204,7 @@ def test_the_overview_sets_live_calls_against_the_export(site):
     site.store("billed", loop())
     export = "timestamp,model,n_context_tokens_total,n_generated_tokens_total\n2025-10-09,gpt-4o,1200000,8000\n"
     site.open.post("/projects/billed/upload", *multipart(("usage.csv", export.encode())))
-    assert "Live calls Export Counted 9 Oct 2025 $2.08 $3.08 $3.08" in words(site.open.get("/projects/billed/"))
+    assert "Billed Difference Counted 9 Oct 2025 $2.08 $3.08 +$1.00" in words(site.open.get("/projects/billed/"))
 
 
 def test_the_overview_opens_with_what_to_fix_and_each_line_leads_to_its_evidence(site):

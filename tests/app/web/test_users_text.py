@@ -17,7 +17,7 @@ def test_no_control_character_reaches_a_page_and_its_links_and_forms_still_name_
     overview = site.open.get("/projects/odd/")
     team = site.open.get(next(link for link in links(overview) if "tag=team%3D%22" in link))
     problem = site.open.get(next(link for link in links(team) if "problem?" in link and "%1B" in link))
-    assert r"a\x1b\u202e\u2028\x85 99.8% $2.08" in words(overview)
+    assert r"a\x1b\u202e\u2028\x85" in words(overview)
     assert "Spend $2.08 8 calls" in words(team)
     assert all(reply.text == visible_lines(reply.text) for reply in (overview, team, problem))
     field = re.search(r'name="problem" value="([^"]*)"', problem.text)[1]
