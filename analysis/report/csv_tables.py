@@ -3,7 +3,6 @@
 import codecs
 import csv
 import io
-import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import groupby
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 from wastewatch.analysis.report.breakdown import TagSpend
 from wastewatch.analysis.report.report import Report
+from wastewatch.schemas.visible import csv_cell
 
 _TOTALS = (
     *("cost_usd", "reported_cost_usd", "calls", "input_tokens", "cache_read_tokens", "cache_write_tokens"),
@@ -36,7 +36,13 @@ _TABLES: dict[str | None, tuple[str, tuple[str, ...]]] = {
     "project": ("projects", ("project", "cost_usd", "calls", "wasted_usd", "avoidable_usd")),
     "day": ("days", ("day", *_TOTALS)),
     "model": ("models", ("provider", "model", *_TOTALS)),
-    "billed": ("days", ("day", "live_cost_usd", "export_cost_usd", "export_billed_usd", "cost_usd", "billed_usd")),
+    "billed": (
+        "bill_days",
+        (
+            *("day", "live_cost_usd", "export_cost_usd", "export_billed_usd", "cost_usd", "billed_usd"),
+            *("provider", "difference_usd", "missing"),
+        ),
+    ),
     "tag": ("tags", ("key", "value", "cost_usd")),
     "signal": ("signals", ("signal", "fired", "value", "threshold", "wasted_usd", "note", "advice", "dollars_are")),
     "problem": ("problems", ("problem", "rule", "executions", "wasted_usd", "estimated_burn", "signatures")),
@@ -52,9 +58,6 @@ _UNKNOWN_IF = {
     "wasted_usd": ("waste_is_partial",),
     "estimated_burn": ("waste_is_partial",),
 }
-# A spreadsheet set to another separator starts a new cell after a semicolon, tab or line break.
-_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])")
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 
 
 class Table(NamedTuple):
@@ -66,7 +69,7 @@ class Table(NamedTuple):
         """UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
         text = io.StringIO()
         writer = csv.writer(text)
-        writer.writerow(map(defused, self.columns))
+        writer.writerow(map(csv_cell, self.columns))
         writer.writerows(map(_cell, row) for row in self.rows)
         whole = text.getvalue()
         # Excel reads other letters rightly only after a byte-order mark, which scripts are better off without.
@@ -100,11 +103,6 @@ def report_csv(report: Report, by: str | None = None) -> bytes:
     return report_table(report, by).csv()
 
 
-def defused(text: str) -> str:
-    """With an apostrophe wherever a spreadsheet could take it for the start of a formula."""
-    return _FORMULA.sub(r"\1'", _CONTROL.sub("\ufffd", text))
-
-
 def _with_untagged(report: Report) -> list[TagSpend]:
     """Each key's rows add up to the total. Usage with no tags at all has one row, with no key."""
     rows = []
@@ -132,7 +130,7 @@ def _cell(value: object) -> str:
     if isinstance(value, dict):
         value = ", ".join(f"{key}={text}" for key, text in sorted(value.items()))
     if isinstance(value, str):
-        return defused(value)
+        return csv_cell(value)
     if isinstance(value, Decimal | float):
         return f"{value:.12f}".rstrip("0").rstrip(".")
     if isinstance(value, bool):

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 from wastewatch.analysis.report import sql
 from wastewatch.analysis.report.models import read_model_names
 from wastewatch.analysis.report.shares import by_project
-from wastewatch.analysis.savings.savings import divide_savings
-from wastewatch.analysis.signals.kinds import KINDS
-from wastewatch.analysis.signals.queries import can_judge, find, read_traffic
+from wastewatch.analysis.savings.avoidable import divide_savings
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.sums import Sums
 from wastewatch.schemas.visible import visible
@@ -76,15 +74,10 @@ class Gauges:
             if stop.is_set():
                 return {}
             for period, everything in self._periods.items():
-                for row in self._savings(replace(everything, projects=[project]), settings):
+                sums = replace(everything, projects=[project])
+                for row in divide_savings(sums, settings, "divided", label="*", **self._naming):
                     dollars[self._series("avoidable", row | {"project": project}, period)] += row["avoidable"]
         return dollars
-
-    def _savings(self, sums: Sums, settings: SpendSettings) -> Sequence[dict[str, Any]]:
-        traffic = read_traffic(sums, settings)
-        kinds = [kind for kind in KINDS.values() if kind.is_saving and can_judge(kind, settings, traffic)]
-        findings = [finding for kind in kinds for finding in find(kind, sums, settings)]
-        return divide_savings(sums, settings, findings, **self._naming)
 
     def _zeros(self, *amounts: str) -> defaultdict[Series, Decimal]:
         series = (

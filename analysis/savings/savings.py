@@ -10,7 +10,7 @@ import msgspec
 from wastewatch.analysis.problems.store import read_statuses
 from wastewatch.analysis.replay.scenarios import EXPIRED
 from wastewatch.analysis.savings.coding_agents import agent_advice
-from wastewatch.analysis.savings.counting import Counting, Hours, Key, Replays
+from wastewatch.analysis.savings.counting import Counting, Hours, Key
 from wastewatch.analysis.savings.pace import Pattern, find_pace
 from wastewatch.analysis.savings.resolves import read_resolves, standing
 from wastewatch.analysis.savings.states import state_in_service
@@ -127,18 +127,6 @@ def list_savings(
             )
         )
     return savings
-
-
-def divide_savings(
-    sums: Sums, settings: SpendSettings, findings: Sequence[SignalFinding], **naming: object
-) -> list[dict[str, Any]]:
-    """The dollars of the savings list, as the rows of `divided.sql`, whose parameters are `naming`."""
-    counting = Counting([each.signature for each in findings], Replays.read(sums).net_shares())
-    rows = counting.query(sums, "divided", label="*", **naming)
-    joins = _joins(findings, {(row["problem"], row["service"]): [] for row in rows})
-    statuses = read_statuses(sums.database, sums.project)
-    listed_as = (joins.get((row["problem"], row["service"]), row["problem"]) for row in rows)
-    return [r for r, name in zip(rows, listed_as, strict=True) if not _is_muted(settings, sums.project, name, statuses)]
 
 
 def _joins(findings: Sequence[SignalFinding], hours: Hours) -> dict[Key, str]:

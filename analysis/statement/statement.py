@@ -9,6 +9,7 @@ from functools import partial
 import msgspec
 
 from wastewatch.analysis.report.csv_tables import Table
+from wastewatch.analysis.report.models import read_model_names
 from wastewatch.analysis.report.shares import tag_keys
 from wastewatch.analysis.savings.avoidable import avoidable_by
 from wastewatch.analysis.signals.settings import SpendSettings
@@ -119,6 +120,9 @@ def build_statement(sums: Sums, settings: SpendSettings, month: Month, by: str |
     )
     cells = msgspec.convert(found, list[_Cell], strict=False)
     _add_avoidable(cells, current, settings, [row["project"] for row in saving], keys)
+    names = read_model_names(sums)
+    for cell in cells:
+        cell.model = names.get(cell.model, cell.model)
     rows, now = _rows(cells, dimensions, pool), [cell for cell in cells if cell.is_current]
     total, previous = sum((row.usd for row in rows), _ZERO), sum((row.previous_usd for row in rows), _ZERO)
     today = sums.freshness.checked_at.date()

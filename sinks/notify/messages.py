@@ -7,13 +7,15 @@ from urllib.parse import quote
 from wastewatch.schemas.money import dollars
 from wastewatch.schemas.phrases import counted, duration
 from wastewatch.schemas.problem import BUDGET
+from wastewatch.schemas.project_paths import path_segment
 from wastewatch.schemas.signal_messages import SIGNAL_MESSAGES, advise
 from wastewatch.schemas.times import to_datetime
+from wastewatch.schemas.visible import HIDDEN_CHARS
 from wastewatch.sinks.notify.records import Notification, ReportedDetection
 
 _SHOWN = 4
 _LIVE_SECONDS = 600
-_INVISIBLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
+_INVISIBLE = re.compile(rf"[\s{HIDDEN_CHARS}]+")
 # Look-alikes for what chat tools read as a mention, a tag, a link or code. Receivers pass text on to them.
 _HARMLESS = str.maketrans("<>@`*[]", "\u2039\u203a\uff20'\u2217()")
 _Body = tuple[str, list[str], str]
@@ -132,7 +134,7 @@ def _summary(notification: Notification, happening: list[str]) -> _Body:
 
 def _page(notification: Notification) -> tuple[str, str]:
     """The path of the page to look at, and the link's text."""
-    project, finding = f"projects/{quote(notification.project, safe='')}", notification.findings[0]
+    project, finding = f"projects/{path_segment(notification.project)}", notification.findings[0]
     if not notification.project:
         return "", "Open the projects"
     if notification.execution_id is not None:

@@ -16,6 +16,7 @@ from wastewatch.web.dashboard.execution_problems import by_problem
 from wastewatch.web.dashboard.formats import axis_dollars, compact
 from wastewatch.web.dashboard.page_context import PageContext, Row, View
 from wastewatch.web.dashboard.pagination import Pagination
+from wastewatch.web.dashboard.signals import outages_behind
 from wastewatch.web.refusal import RefusalError
 
 ORDERS = {"wasted": "Most wasted", "cost": "Costliest", "latest": "Latest"}
@@ -93,6 +94,12 @@ def execution(context: PageContext) -> View:
         "advice": context.settings.advice_for(detections[0].rule, detections[0].evidence) if detections else "",
         "problems": problems[:_PROBLEMS],
         "other_problems": problems[_PROBLEMS:],
+        "outages": [
+            outage
+            for problem in problems[:1]
+            for outage in outages_behind(context, problem.name, days)
+            if outage.first_at <= about["last_seen"] and about["first_seen"] <= outage.last_at
+        ],
         "is_blocked": any(detection.blocks for detection in detections),
         "keeps_excerpts": context.settings.rules_for(context.project).excerpts.keep,
         "excerpts_setting": snippets.keep_excerpts(context.project),

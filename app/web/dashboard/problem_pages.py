@@ -18,7 +18,7 @@ from wastewatch.web.dashboard.page_context import PageContext, Row, View
 from wastewatch.web.dashboard.pagination import Pagination
 from wastewatch.web.dashboard.problem_state import state_of
 from wastewatch.web.dashboard.selection import choose
-from wastewatch.web.dashboard.signals import is_signal, outages_behind, signal_page
+from wastewatch.web.dashboard.signals import is_signal, open_signals, outages_behind, signal_page
 from wastewatch.web.refusal import RefusalError
 
 _PROBLEMS = 50
@@ -36,7 +36,7 @@ def problems(context: PageContext) -> View:
     pagination = Pagination.requested(context.query, _PROBLEMS)
     scale, rows = _ranked(context, "", pagination, _TREND_BARS)
     statuses = read_statuses(context.database, context.project)
-    signals = sorted(name for (_, name), status in statuses.items() if is_signal(name) and not status.is_closed)
+    signals = open_signals(statuses)
     signatures = {row["problem"]: [each.signature for each in row["symptoms"]] for row in rows}
     states = shown_states(context.all_sums, context.settings, statuses, signatures | {name: [] for name in signals})
     return "problems", {
@@ -78,7 +78,7 @@ def problem(context: PageContext) -> View:
         "pagination": pagination,
         **state_of(context, name, [each.signature for each in rows[0]["symptoms"]] if rows else ()),
         "has_savings": True,
-        "outages": outages_behind(context, name),
+        "outages": outages_behind(context, name, context.choice.period),
         "mute": snippets.mute_problem(context.project, name),
         "thresholds": snippets.rule_thresholds(context.settings, context.project, rule),
     }

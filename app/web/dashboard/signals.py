@@ -9,8 +9,9 @@ from wastewatch.analysis.signals.signal import SignalFinding
 from wastewatch.analysis.signals.spend_signals import MAX_DRIVERS, evaluate
 from wastewatch.analysis.totals import read_detections
 from wastewatch.schemas.phrases import counted
-from wastewatch.schemas.problem import OUTAGE, STORM
+from wastewatch.schemas.problem import OUTAGE, STORM, Statuses
 from wastewatch.schemas.signal_messages import SIGNAL_MESSAGES
+from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.web.dashboard import snippets
 from wastewatch.web.dashboard.page_context import PageContext, View
 from wastewatch.web.dashboard.problem_state import state_of
@@ -22,6 +23,10 @@ _PUBLISHED = 20
 
 def is_signal(signature: str) -> bool:
     return signature in SIGNAL_MESSAGES or signature.partition(":")[0] in KINDS
+
+
+def open_signals(statuses: Statuses) -> list[str]:
+    return sorted(name for (_, name), status in statuses.items() if is_signal(name) and not status.is_closed)
 
 
 def signal_page(context: PageContext, signature: str) -> View:
@@ -66,11 +71,11 @@ def signal_page(context: PageContext, signature: str) -> View:
     }
 
 
-def outages_behind(context: PageContext, problem: str) -> list[SignalFinding]:
+def outages_behind(context: PageContext, problem: str, period: Period) -> list[SignalFinding]:
     """Those of the period that the problem is a symptom of, the latest first."""
     if problem.partition(":")[0] != STORM:
         return []
-    found = find(KINDS[OUTAGE], context.sums.for_tag(None), context.settings)
+    found = find(KINDS[OUTAGE], context.all_sums.during(period), context.settings)
     own = [outage for outage in found if problem in KINDS[OUTAGE].symptoms(outage.evidence)]
     return sorted(own, key=lambda outage: outage.last_at, reverse=True)
 

@@ -22,6 +22,7 @@ from wastewatch.analysis.report.report import build_report
 from wastewatch.analysis.report.shares import by_project, by_tag
 from wastewatch.analysis.report.whole import with_all_rows
 from wastewatch.analysis.savings.input import read_services
+from wastewatch.analysis.savings.states import shown_states
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import find, services_with_tag
 from wastewatch.analysis.sums import ALL_ROWS
@@ -31,7 +32,7 @@ from wastewatch.web.dashboard.overview import chosen_key
 from wastewatch.web.dashboard.page_context import PageContext, Row
 from wastewatch.web.dashboard.savings_pages import replay
 from wastewatch.web.dashboard.selection import Selection
-from wastewatch.web.dashboard.signals import is_signal
+from wastewatch.web.dashboard.signals import open_signals
 from wastewatch.web.refusal import RefusalError
 
 _AT_ONCE = 100_000
@@ -132,8 +133,9 @@ def _symptoms(context: PageContext) -> Table:
 
 
 def _open_signals(context: PageContext) -> Table:
-    statuses = sorted(read_statuses(context.database, context.project).values(), key=lambda each: each.problem)
-    return table_of((each for each in statuses if is_signal(each.problem) and not each.is_closed), "problem", "state")
+    statuses = read_statuses(context.database, context.project)
+    states = shown_states(context.all_sums, context.settings, statuses, dict.fromkeys(open_signals(statuses), ()))
+    return Table(("problem", "state"), states.items())
 
 
 def _findings(context: PageContext) -> Table:

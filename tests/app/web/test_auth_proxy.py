@@ -23,9 +23,9 @@ PROXY = {
         {"group": "finance", "all_projects": True, "access": "read"},
     ],
 }
-GROUPS = {"ann": "staff, cx", "fay": "finance", "guest": "staff,CX,cx-alumni"}
-ANN, FAY, GUEST = ({"Cookie": name} for name in GROUPS)
-AS_ANN = [("X-Forwarded-Email", "ann@example.com"), ("X-Forwarded-Groups", "cx")]
+GROUPS = {"lead": "staff, cx", "finance": "finance", "guest": "staff,CX,cx-alumni"}
+LEAD, FINANCE, GUEST = ({"Cookie": name} for name in GROUPS)
+AS_LEAD = [("X-Forwarded-Email", "lead@example.com"), ("X-Forwarded-Groups", "cx")]
 
 
 def send(server, source, method, path, headers, body=b""):
@@ -91,32 +91,32 @@ def projects_seen(proxy, user):
 
 
 def test_groups_decide_which_projects_a_user_sees_and_changes(proxy):
-    assert projects_seen(proxy, ANN) == ["billing", "support"]
-    assert projects_seen(proxy, FAY) == ["billing", "secret", "support"]
-    header = words(proxy.get("/projects/support/upload", ANN))
-    assert ("Signed in as ann@example.com" in header, "Sign out" in header) == (True, False)
-    other = proxy.get("/projects/secret/", ANN)
+    assert projects_seen(proxy, LEAD) == ["billing", "support"]
+    assert projects_seen(proxy, FINANCE) == ["billing", "secret", "support"]
+    header = words(proxy.get("/projects/support/upload", LEAD))
+    assert ("Signed in as lead@example.com" in header, "Sign out" in header) == (True, False)
+    other = proxy.get("/projects/secret/", LEAD)
     assert (other.status, "No access to secret" in words(other)) == (403, True)
 
-    asked = [("support", ANN), ("billing", ANN), ("secret", ANN), ("support", FAY)]
+    asked = [("support", LEAD), ("billing", LEAD), ("secret", LEAD), ("support", FINANCE)]
     statuses = [proxy.post(f"/projects/{name}/budgets", "usd=5", FORM | user).status for name, user in asked]
     assert statuses == [303, 403, 403, 403]
-    assert "Set here by ann@example.com" in words(proxy.get("/projects/support/budgets", FAY))
+    assert "Set here by lead@example.com" in words(proxy.get("/projects/support/budgets", FINANCE))
 
 
 def test_an_import_and_its_undoing_name_the_user(proxy):
     export = ("usage.csv", claude((0, HAIKU, M)).encode())
     body, headers = multipart(export, project="billing")
-    assert proxy.post("/projects/support/upload", body, headers | ANN).status == 403
+    assert proxy.post("/projects/support/upload", body, headers | LEAD).status == 403
     body, headers = multipart(export)
-    page = proxy.post("/projects/support/upload", body, headers | ANN)
-    assert words(page).count("by ann@example.com") == 1
-    page = proxy.post("/projects/support/undo-import", f"id={form_in(page, 'Remove')['id']}", FORM | ANN)
-    assert words(page).partition("Undone imports")[2].count("by ann@example.com") == 2
+    page = proxy.post("/projects/support/upload", body, headers | LEAD)
+    assert words(page).count("by lead@example.com") == 1
+    page = proxy.post("/projects/support/undo-import", f"id={form_in(page, 'Remove')['id']}", FORM | LEAD)
+    assert words(page).partition("Undone imports")[2].count("by lead@example.com") == 2
 
 
 def test_the_same_headers_from_another_address_open_nothing(server):
-    claims = [*AS_ANN, ("X-Forwarded-For", "127.0.0.2"), ("X-Real-IP", "127.0.0.2"), ("Forwarded", "for=127.0.0.2")]
+    claims = [*AS_LEAD, ("X-Forwarded-For", "127.0.0.2"), ("X-Real-IP", "127.0.0.2"), ("Forwarded", "for=127.0.0.2")]
     assert send(server, "127.0.0.2", "GET", "/projects/support/upload", claims).status == 200
     for source in "127.0.0.1", "127.0.0.3":
         for route in "GET /", "GET /projects/support/upload", "POST /projects/support/budgets":
@@ -135,13 +135,13 @@ def test_a_user_with_no_group_is_told_so_and_is_not_sent_round(proxy):
         assert reply.status == 403
         assert "guest@example.com , but none of your groups has access to any project" in words(reply)
     assert proxy.get("/sign-in", GUEST).headers["Location"] == "/"
-    assert "did not say who you are" in words(proxy.get("/sign-in", dict(AS_ANN)))
+    assert "did not say who you are" in words(proxy.get("/sign-in", dict(AS_LEAD)))
 
 
 def test_a_header_that_comes_twice_is_refused_and_a_name_loses_its_control_characters(server):
-    for twice in AS_ANN:
+    for twice in AS_LEAD:
         for path in "/projects/support/upload", "/v1/problems?project=support":
-            reply = send(server, "127.0.0.2", "GET", path, [*AS_ANN, twice])
+            reply = send(server, "127.0.0.2", "GET", path, [*AS_LEAD, twice])
             assert (reply.status, "more than once" in reply.text) == (400, True)
     odd = [("X-Forwarded-Email", "<Zoë>\u202e".encode() + b"\xff")]
     assert "signed in as <Zoë> ," in words(send(server, "127.0.0.2", "GET", "/", odd))
@@ -149,30 +149,36 @@ def test_a_header_that_comes_twice_is_refused_and_a_name_loses_its_control_chara
 
 def test_another_sites_form_is_refused_though_the_proxy_signs_it_in(proxy):
     def status(headers):
-        return proxy.post("/projects/support/budgets", "usd=5&period=day", FORM | ANN | headers).status
+        return proxy.post("/projects/support/budgets", "usd=5&period=day", FORM | LEAD | headers).status
 
     foreign = [{"Origin": "http://other.example"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}]
     assert [status(headers) for headers in foreign] == [403] * 3
-    assert proxy.post_lines([call_line()], ANN | foreign[0]).status == 403
+    assert proxy.post_lines([call_line()], LEAD | foreign[0]).status == 403
     assert status({"Origin": "http://waste.example"}) == 303
 
 
 def test_the_routes_follow_the_same_groups(proxy, server):
-    asked = [("?project=billing", ANN), ("?project=secret", ANN), ("", ANN), ("?project=secret", FAY), ("", GUEST)]
+    asked = [
+        ("?project=billing", LEAD),
+        ("?project=secret", LEAD),
+        ("", LEAD),
+        ("?project=secret", FINANCE),
+        ("", GUEST),
+    ]
     assert [proxy.get(f"/v1/problems{query}", user).status for query, user in asked] == [200, 403, 400, 200, 403]
-    assert proxy.post("/v1/problems?project=support", "", FAY).status == 403
-    assert proxy.get("/v1/detections?execution_id=a&project=secret", ANN).status == 400
-    assert [proxy.get("/metrics", ANN).status, proxy.post_lines([call_line()], FAY).status] == [403, 403]
-    assert proxy.post_lines([call_line(project="secret")], ANN).status == 200
+    assert proxy.post("/v1/problems?project=support", "", FINANCE).status == 403
+    assert proxy.get("/v1/detections?execution_id=a&project=secret", LEAD).status == 400
+    assert [proxy.get("/metrics", LEAD).status, proxy.post_lines([call_line()], FINANCE).status] == [403, 403]
+    assert proxy.post_lines([call_line(project="secret")], LEAD).status == 200
     assert [event.project for event in server.published()] == ["support"]
 
 
 def test_tokens_work_beside_the_proxy(site):
     with behind_a_proxy(site, TOKENS) as server, proxy_for(server) as proxy:
         assert server.get("/projects/billing/upload", site.session("billing-both")).status == 200
-        assert proxy.get("/v1/problems", ANN | bearer("billing-both")).json["project"] == "billing"
-        assert proxy.get("/v1/problems?project=support", ANN | bearer("the-proxys-own")).status == 200
-        assert [proxy.get("/", ANN).status, proxy.get("/", GUEST).status] == [200, 403]
+        assert proxy.get("/v1/problems", LEAD | bearer("billing-both")).json["project"] == "billing"
+        assert proxy.get("/v1/problems?project=support", LEAD | bearer("the-proxys-own")).status == 200
+        assert [proxy.get("/", LEAD).status, proxy.get("/", GUEST).status] == [200, 403]
 
 
 def test_an_address_matches_in_either_of_its_spellings(monkeypatch):

@@ -133,6 +133,9 @@ def test_on_call_follows_an_outage_from_its_first_message_to_its_end(site, page,
     ]
     account.judge(*outage(99, began + 3600, "newer"))
     account.sums()
+    page.goto(site.open.url + project_url("outage", "execution", id=storms[-1].execution_id))
+    follow(page, "link", "This was part of an outage.")
+    assert page.url.endswith(receiver.accepted[1]["url"].rpartition("&")[2])
     page.goto(receiver.accepted[1]["url"])
     expect(page.locator("#outage h2")).to_contain_text("97 seconds")
     expect(page.locator("#state h2")).to_contain_text("Resolved")

@@ -37,7 +37,10 @@ def test_another_projects_data_changes_no_page_even_with_the_same_ids_and_signat
         replies["api"] = site.guarded.get(
             "/v1/detections?execution_id=ticket-42&project=billing", bearer("support-read")
         )
-        return {path: (reply.status, reply.headers["Location"], reply.text) for path, reply in replies.items()}
+        return {
+            path: (reply.status, reply.headers["Location"], re.sub(r'name="as_of" value="[^"]*"', "", reply.text))
+            for path, reply in replies.items()
+        }
 
     before = everything()
     assert [status for status, *_ in before.values()] == [303, *[200] * len(PAGES), 404, 200, 200]
