@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.runtime.settings import Section
-from wastewatch.schemas.event import MAX_NAME_CHARS, MAX_TAGS
+from wastewatch.schemas.event import MAX_NAME_CHARS, MAX_TAGS, PROJECT_RULE, is_project_name
 from wastewatch.schemas.hashes import digest
 from wastewatch.schemas.money import PLACES
 
@@ -75,6 +75,8 @@ class BudgetSettings(SpendSettings):
     @field_validator("budgets")
     @classmethod
     def _one_limit_each(cls, budgets: list[Budget]) -> list[Budget]:
+        if not all(is_project_name(budget.project) for budget in budgets if budget.project):
+            raise ValueError(PROJECT_RULE)
         if len({(budget.project, budget.id) for budget in budgets}) < len(budgets):
             raise ValueError("two budgets cover the same spend in the same period; keep one of them")
         return budgets

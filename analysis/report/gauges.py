@@ -75,7 +75,7 @@ class Gauges:
                 return {}
             for period, everything in self._periods.items():
                 sums = replace(everything, projects=[project])
-                for row in divide_savings(sums, settings, "divided", label="*", **self._naming):
+                for row in divide_savings(sums, settings, "divided", **self._naming):
                     dollars[self._series("avoidable", row | {"project": project}, period)] += row["avoidable"]
         return dollars
 

@@ -41,7 +41,7 @@ def tag_keys(sums: Sums) -> list[str]:
 
 def shown_value(value: str) -> str:
     """In quotes if it could be taken for a row of ours, such as that of untagged spend."""
-    return f'"{value}"' if value and _LIKE_UNTAGGED.fullmatch(value) else value
+    return f'"{value}"' if value != value.strip() or (value and _LIKE_UNTAGGED.fullmatch(value)) else value
 
 
 def by_project(sums: Sums) -> list[Share]:

@@ -20,7 +20,7 @@ def avoidable_by(
 ) -> dict[tuple[tuple[str, ...], str], Decimal]:
     """By the values of those tags, and the model. It adds up to the report's `avoidable_usd`. Blocks."""
     amounts: defaultdict[tuple[tuple[str, ...], str], Decimal] = defaultdict(Decimal)
-    for row in divide_savings(sums, settings, "avoidable", keys=list(keys), label="*" if keys else ""):
+    for row in divide_savings(sums, settings, "avoidable", keys=list(keys)):
         amounts[tuple(row["tag_values"]), row["model"]] += row["avoidable_usd"]
     return amounts
 
@@ -35,5 +35,7 @@ def divide_savings(sums: Sums, settings: SpendSettings, statement: str, **parame
     counting = Counting([finding.signature for finding in findings], Replays.read(sums).net_shares())
     muted = muted_keys(recent_weeks(sums, newest_call(services, sums)), settings, findings, counting)
     return [
-        row for row in counting.query(sums, statement, **parameters) if (row["problem"], row["service"]) not in muted
+        row
+        for row in counting.query(sums, statement, label="*", **parameters)
+        if (row["problem"], row["service"]) not in muted
     ]

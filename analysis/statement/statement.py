@@ -113,14 +113,14 @@ def build_statement(sums: Sums, settings: SpendSettings, month: Month, by: str |
     dimensions = parse_dimensions(by, stored_keys, service_tag)
     keys = [each.key for each in dimensions if each.is_tag]
     parameters = {"keys": keys, "service_tag": service_tag, "first_day": month.first, "pool": pool}
-    found, (unpriced,), saving = together(
+    names, found, (unpriced,), saving = together(
+        partial(read_model_names, sums),
         partial(both.query, sql("usage"), parameters),
         partial(current.query, sql("unpriced"), parameters),
         partial(current.query, sql("saving_projects"), parameters),
     )
     cells = msgspec.convert(found, list[_Cell], strict=False)
     _add_avoidable(cells, current, settings, [row["project"] for row in saving], keys)
-    names = read_model_names(sums)
     for cell in cells:
         cell.model = names.get(cell.model, cell.model)
     rows, now = _rows(cells, dimensions, pool), [cell for cell in cells if cell.is_current]
@@ -147,7 +147,7 @@ def build_statement(sums: Sums, settings: SpendSettings, month: Month, by: str |
         waste_is_partial=_waste_is_partial(now),
         unpriced_calls=unpriced["unknown_calls"],
         unpriced_tokens=unpriced["tokens"],
-        unpriced_models=unpriced["models"],
+        unpriced_models=sorted({names.get(model, model) for model in unpriced["models"]}),
         unpriced_fees=unpriced["fees"],
         remarks=list(filter(None, remarks)),
         rows=rows,

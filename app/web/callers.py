@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import msgspec
 from aiohttp import web
 
 from wastewatch.analysis.sums import list_projects
-from wastewatch.settings.web import Grant, Need, Token, WebSettings, project_name
+from wastewatch.schemas.event import PROJECT_RULE, StoredProject
+from wastewatch.settings.web import Grant, Need, Token, WebSettings
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.web.refusal import RefusalError
 
@@ -76,8 +78,8 @@ def _only(request: web.Request, header: str) -> str:
 
 
 def checked_project(name: str) -> str:
-    """Raises RefusalError."""
+    """Of one that may be stored. What makes a new project checks its name itself. Raises RefusalError."""
     try:
-        return project_name(name)
-    except ValueError as error:
-        raise RefusalError(400, str(error)) from None
+        return str(msgspec.convert(name, StoredProject))
+    except (msgspec.ValidationError, UnicodeError):
+        raise RefusalError(400, PROJECT_RULE) from None

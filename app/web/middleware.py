@@ -7,6 +7,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from wastewatch.schemas.errors import WastewatchError
+from wastewatch.schemas.project_paths import project_in
 from wastewatch.web import otlp
 from wastewatch.web.access import refuse_other_sites
 from wastewatch.web.api import json_reply
@@ -53,6 +54,8 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
 async def _page(request: web.Request, handler: Handler) -> web.StreamResponse:
     """A visitor with no project gets no further than sign-in. Each page checks the project that it shows."""
     await load_visitor(request)
+    if "project" in request.match_info:
+        request.match_info["project"] = project_in(request.match_info["project"])
     error = request.match_info.http_exception
     if isinstance(error, web.HTTPMethodNotAllowed) and request.method == "GET":
         # A form's address is in the history after a refusal, and a proxy returns to it after its own sign-in.

@@ -10,6 +10,7 @@ from aiohttp import web
 
 from wastewatch.analysis.tag import Tag
 from wastewatch.schemas.errors import SettingsError
+from wastewatch.schemas.project_paths import project_in
 from wastewatch.web.dashboard.page_context import PageContext
 from wastewatch.web.dashboard.selection import PERIOD_KEYS, choose, with_query
 from wastewatch.web.dashboard.sessions import may
@@ -54,8 +55,8 @@ def _wrong_keys(query: dict[str, str]) -> set[str]:
 def _context(request: web.Request, query: dict[str, str]) -> PageContext | None:
     parts, found = request.app[PARTS], _PROJECT.match(request.rel_url.raw_path)
     with suppress(RefusalError):
-        if found and may(request, unquote(found[1]), "read"):
-            context = PageContext(parts.settings, parts.database, unquote(found[1]), query)
+        if found and may(request, project_in(unquote(found[1])), "read"):
+            context = PageContext(parts.settings, parts.database, project_in(unquote(found[1])), query)
             # Links need only the choice's query, which does not depend on the newest day.
             context.choice = choose(query, context.today)
             return context

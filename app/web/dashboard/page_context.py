@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import quote
 
 import msgspec
 
 from wastewatch.analysis.dashboard import sql
 from wastewatch.analysis.totals import read_notes
+from wastewatch.schemas.project_paths import path_segment
 from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.web.dashboard.selection import Selection, with_query
@@ -21,7 +21,7 @@ View = tuple[str, dict[str, Any]]
 
 def project_url(project: str, page: str = "", /, **query: object) -> str:
     """Empty values are left out of the query."""
-    return with_query(f"/projects/{quote(project, safe='')}/{page}", query)
+    return with_query(f"/projects/{path_segment(project)}/{page}", query)
 
 
 @dataclass

@@ -6,6 +6,7 @@ from urllib.parse import unquote, urlencode
 
 from aiohttp import web
 
+from wastewatch.schemas.project_paths import project_in
 from wastewatch.web.bodies import read_form
 from wastewatch.web.dashboard.page_context import project_url
 from wastewatch.web.dashboard.renderer import is_browser, redirect, render
@@ -45,7 +46,7 @@ def form_page(request: web.Request) -> str | None:
 
 def _project_of(address: str) -> str | None:
     found = _PROJECT.match(address) if _OWN_ADDRESS.fullmatch(address) else None
-    return unquote(found[1]) if found else None
+    return project_in(unquote(found[1])) if found else None
 
 
 def _no_access(request: web.Request, wanted: str | None) -> web.Response:

@@ -3,6 +3,7 @@
 from datetime import UTC, date, datetime
 
 from wastewatch.analysis.report.breakdown import break_down
+from wastewatch.analysis.report.models import read_model_names, rename_drivers
 from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import find, read_traffic, services_with_tag, summarise
 from wastewatch.analysis.signals.signal import SignalFinding
@@ -51,6 +52,7 @@ def signal_page(context: PageContext, signature: str) -> View:
         signal = next(signal for signal in evaluation.signals if signal.signal == name)
         if signal.fired:
             break_down(sums, evaluation, MAX_DRIVERS)
+            rename_drivers(signal, read_model_names(sums))
         judged_over = f"over the last {counted(settings.signals.period_days, 'day')}"
     # The bare name of a signal across executions only lists its findings, each of which is a problem.
     has_state = signature != name or not kind or any(finding.signature == name for finding in signal.findings)

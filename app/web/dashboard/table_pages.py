@@ -30,7 +30,13 @@ _LINKS = {
     "example_execution": ("execution", "id"),
 }
 """By column: the page that its cells lead to, and the parameter that takes their text."""
-_HEADINGS = {"usd": "Amount", "usd_per_month": "A month", "usd_per_day": "A day", "estimated_burn": "Burn"}
+_HEADINGS = {
+    "usd": "Amount",
+    "usd_per_month": "A month",
+    "usd_per_day": "A day",
+    "estimated_burn": "Burn",
+    "export_billed_usd": "The bill",
+}
 
 
 class Cell(NamedTuple):

@@ -73,4 +73,4 @@ def test_a_spreadsheet_takes_users_text_as_text(account):
     account.store(*(account.call(0, HAIKU, 9 - n, tags={"k": value}) for n, value in enumerate(values)))
     rows = list(csv.reader(io.StringIO(report_csv(account.report(), "tag").decode("utf-8-sig"), newline="")))
     assert rows[:2] == [["key", "value", "cost_usd"], ["k", "'=1+1", "0.000009"]]
-    assert [row[1] for row in rows[2:]] == ["' @SUM(A1)", "'-2", "'+3", "a;'=1", "x\n'=1", "café, \ufffd"]
+    assert [row[1] for row in rows[2:]] == ["' @SUM(A1)", "'-2", "'+3", "a;'=1", "x\n'=1", r"café, \x1b"]
