@@ -12,6 +12,7 @@ from wastewatch.analysis.report import sql
 from wastewatch.analysis.signals.spend_signals import UsageRow
 from wastewatch.analysis.sums import Sums
 from wastewatch.schemas.money import dollars, known_dollars
+from wastewatch.schemas.phrases import listed
 
 
 class Exported(msgspec.Struct):
@@ -88,6 +89,16 @@ def read_exported(sums: Sums) -> list[Exported]:
     if sums.tag and not sums.tag.value:
         return []
     return msgspec.convert(sums.query(sql("exported")), list[Exported], strict=False)
+
+
+def shared_account_remarks(sums: Sums) -> list[str]:
+    """A project stands for one account. Nothing stored says whether two of them really share one. Blocks."""
+    return [
+        f"Up to {dollars(row['usd'])} may count twice. The {row['provider']} export in {listed(row['billed_in'])} "
+        f"is added to calls to the same models on the same days in {listed(row['called_in'])}, because each project "
+        "stands for an account of its own. If they share one, send the calls and the export to one project."
+        for row in (sums.query(sql("shared_accounts")) if sums.projects[1:] else ())
+    ]
 
 
 def compare(rows: Sequence[UsageRow], exported: Sequence[Exported], *, has_tag: bool) -> list[Bill]:

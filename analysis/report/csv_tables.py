@@ -56,6 +56,7 @@ _UNKNOWN_IF = {
     "export_cost_usd": ("export_has_unpriced",),
     "export_billed_usd": ("export_has_unpriced",),
     "wasted_usd": ("waste_is_partial",),
+    "avoidable_usd": ("waste_is_partial",),
     "estimated_burn": ("waste_is_partial",),
 }
 
@@ -78,7 +79,7 @@ class Table(NamedTuple):
 
 def table_of(rows: Iterable[Any], *columns: str) -> Table:
     """Of objects or mappings that have those fields."""
-    return Table(columns, ([_known(row, column) for column in columns] for row in rows))
+    return Table(columns, ([known(row, column) for column in columns] for row in rows))
 
 
 def report_table(report: Report, by: str | None = None) -> Table:
@@ -115,7 +116,7 @@ def _with_untagged(report: Report) -> list[TagSpend]:
     return rows
 
 
-def _known(row: Any, column: str) -> object:
+def known(row: Any, column: str) -> object:
     """None for an amount of 0 that only stands for what is unknown."""
     value = row[column] if isinstance(row, dict) else getattr(row, column)
     flags = _UNKNOWN_IF.get(column, ())

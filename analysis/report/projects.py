@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from msgspec.structs import asdict, replace
 
 from wastewatch.analysis.report import sql
+from wastewatch.analysis.report.bills import compare, read_exported, shared_account_remarks
 from wastewatch.analysis.report.breakdown import MAX_EXECUTIONS, ExecutionSpend
 from wastewatch.analysis.report.problem_waste import ProblemWaste, SignatureWaste
 from wastewatch.analysis.report.report import MAX_SIGNATURES, Report, build_report
@@ -26,6 +27,7 @@ from wastewatch.analysis.signals.kinds import KINDS
 from wastewatch.analysis.signals.queries import MAX_FINDINGS
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.signals.signal import Signal
+from wastewatch.analysis.signals.spend_signals import evaluate
 from wastewatch.analysis.sums import Sums
 from wastewatch.sinks.clickhouse.database import Database
 
@@ -102,6 +104,13 @@ def build_pooled_report(sums: Sums, settings: SpendSettings, pool: str = "", *, 
         return sorted((kind(**asdict(r), project=p.project) for p in parts for r in getattr(p, field)), key=rank)
 
     remarks = [f"Project {part.project}: {remark}" for part in parts for remark in part.remarks]
+    if not pool:
+        # Each stored export stands against its own project's calls, as it does in the totals.
+        providers = {part.project: {bill.provider for bill in part.bills} for part in parts if part.bills}
+        usage = {project: evaluate(own[project], settings).rows for project in providers}
+        billed = [row for project, rows in usage.items() for row in rows if row.provider in providers[project]]
+        whole.bills = compare(billed, read_exported(spend), has_tag=bool(sums.tag))
+        remarks += shared_account_remarks(sums)
     return replace(
         whole,
         project=", ".join(part.project for part in parts),

@@ -8,7 +8,8 @@ from functools import partial
 
 import msgspec
 
-from wastewatch.analysis.report.csv_tables import Table
+from wastewatch.analysis.report.bills import shared_account_remarks
+from wastewatch.analysis.report.csv_tables import Table, known
 from wastewatch.analysis.report.models import read_model_names
 from wastewatch.analysis.report.shares import tag_keys
 from wastewatch.analysis.savings.avoidable import avoidable_by
@@ -82,7 +83,7 @@ class Statement(msgspec.Struct, kw_only=True):
         names, own = self.by if self.by[1:] else [], ("month", "value", *_AMOUNTS, *_FLAGS)
         columns = (*own[:2], *(f"tag:{name}" if name in own else name for name in names), *own[2:])
         rows = [
-            [self.month, row.value, *(row.values[name] for name in names), *(getattr(row, key) for key in own[2:])]
+            [self.month, row.value, *(row.values[name] for name in names), *(known(row, key) for key in own[2:])]
             for row in self.rows
         ]
         return Table(columns, rows)
@@ -129,6 +130,7 @@ def build_statement(sums: Sums, settings: SpendSettings, month: Month, by: str |
     remarks = [
         both.lag_notice,
         _about_month(month, Month.of(today), has_usage=bool(now)),
+        *(() if pool else shared_account_remarks(current)),
         *(dimension_remarks(dimensions, stored_keys) if cells else ()),
         upper_bound_note(unpriced["upper_bounds"]) if unpriced["upper_bounds"] else "",
     ]
@@ -187,7 +189,9 @@ def _rows(cells: Sequence[_Cell], dimensions: Sequence[Dimension], pool: str) ->
         own = {"project": "" if cell.project == pool else cell.project, "provider": cell.provider, "model": cell.model}
         tags = iter(cell.tag_values)
         groups[tuple(next(tags) if each.is_tag else own[each.key] for each in dimensions)].append(cell)
-    rows = [_row(dict(zip(dimensions, values, strict=True)), some) for values, some in groups.items()]
+    rows = [
+        _row(dict(zip(dimensions, values, strict=True)), some) for values, some in groups.items() if _has_usage(some)
+    ]
     # The rows of one value of the first dimension stay together.
     first, spend = str(dimensions[0]), defaultdict[str, Decimal](Decimal)
     for row in rows:
@@ -217,6 +221,11 @@ def _row(values: dict[Dimension, str], cells: Sequence[_Cell]) -> StatementRow:
         previous_has_unpriced=any(cell.has_unpriced for cell in before),
         waste_is_partial=_waste_is_partial(now),
     )
+
+
+def _has_usage(cells: Sequence[_Cell]) -> bool:
+    """An export that the live calls account for leaves rows of zeros."""
+    return any(cell.has_live or cell.usd or cell.billed or cell.has_unpriced for cell in cells)
 
 
 def _waste_is_partial(cells: Sequence[_Cell]) -> bool:

@@ -1,13 +1,20 @@
 """The Budgets page, and the answers to its forms."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from aiohttp import web
 
 from wastewatch.analysis.budgets.changes import ProjectBudgets, UnseenBudgetError, remove_budget, set_budget
-from wastewatch.analysis.budgets.use import read_uses
+from wastewatch.analysis.budgets.settings import Budget
+from wastewatch.analysis.budgets.use import Use, read_uses
+from wastewatch.analysis.dashboard import sql
+from wastewatch.analysis.report.shares import tag_keys
+from wastewatch.analysis.sums import Sums
+from wastewatch.analysis.tag import Tag
+from wastewatch.runtime.settings import nearest
 from wastewatch.schemas.errors import SettingsError
 from wastewatch.web.dashboard.budget_form import form_of, read_amount, read_budget, tags_text
 from wastewatch.web.dashboard.forms import handle_form
@@ -30,7 +37,28 @@ def budgets(context: PageContext) -> View:
     # A row's link starts a budget of its own for that value.
     typed = {key: context.query[key] for key in ("usd", "period", "tags", "block") if key in context.query}
     values = {"budgets": shown, "known": known, "changes": changes, "refusal": "", "unseen": None, "typed": typed}
-    return "budgets", values | {"form_of": form_of, "tags_text": tags_text}
+    return "budgets", values | {
+        "form_of": form_of,
+        "tags_text": tags_text,
+        "doubts": partial(_doubts, context.all_sums),
+    }
+
+
+def _doubts(sums: Sums, budget: Budget, uses: Sequence[Use]) -> list[str]:
+    """Why a budget that counts nothing may never count anything. A new customer's is set before its first call."""
+    if any(use.spent.usd or use.spent.has_unpriced for use in uses) or not (budget.per or budget.tags):
+        return []
+    keys = tag_keys(sums)
+    doubts = [
+        f"No stored usage has a tag named “{name}”" + (f"; {nearest(name, keys[:20])}" if keys else "")
+        for name in filter(None, (budget.per, *budget.tags))
+        if name not in keys
+    ]
+    return doubts or [
+        f"No stored usage has the {name} “{value}”. Letter case matters, and commas separate tags."
+        for name, value in budget.tags.items()
+        if not sums.for_tag(Tag(name, value)).query(sql("has_usage"))
+    ]
 
 
 @routes.post("/projects/{project:[^/]+}/budgets")

@@ -38,7 +38,12 @@ async def get_report(request: web.Request) -> web.Response:
 def asked_projects(request: web.Request) -> list[str]:
     """The one in `?project=`, or else all that the caller may read. Blocks. Raises RefusalError."""
     if named := request.query.get("project"):
-        return [project_of(request, "read", named)]
+        project, readable = project_of(request, "read", named), projects_of(request)
+        if project not in (readable or ["default"]):
+            raise RefusalError(
+                404, f"there is no project {project!r}; {nearest(project, readable[:100] or ['default'])}"
+            )
+        return [project]
     return projects_of(request) or ["default"]
 
 

@@ -23,7 +23,7 @@ from wastewatch.web.refusal import RefusalError
 
 _ROWS = 500
 _KEPT = ("name", "by", "problem", "id", *CHANGES)
-_ADDED = ("cost_usd", "wasted_usd", "saved_usd")
+_ADDED = ("cost_usd", "wasted_usd", "saved_usd", "live_usd", "billed_usd", "difference_usd", "counted_usd")
 _LINKS = {
     "problem": ("problem", "problem"),
     "signature": ("problem", "signature"),
@@ -35,7 +35,7 @@ _HEADINGS = {
     "usd_per_month": "A month",
     "usd_per_day": "A day",
     "estimated_burn": "Burn",
-    "export_billed_usd": "The bill",
+    "missing": "Side missing",
 }
 
 
@@ -50,13 +50,18 @@ def table_page(selection: Selection) -> View:
     table, pagination = source.read(selection), Pagination.requested(selection.query, _ROWS)
     rows = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
     columns = [column for column in table.columns if any(row[column] not in (None, "", {}) for row in rows)]
+    # Every row of a table by tag has the same key, so that becomes the heading of the values.
+    named = {"value": rows[0]["key"]} if "key" in columns else {}
+    columns = [column for column in columns if column != "key"]
     cells = [[_cell(selection, row, column) for column in columns] for row in pagination.checked(pagination.of(rows))]
     return "table", {
         "selection": selection,
         "name": name,
         "source": source,
         "keep": {key: value for key, value in selection.query.items() if key in _KEPT},
-        "headings": [_HEADINGS.get(column) or formats.words(column.removesuffix("_usd")) for column in columns],
+        "headings": [
+            (_HEADINGS | named).get(column) or formats.words(column.removesuffix("_usd")) for column in columns
+        ],
         "cells": cells,
         "totals": [dollars(sum(row[key] or 0 for row in rows)) if key in _ADDED else "" for key in columns],
         "count": len(rows),

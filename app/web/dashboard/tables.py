@@ -36,7 +36,7 @@ from wastewatch.web.dashboard.signals import open_signals
 from wastewatch.web.refusal import RefusalError
 
 _AT_ONCE = 100_000
-_SHARE = ("cost_usd", "billed_usd", "wasted_usd")
+_SHARE = ("cost_usd", "wasted_usd")
 _DETECTION = ("problem", "signature", "severity", "opened_at", "updated_at", "wasted_usd", "estimated_burn", "note")
 
 
@@ -54,6 +54,14 @@ class Source(NamedTuple):
 def _of_report(by: str, context: PageContext, *, with_savings: bool = False) -> Table:
     report = build_report(context.sums, context.settings, with_breakdown=False, with_savings=with_savings)
     return report_table(with_all_rows(report, context.sums, by), by)
+
+
+def _bills(context: PageContext) -> Table:
+    """With the overview's columns."""
+    report = build_report(context.sums, context.settings, with_breakdown=False, with_savings=False)
+    amounts = ("live_cost_usd", "export_billed_usd", "difference_usd")
+    table = table_of(report.bill_days, "provider", "day", *amounts, "missing", "cost_usd")
+    return Table(("provider", "day", "live_usd", "billed_usd", "difference_usd", "missing", "counted_usd"), table.rows)
 
 
 def _unpriced(context: PageContext) -> Table:
@@ -78,7 +86,7 @@ def _tag_keys(selection: Selection) -> Table:
 
 def _projects(selection: Selection) -> Table:
     rows = (asdict(each) | {"project": each.name} for each in by_project(selection.sums))
-    return table_of(rows, "project", *_SHARE, "last_warning")
+    return table_of(rows, "project", "cost_usd", "billed_usd", "wasted_usd", "last_warning")
 
 
 def _tools(context: PageContext) -> Table:
@@ -191,7 +199,7 @@ TABLES = {
     "project": Source("Projects", _projects, has_page=False, spans_projects=True),
     "day": Source("Spend by day", partial(_of_report, "day")),
     "model": Source("Spend by model", partial(_of_report, "model")),
-    "billed": Source("Live against billed", partial(_of_report, "billed")),
+    "billed": Source("Live against billed", _bills),
     "unpriced": Source("Unpriced usage", _unpriced),
     "saving": Source("Savings", partial(_of_report, "saving", with_savings=True)),
     "trade-off": Source("Trade-offs", partial(_of_report, "trade-off", with_savings=True)),

@@ -54,7 +54,8 @@ def test_a_request_is_repeated_only_within_its_project(report):
 @pytest.mark.parametrize(
     ("by", "column", "expected"),
     [
-        *((by, "cost_usd", [("all, shop", "9")]) for by in (None, "day", "model", "billed", "tag")),
+        *((by, "cost_usd", [("all, shop", "9")]) for by in (None, "day", "model", "tag")),
+        ("billed", "cost_usd", []),
         ("project", "avoidable_usd", [("all", "3"), ("shop", "3")]),
         ("saving", "usd", [("shop", "3"), ("all", "2"), ("all", "1")]),
         ("problem", "wasted_usd", [("shop", "3"), ("all", "2")]),

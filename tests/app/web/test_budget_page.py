@@ -102,6 +102,16 @@ def test_any_value_of_a_tag_can_have_a_budget_of_its_own(site):
     assert ["50% $0.0035" in shown, "25% $0.0035" in shown, "10% $0.0035" in shown] == [True, True, False]
 
 
+def test_a_budget_whose_tags_no_usage_has_says_so(site):
+    site.store("doubted", [call_line(tags={"customer": "big", "team": "cx"})])
+    page = Page(site, "doubted")
+    for tags in "Customer=big", "team=cx env=prod", "team=cx":
+        page.send(usd="5", tags=tags)
+    text = words(page.load())
+    assert "No stored usage has a tag named “Customer”; did you mean 'customer'?" in text
+    assert "No stored usage has the team “cx env=prod”" in text and text.count("No stored usage") == 2
+
+
 def test_a_refused_form_keeps_what_was_typed(site):
     page, typed = Page(site, "typos"), {"usd": "lots", "per": "customer", "tags": "team=<cx>", "block": "on"}
     refused = page.send(typed, period="week")

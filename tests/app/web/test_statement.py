@@ -167,6 +167,7 @@ def test_it_says_why_it_is_not_what_was_expected(site, run):
     assert "is not over" in run("--month", present).stderr
     assert "has not begun" in words(site.open.get("/statement?month=2100-01"))
     assert "did you mean 'month'?" in site.open.get("/v1/statement?mont=2026-11").json["error"]
+    assert "did you mean 'support'?" in site.open.get("/v1/statement?project=suport").json["error"]
     assert site.open.get("/statement?month=soon").status == 400
     with pytest.raises(SettingsError, match="did you mean 'support'"):
         run("--project", "suport")
