@@ -13,10 +13,6 @@ BUDGET = "budget"
 """The `rule` of a detection about a budget."""
 BUDGET_LEASE_SECONDS = 300
 """A budget's block holds for this long after it was last published, so it lapses when the pipeline is away."""
-OUTAGE, STORM = "provider_errors", "retry_storm"
-"""A signal, and the rule whose problems are its symptoms."""
-OUTAGE_GAP_SECONDS = 900
-"""An outage ends this long after its last failure, so that one with gaps is told once."""
 RATE_DOUBLED = "Its rate doubled."
 """The note of the change that ends a snooze early."""
 

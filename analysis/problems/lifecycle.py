@@ -20,8 +20,9 @@ from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.kafka.problem_feed import ProblemFeed
 from wastewatch.runtime.kafka.side_topics import Appender
 from wastewatch.runtime.periodic import run_periodically
+from wastewatch.schemas.outages import STORM
 from wastewatch.schemas.phrases import duration
-from wastewatch.schemas.problem import RATE_DOUBLED, ProblemChange, ProblemKey
+from wastewatch.schemas.problem import BUDGET, RATE_DOUBLED, ProblemChange, ProblemKey
 from wastewatch.sinks.clickhouse.database import Database
 
 _LOOKS_BACK = timedelta(days=7)
@@ -117,14 +118,15 @@ class Lifecycle:
     def _next(self, key: ProblemKey, now: datetime, firing: set[ProblemKey] | None) -> ProblemChange | None:
         """`firing` is given in the rounds that have time for the costlier questions."""
         status, activity = self._statuses.get(key), self._activity.get(key)
-        last_at = activity.last_at if activity else now
+        last_at, rule = activity.last_at if activity else now, key[1].partition(":")[0]
         if status is None:
             return following(key, status, "open", now, last_at)
         if activity and status.regresses(last_at):
             return following(key, status, "regressed", now, last_at)
         if status.state == "snoozed" and not (status.until and now >= status.until):
             has_news = activity and last_at > status.seen_until and now - last_at < timedelta(days=1)
-            if firing is not None and has_news and has_doubled(self._database, status):
+            # When retry storms multiply, that is an outage, which has an alert and a state of its own.
+            if firing is not None and has_news and rule != STORM and has_doubled(self._database, status):
                 return following(key, status, "open", now, last_at, RATE_DOUBLED)
             return None
         if activity and activity.is_signal and not status.is_closed:
@@ -133,7 +135,11 @@ class Lifecycle:
             # A signal is stored before its state. One that stopped during a snooze wakes nobody.
             has_waited = status.state == "snoozed" or (now - status.changed_at).total_seconds() >= _SLOW_SECONDS
             if key not in firing and has_waited:
-                return following(key, status, "resolved", now, max(now, last_at), "It has stopped.")
+                # A budget can be spent anew within seconds, and that alert may not be stored yet.
+                covered = last_at if rule == BUDGET else max(now, last_at)
+                return following(key, status, "resolved", now, covered, "It has stopped.")
+        if rule == BUDGET and activity and status.state == "resolved" and last_at > status.seen_until:
+            return following(key, status, "open", now, last_at)
         if status.state == "snoozed":
             return following(key, status, "open", now, last_at, "The snooze ended.")
         return self._after_quiet(status, last_at, now) if activity and not activity.is_signal else None

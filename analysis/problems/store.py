@@ -8,6 +8,7 @@ import msgspec
 
 from wastewatch.analysis.problems import sql
 from wastewatch.schemas.hashes import digest
+from wastewatch.schemas.outages import OUTAGE, Reach, shared_status
 from wastewatch.schemas.problem import ProblemChange, ProblemKey, ShownState, State
 from wastewatch.sinks.clickhouse.database import Database
 
@@ -47,6 +48,23 @@ def read_history(database: Database, project: str, problem: str, most: int = 100
 def read_activity(database: Database, project: str = "", last_seconds: int = 2**40) -> dict[ProblemKey, Activity]:
     rows = database.query(sql("activity"), {"project": project, "seconds": last_seconds})
     return {(each.project, each.problem): each for each in msgspec.convert(rows, list[Activity])}
+
+
+def read_shared_statuses(database: Database, project: str) -> dict[ProblemKey, ProblemChange]:
+    """An outage has the state that it shares with its storms, and so have the storms that last warned during it."""
+    statuses = read_statuses(database, project)
+    outages = database.query(sql("latest_outages"), {"project": project, "rule": OUTAGE})
+    shared, activities = dict(statuses), read_activity(database, project) if outages else {}
+    for row in outages:
+        reach, key = Reach.of(msgspec.json.decode(row["evidence"])), (project, row["problem"])
+        if reach and (status := shared_status(key, reach, row["opened_at"].timestamp(), statuses)):
+            shared[key] = status
+            for storm in filter(None, (activities.get((project, problem)) for problem in reach.symptoms)):
+                own = statuses.get((project, storm.problem))
+                is_undecided = not own or own.state in ("open", "regressed")
+                if is_undecided and reach.covers(storm.problem, storm.last_at.timestamp()):
+                    shared[project, storm.problem] = status
+    return shared
 
 
 def following(

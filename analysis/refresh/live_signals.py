@@ -25,7 +25,7 @@ from wastewatch.analysis.sums import Sums, list_projects
 from wastewatch.runtime.kafka.admin import ensure_topics
 from wastewatch.runtime.periodic import run_periodically
 from wastewatch.schemas.detection import Detection, Severity
-from wastewatch.schemas.problem import OUTAGE_GAP_SECONDS
+from wastewatch.schemas.outages import OUTAGE_GAP_SECONDS
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
 
@@ -140,6 +140,7 @@ class LiveSignals:
                 severity, found.note = "info", f"{found.note} Not paged: it is muted."
             elif severity != "info" and (cause := cause_of(kind, found, sums, settings, not_waste)):
                 severity, found.note = "info", f"{found.note} Not paged: it is a symptom of {cause}."
+                found.evidence["symptom_of"] = cause
             latest[found.signature], firing[found.signature] = found, severity
 
         def describe(signature: str) -> Alert:

@@ -1,10 +1,12 @@
 """The state that people are shown, the same in every list and on every page.
 
-The stored status follows warnings. A mute in the settings, and waste that has come back without a warning, are added.
+The stored status follows warnings. Added to it are a mute in the settings, waste that has come back without a warning,
+and what an outage shares with its storms.
 """
 
 from collections.abc import Collection, Mapping, Sequence
 
+from wastewatch.analysis.problems.store import read_shared_statuses
 from wastewatch.analysis.replay.scenarios import NETTED
 from wastewatch.analysis.savings.counting import Counting, Replays
 from wastewatch.analysis.savings.input import newest_call, read_services
@@ -12,6 +14,7 @@ from wastewatch.analysis.savings.pace import Pace, find_pace
 from wastewatch.analysis.savings.resolves import Resolve, read_resolves, standing
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.sums import Sums
+from wastewatch.schemas.outages import OUTAGE, STORM
 from wastewatch.schemas.problem import ProblemChange, ShownState, State, Statuses
 from wastewatch.sinks.clickhouse.period import Period
 
@@ -35,6 +38,8 @@ def shown_states(
 ) -> dict[str, ShownState]:
     """Of the problems that `signatures` has those of. Blocks."""
     project, relapsed = sums.project, _relapsed(sums, statuses, signatures)
+    if any(problem.partition(":")[0] in (OUTAGE, STORM) for problem in signatures):
+        statuses = read_shared_statuses(sums.database, project)
 
     def state(problem: str) -> ShownState:
         status = statuses.get((project, problem))

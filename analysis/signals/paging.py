@@ -8,7 +8,7 @@ from wastewatch.analysis.signals import sql
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.signals.signal import SignalFinding, SignalKind
 from wastewatch.analysis.sums import Sums
-from wastewatch.schemas.problem import OUTAGE
+from wastewatch.schemas.outages import OUTAGE
 
 _EXPLAINING_SHARE = 0.5
 

@@ -6,7 +6,7 @@ which the sink and the notifier take as one. Once the sink has stored it, that s
 
 import logging
 from collections.abc import Callable, Collection, Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -22,8 +22,7 @@ from wastewatch.schemas.hashes import digest
 from wastewatch.sinks.clickhouse.database import Database
 
 log = logging.getLogger(__name__)
-_RENEWAL = timedelta(minutes=1)
-_REACH = ("symptoms", "audiences")
+_RENEWED_FOR = ("symptoms", "audiences", "last_at")
 _STATE_COLUMNS = ("project", "timestamp", "signal", "version", "episode", "severity", "opened_at")
 
 
@@ -102,14 +101,12 @@ def _catch_up(database: Database, project: str, states: Collection[_State]) -> s
 
 
 def _renewals(database: Database, project: str, now: datetime, state: _State, alert: Alert) -> list[Detection]:
-    """At once if it has spread to other models or teams, and else at most once a minute. None until it is stored."""
+    """If it differs from the revision that is stored. None until one is."""
     rows = database.query(sql("published"), {"project": project, "ids": [_id(project, state.signal, state.episode)]})
     renewals = []
     for row in rows:
         told = msgspec.json.decode(row["evidence"])
-        has_spread = any(told.get(key) != alert.evidence.get(key) for key in _REACH)
-        has_changed = row["note"] != alert.note or told.get("last_at") != alert.evidence.get("last_at")
-        if has_spread or (has_changed and now - row["updated_at"] >= _RENEWAL):
+        if row["note"] != alert.note or any(told.get(key) != alert.evidence.get(key) for key in _RENEWED_FOR):
             renewed = _detection(project, now, state, row["severity"], alert, opened=False)
             renewals.append(msgspec.structs.replace(renewed, revision=row["revision"] + 1, change="updated"))
     return renewals

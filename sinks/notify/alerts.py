@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from wastewatch.schemas.detection import SEVERITY_RANK
 from wastewatch.schemas.hashes import digest
+from wastewatch.schemas.outages import OUTAGE_GAP_SECONDS
 from wastewatch.schemas.problem import RATE_DOUBLED, ProblemChange, Statuses
 from wastewatch.schemas.times import to_datetime
 from wastewatch.sinks.notify.builders import alert_key
@@ -17,7 +18,7 @@ from wastewatch.sinks.notify.settings import Route
 REWRITTEN_AFTER_SECONDS = 86_400
 """The journal forgets what is not written again."""
 _CLOCK_SECONDS = 0.001
-_STILL_FAILING_SECONDS = 120
+_NEWS_SECONDS = 60
 
 
 def name_of(destination: str, project: str, problem: str) -> str:
@@ -98,6 +99,9 @@ def follow(name: str, alert: Alert, route: Route | None, statuses: Statuses, now
     changes = Changes(alerts={name: alert})
     if route is None:
         return Changes(alerts={name: None})
+    if latest and latest.state == "snoozed" and alert.span and is_over(alert.span[1], now):
+        # The status stays as it is until the snooze ends, and the alert need not.
+        return _ended(name, alert, route, "It has stopped, and is still snoozed.", now)
     if latest and _has_ended(alert, covered):
         changes.alerts[name] = None
         if route.hears_of_endings:
@@ -119,11 +123,16 @@ def deleted(name: str, alert: Alert, route: Route | None, now: float) -> Changes
     return _ended(name, alert, route, "Its project was deleted.", now)
 
 
+def is_over(last_failure: float, now: float) -> bool:
+    """With time for the news of a later failure to arrive."""
+    return now - last_failure > OUTAGE_GAP_SECONDS + _NEWS_SECONDS
+
+
 def reason_to_wake(alert: Alert, status: ProblemChange, now: float) -> str:
     """Why on-call has to hear that a snooze is over, though nothing was held. Empty if there is no need."""
     if status.by_hand or status.state not in ("open", "regressed"):
         return ""
-    if alert.span and now - alert.span[1] < _STILL_FAILING_SECONDS:
+    if alert.span and now - alert.span[1] < _NEWS_SECONDS:
         return "The snooze ended, and calls are still failing."
     return RATE_DOUBLED if status.note == RATE_DOUBLED else ""
 

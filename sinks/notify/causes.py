@@ -5,19 +5,19 @@ models. The notifier treats the signal and its symptoms as one, in whichever ord
 what a person decides about one of them holds for all.
 """
 
-from collections.abc import Iterator, Mapping
-from datetime import datetime
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
-from wastewatch.schemas.problem import OUTAGE, OUTAGE_GAP_SECONDS, STORM, ProblemChange, Statuses
+from wastewatch.schemas.outages import OUTAGE, OUTAGE_GAP_SECONDS, STORM, Reach, shared_status
+from wastewatch.schemas.problem import Statuses
 from wastewatch.sinks.notify.builders import hold, reported
 from wastewatch.sinks.notify.groups import group_key, regressions_at
 from wastewatch.sinks.notify.records import Cause, Changes, NotificationGroup, QuietPeriod
 
-_LEAD_SECONDS = 300
-"""The first failures may be too few to count toward the signal."""
+OUTAGE_SECONDS = 45
+"""How long retry storms wait for the signal, which the sink raises once their calls are stored."""
 _MAX_SYMPTOMS = 200
 
 Groups = Mapping[str, NotificationGroup]
@@ -31,11 +31,9 @@ class Causes:
 
     def revised(self, signal: Detection, now: float) -> Cause | None:
         """What is known of the cause with this revision. None if the detection explains nothing."""
-        try:
-            first, last = (datetime.fromisoformat(signal.evidence[key]).timestamp() for key in ("first_at", "last_at"))
-            symptoms = {str(name)[:600] for name in signal.evidence["symptoms"]}
-        except (KeyError, TypeError, ValueError):
+        if not (reach := Reach.of(signal.evidence)):
             return None
+        symptoms, first, last = reach
         found = reported(signal)
         known = self.known.get(found.id) or Cause(
             project=signal.project[:100],
@@ -50,7 +48,7 @@ class Causes:
         return replace(
             known,
             leading=max(found, known.leading, key=lambda each: (SEVERITY_RANK[each.severity], each.revision)),
-            symptoms=sorted(symptoms.union(known.symptoms))[:_MAX_SYMPTOMS],
+            symptoms=sorted({*symptoms, *known.symptoms})[:_MAX_SYMPTOMS],
             first_at=min(known.first_at, first),
             last_at=max(known.last_at, last),
             changed_at=now,
@@ -65,8 +63,7 @@ class Causes:
         for cause in self.in_project(project):
             status = self.statuses.get((project, cause.problem))
             resolved_until = status.resolved_until.timestamp() if status and status.resolved_until else 0
-            is_within = cause.first_at - _LEAD_SECONDS <= at <= cause.last_at + OUTAGE_GAP_SECONDS
-            if problem in cause.symptoms and is_within and not cause.opened_at <= resolved_until < at:
+            if cause.reach.covers(problem, at) and not cause.opened_at <= resolved_until < at:
                 return cause
         return None
 
@@ -95,29 +92,13 @@ class Causes:
 
     def shared_statuses(self) -> Statuses:
         """The statuses, in which a cause has taken on what people have decided about its symptoms since it began."""
-        shared = dict(self.statuses)
         latest = {(c.project, c.problem): c for c in sorted(self.known.values(), key=lambda cause: cause.opened_at)}
-        for key, cause in latest.items():
-            own = self.statuses.get(key)
-            has_ended = own and own.is_closed and own.seen_until.timestamp() >= cause.opened_at
-            if has_ended or (own and own.state in ("snoozed", "not_waste")):
-                continue
-            if decision := max(self._decisions(cause), key=lambda s: (s.state == "snoozed", s.rank), default=None):
-                shared[key] = replace(
-                    decision,
-                    problem=cause.problem,
-                    number=decision.number + (own.number if own else 0),
-                    state="snoozed" if decision.state == "snoozed" else "acknowledged",
-                    regressions=cause.regressions,
-                    resolved_until=own.resolved_until if own else None,
-                )
-        return shared
+        shared = (shared_status(key, cause.reach, cause.opened_at, self.statuses) for key, cause in latest.items())
+        return {**self.statuses, **{status.key: status for status in shared if status}}
 
-    def _decisions(self, cause: Cause) -> Iterator[ProblemChange]:
-        """An older one was about something else, and must not hide an outage."""
-        for status in filter(None, (self.statuses.get((cause.project, problem)) for problem in cause.symptoms)):
-            if status.by_hand and status.state != "open" and status.changed_at.timestamp() >= cause.first_at:
-                yield status
+    def told_by(self, group: NotificationGroup) -> Cause | None:
+        """If it is a signal's own group."""
+        return next(filter(None, map(self.known.get, group.findings)), None)
 
 
 def group_of(cause: Cause, destination: str, groups: Groups, now: float) -> tuple[str, NotificationGroup]:
@@ -135,7 +116,7 @@ def group_of(cause: Cause, destination: str, groups: Groups, now: float) -> tupl
     )
 
 
-def fold(key: str, cause: Cause, groups: Groups, now: float, due_at: float) -> Changes:
+def fold(key: str, cause: Cause, groups: Groups, now: float, gather_seconds: float) -> Changes:
     """Leaves an execution's group to the signal's, which is due if its destination has not heard as much yet."""
     symptom = groups[key]
     changes = Changes(groups={key: symptom})
@@ -149,7 +130,8 @@ def fold(key: str, cause: Cause, groups: Groups, now: float, due_at: float) -> C
         else:
             hold(signal.symptoms, symptom)
         if signal.due_at is None and SEVERITY_RANK[signal.severity] > SEVERITY_RANK[signal.settled]:
-            signal.due_at = due_at
+            # A team that the signal has not reached yet waits for the revision that describes its own failures.
+            signal.due_at = now + (gather_seconds if name in groups else OUTAGE_SECONDS)
         changes.groups[name], signal.changed_at = signal, now
     symptom.due_at, symptom.settled, symptom.is_symptom = None, symptom.severity, True
     return changes

@@ -9,6 +9,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -16,11 +17,11 @@ from msgspec.structs import replace
 from wastewatch.runtime.kafka.deletions import project_hash
 from wastewatch.schemas.detection import SEVERITY_RANK, Detection
 from wastewatch.schemas.event import MAX_NAME_CHARS, MAX_TAGS
-from wastewatch.schemas.problem import BUDGET, Statuses
+from wastewatch.schemas.problem import BUDGET, ProblemChange, Statuses
 from wastewatch.schemas.times import to_datetime
 from wastewatch.sinks.notify import alerts
 from wastewatch.sinks.notify.builders import about, count_signature, hold, reported, summary
-from wastewatch.sinks.notify.causes import Causes, fold, group_of
+from wastewatch.sinks.notify.causes import OUTAGE_SECONDS, Causes, fold, group_of
 from wastewatch.sinks.notify.groups import (
     NEW_RUN_SECONDS,
     group_for,
@@ -35,8 +36,6 @@ from wastewatch.sinks.notify.routing import Router
 from wastewatch.sinks.notify.settings import NotifySettings
 
 REMEMBER_SECONDS = 3 * 86_400
-OUTAGE_SECONDS = 45
-"""How long retry storms wait for the signal, which the sink raises once their calls are stored."""
 _MAX_DETECTIONS = 50
 _FOLLOW_SECONDS = 10
 _ADOPT_SECONDS = 600
@@ -136,11 +135,16 @@ class Planner:
             yield from self._follow_alerts(now)
         for key, group in list(self._waiting.items()):
             if cause := self._causes.of(group):
-                yield self._applied(fold(key, cause, self._groups, now, now + self._settings.notify_gather_seconds))
+                yield self._applied(fold(key, cause, self._groups, now, self._settings.notify_gather_seconds))
         for key, group in list(self._waiting.items()):
             if group.due_at is None or group.due_at > now:
                 continue
-            if not group.has_awaited_outage and self._causes.is_expected(group, self._waiting):
+            if self._state(group) == "snoozed" and (cause := self._causes.told_by(group)):
+                # It is told when the snooze ends, unless it is over by then.
+                if alerts.is_over(cause.last_at, now):
+                    group.due_at, group.settled = None, group.severity
+                    yield self._applied(Changes(groups={key: group}))
+            elif not group.has_awaited_outage and self._causes.is_expected(group, self._waiting):
                 group.due_at, group.has_awaited_outage = now + OUTAGE_SECONDS, True
                 yield self._applied(Changes(groups={key: group}))
             else:
@@ -190,7 +194,7 @@ class Planner:
             if changes.alerts[name] is None:
                 # What was held is over too, and if it comes back it must not wait.
                 changes.quiet_periods |= dict.fromkeys(own)
-            elif status and reason and not any(period.executions for period in own.values()):
+            elif status and reason and not (any(p.executions for p in own.values()) or self._has_more_to_say(alert)):
                 message = alerts.message_about(alert, "escalation", replace(status, note=reason), now)
                 changes.outbox[message.id] = message
             yield self._applied(changes)
@@ -237,8 +241,11 @@ class Planner:
         group.tags = {name[:64]: text[:MAX_NAME_CHARS] for name, text in list(detection.tags.items())[:MAX_TAGS]}
         group.changed_at = now
         group.last_at = max(group.last_at, at) if detection.execution_id else detection.opened_at.timestamp()
+        due_at = now + self._settings.notify_gather_seconds
         if group.due_at is None and SEVERITY_RANK[group.severity] >= max(least, SEVERITY_RANK[group.settled] + 1):
-            group.due_at = now + self._settings.notify_gather_seconds
+            group.due_at = due_at
+        elif group.due_at and group.symptoms:
+            group.due_at = min(group.due_at, due_at)
         yield self._applied(changes)
 
     def _counting(self, group: NotificationGroup) -> QuietPeriod | None:
@@ -292,7 +299,11 @@ class Planner:
         # A budget that is spent anew has a new detection, and may have begun to block.
         is_spent = group.severity == "critical" and group.problem.partition(":")[0] == BUDGET
         is_escalation = is_spent or (group.severity == "critical" and not (alert and alert.notified == "critical"))
-        if was_dealt_with or (state == "acknowledged" and not is_escalation):
+        if (
+            was_dealt_with
+            or self._is_more_of_the_past(group, status, now)
+            or (state == "acknowledged" and not is_escalation)
+        ):
             return changes
         message = about(group, key, now)
         name, period = self._period_for(group, message.id, now)
@@ -311,6 +322,14 @@ class Planner:
             if state == "snoozed":
                 period.ends_at, period.was_snoozed = now, True
         return changes
+
+    def _is_more_of_the_past(self, group: NotificationGroup, status: ProblemChange | None, now: float) -> bool:
+        """Whether it is about calls of a problem that is over, of which another piece of the log has just told."""
+        if not (group.execution_id and status and status.state == "resolved") or group.regressions > status.regressions:
+            return False
+        lately = takewhile(lambda other: now - other.changed_at < NEW_RUN_SECONDS, reversed(self._groups.values()))
+        own = group.destination, group.project, group.problem
+        return any(other.notified and (other.destination, other.project, other.problem) == own for other in lately)
 
     def _tell(self, message: Notification, regressions: int, changes: Changes) -> None:
         name = alerts.name_of(message.destination, message.project, message.problem)

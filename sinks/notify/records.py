@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from wastewatch.schemas.detection import SEVERITY_RANK, Severity
+from wastewatch.schemas.outages import Reach
 
 _STORED_NAMES = {"notified": "told", "notified_as": "told_as", "groups": "cases", "quiet_periods": "incidents"}
 
@@ -141,6 +142,10 @@ class Cause(Struct, kw_only=True):
     def is_muted(self) -> bool:
         """It is published all the same, so that its symptoms are silent too."""
         return self.leading.severity == "info"
+
+    @property
+    def reach(self) -> Reach:
+        return Reach(self.symptoms, self.first_at, self.last_at)
 
     @property
     def span(self) -> tuple[float, float]:

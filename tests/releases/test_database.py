@@ -52,7 +52,8 @@ def assert_whole(database, settings, sample):
     assert within(sample["report"], report) == sample["report"]
     assert database.raw("SELECT * FROM stored_signal_states").decode() == sample["rows"]["stored_signal_states"]
     assert [budget.model_dump(mode="json") for budget in stored_budgets(database)] == sample.get("budgets", [])
-    assert sorted(as_json([*read_statuses(database).values()]), key=str) == sorted(sample.get("statuses", []), key=str)
+    statuses = [status | {"actor": ""} for status in sample.get("statuses", [])]
+    assert sorted(as_json([*read_statuses(database).values()]), key=str) == sorted(statuses, key=str)
     assert Records(database).get("made-up") == ("a session" if "stored_web_records" in sample["rows"] else None)
 
 

@@ -19,6 +19,8 @@ from wastewatch.sinks.notify.records import Changes
 from wastewatch.sinks.notify.service import run_notifier
 
 pytestmark = pytest.mark.parametrize("release", RELEASES)
+REPLACED = {"is_outage"}
+"""An outage that goes on is published again, and names its symptoms itself."""
 
 
 def lines(release, name):
@@ -28,7 +30,7 @@ def lines(release, name):
 def holds(new, old):
     """Whether the new JSON has all of the old, and perhaps further keys."""
     if isinstance(old, dict):
-        return isinstance(new, dict) and all(key in new and holds(new[key], old[key]) for key in old)
+        return isinstance(new, dict) and all(key in new and holds(new[key], old[key]) for key in old.keys() - REPLACED)
     if isinstance(old, list):
         return len(new) == len(old) and all(map(holds, new, old))
     return new == old

@@ -7,8 +7,8 @@ from pydantic import Field
 from wastewatch.analysis.signals.signal import Row, SignalKind
 from wastewatch.analysis.sums import Sums
 from wastewatch.runtime.settings import Section
+from wastewatch.schemas.outages import OUTAGE, STORM
 from wastewatch.schemas.phrases import counted, duration, listed
-from wastewatch.schemas.problem import OUTAGE, STORM
 from wastewatch.sinks.clickhouse.database import Database
 from wastewatch.sinks.clickhouse.period import Period
 

@@ -9,8 +9,9 @@ from wastewatch.analysis.signals.queries import find, read_traffic, services_wit
 from wastewatch.analysis.signals.signal import SignalFinding
 from wastewatch.analysis.signals.spend_signals import MAX_DRIVERS, evaluate
 from wastewatch.analysis.totals import read_detections
+from wastewatch.schemas.outages import OUTAGE, STORM
 from wastewatch.schemas.phrases import counted
-from wastewatch.schemas.problem import OUTAGE, STORM, Statuses
+from wastewatch.schemas.problem import Statuses
 from wastewatch.schemas.signal_messages import SIGNAL_MESSAGES
 from wastewatch.sinks.clickhouse.period import Period
 from wastewatch.web.dashboard import snippets
@@ -57,7 +58,9 @@ def signal_page(context: PageContext, signature: str) -> View:
     # The bare name of a signal across executions only lists its findings, each of which is a problem.
     has_state = signature != name or not kind or any(finding.signature == name for finding in signal.findings)
     published = [found for found in read_detections(context.database, [(context.project, "")]) if found.rule == name]
+    own = next((found for found in reversed(published) if found.signature == signature), None)
     return "signal", {
+        "symptom_of": own and own.evidence.get("symptom_of"),
         "signal": signal,
         "name": signature,
         "judges_services": name in KINDS,

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.company import cron, stuck
+from tests.support.company import cron, outage, stuck
 from tests.support.conversations import DAY, START
 from tests.support.spend import noon
-from tests.support.stored import writer_for
+from tests.support.stored import detection, writer_for
 from wastewatch.analysis.problems.lifecycle import Lifecycle
 from wastewatch.analysis.problems.store import following, read_history, read_statuses, store_changes
 from wastewatch.analysis.problems.transitions import decide
@@ -65,6 +65,26 @@ def test_past_traffic_that_arrives_bit_by_bit_is_no_regression(kafka, account):
     assert after_a_round(kafka, account, 3) == "open"
     history = read_history(account.database, account.project, STUCK)
     assert [(change.state, change.regressions) for change in history] == [("open", 0), ("resolved", 0), ("open", 0)]
+
+
+def test_a_budget_that_was_spent_anew_just_before_its_resolve_is_open(kafka, account):
+    def store(name, minutes, **evidence):
+        times = {"opened_at": at(minutes), "updated_at": at(minutes), "project": account.project}
+        writer_for(account.database).write_detections(
+            [detection(None, "budget:day", id=name, evidence=evidence, **times)]
+        )
+
+    store("raised", 0, has_ended=True)
+    assert [after_a_round(kafka, account, minutes, "budget:day") for minutes in (1, 2)] == ["open", "resolved"]
+    store("lowered", 1.99)
+    assert after_a_round(kafka, account, 2.1, "budget:day") == "open"
+
+
+def test_a_snoozed_storm_stays_so_when_storms_multiply(kafka, account):
+    account.judge(*outage(1, calls=6, request_hash="again"))
+    by_hand(account, "snoozed", 1, "retry_storm:gpt-4o", until="4h")
+    account.judge(*outage(9, START + 90, calls=6, request_hash="again"))
+    assert after_a_round(kafka, account, 3, "retry_storm:gpt-4o") == "snoozed"
 
 
 def test_a_status_keeps_the_time_that_the_latest_resolve_covered(kafka, account):

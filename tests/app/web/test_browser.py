@@ -100,6 +100,10 @@ def test_on_call_follows_an_outage_from_its_first_message_to_its_end(site, page,
     storms = [found for found in read_detections(site.database) if found.project == "outage"]
     assert len({found.execution_id for found in storms if found.severity == "warning"}) == sum(hit.values())
 
+    def states():
+        """Of the outage and its storms."""
+        return {each["state"] for each in site.open.get("/v1/problems?project=outage").json["problems"]}
+
     with Receiver() as receiver, closing(Lifecycle(kafka, site.database)) as lifecycle:
         route = {"url": receiver.url, "send_resolved": True}
         settings = load_settings(routes=[route], dashboard_url=site.open.url, notify_gather_seconds=0)
@@ -121,6 +125,7 @@ def test_on_call_follows_an_outage_from_its_first_message_to_its_end(site, page,
             assert rows == [[name, str(6 * n)] for name, n in reversed(hit.items())]
             follow(page, "button", "Acknowledge")
             expect(page.locator("#state h2")).to_contain_text("Acknowledged")
+            assert states() == {"acknowledged"}
 
             account.judge(*outage(1, began + 97, "search", calls=1))
             rounds(2)
@@ -139,6 +144,8 @@ def test_on_call_follows_an_outage_from_its_first_message_to_its_end(site, page,
     page.goto(receiver.accepted[1]["url"])
     expect(page.locator("#outage h2")).to_contain_text("97 seconds")
     expect(page.locator("#state h2")).to_contain_text("Resolved")
+    expect(page.get_by_role("main")).to_contain_text("This outage is over")
+    assert states() == {"resolved"}
 
 
 def test_a_manager_goes_from_a_short_overview_to_a_what_if_and_to_why_an_execution_was_dear(site, page):

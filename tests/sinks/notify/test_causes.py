@@ -93,6 +93,22 @@ def test_the_end_of_a_snooze_pages_only_if_calls_still_fail(is_failing):
     assert ["still failing" in body["text"] for body in woken] == ([True] if is_failing else [])
 
 
+def test_a_snoozed_outage_ends_on_time_and_the_next_is_told_when_the_snooze_ends():
+    first = Outage(on_call := OnCall(send_resolved=True))
+    first.signal().wait()
+    assert types(on_call.set("snoozed", problem=OUTAGE).wait(1000)) == ["resolved"]
+    assert Outage(on_call).signal().wait(HOUR) == Outage(on_call).signal().wait(30) == []
+    assert types(on_call.set("open", by_hand=False, problem=OUTAGE).wait(HOUR)) == ["signal"]
+
+
+def test_reopening_an_outage_takes_back_the_snooze_of_its_storm():
+    outage = Outage(on_call := OnCall())
+    outage.signal().wait()
+    on_call.set("snoozed", problem=STORMS[0]).wait()
+    on_call.set("open", problem=OUTAGE)
+    assert [body["severity"] for body in outage.storm(severity="critical").wait(20)] == ["critical"]
+
+
 def test_a_muted_outage_silences_its_storms():
     outage = Outage(OnCall())
     outage.storm(), outage.storm()
@@ -112,11 +128,13 @@ def test_an_outage_reaches_each_team_once_as_it_spreads():
     outage.storm(tags={"team": "a"})
     outage.signal(audiences=[{"team": "a"}]).wait(60)
     assert list(on_call.by_path) == ["a"]
-    outage.signal(audiences=[{"team": "a"}, {"team": "b"}, {}]).wait(60)
+    assert outage.storm(tags={"team": "b"}).wait(15) == []
+    outage.signal(audiences=[{"team": "a"}, {"team": "b"}, {}]).wait(10)
+    assert on_call.by_path["b"][0]["detections"][0]["revision"] == outage.number
     for team in "ab":
         outage.storm(tags={"team": team}).wait(HOUR // 6)
     assert {path: types(sent) for path, sent in on_call.by_path.items()} == {p: ["signal"] for p in ("a", "b", "hook")}
-    assert "run-" not in str(on_call.by_path["b"])
+    assert [sent[0]["executions"] for sent in on_call.by_path.values()] == [1, 1, 0]
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -173,6 +173,12 @@ def test_an_old_log_pages_nobody_and_a_late_one_says_how_late():
     assert "Its last such call was 3 hours ago." in OnCall().warn("a", ago=3 * HOUR).wait()[0]["text"]
 
 
+def test_a_past_log_that_arrives_in_pieces_is_one_page():
+    on_call = OnCall().warn("a", ago=20 * HOUR)
+    assert types(on_call.set("resolved", by_hand=False).wait(20)) == ["execution"]
+    assert on_call.warn("b", ago=10 * HOUR).wait(HOUR) == []
+
+
 def test_a_message_says_when_the_guard_has_stopped_the_run():
     assert "The run is stopped" in OnCall().warn("a", blocks=True).wait()[0]["text"]
 
