@@ -10,7 +10,9 @@ ENGINE_25.8 := chdb==4.0.2
 ENGINE_26.3 := chdb-core==26.3.0
 # Left out: what tests Kafka, interruptions, settings or arithmetic, and asks the engine nothing that the rest does not.
 SAME_STATEMENTS := demo_works again_and_again mute_only_that_project reach_on_call is_published_again comes_true \
-	relapse wrong_fix really_grown offered_only settings_silence
+	relapse wrong_fix really_grown offered_only settings_silence published_and_not_recorded it_opens_is_resolved \
+	wrong_change_is_explained sent_twice_is_one snoozed_storm spent_anew dying_sink ending_is_published \
+	crash_loop_warns raised_once muted_outage no_fix_would_make_cheaper
 STORAGE_TESTS := tests/sinks/clickhouse tests/analysis tests/releases/test_database.py tests/app/web/test_pages.py \
 	--ignore tests/sinks/clickhouse/test_service.py --ignore tests/analysis/report/test_signal_schedule.py \
 	-m 'not slow' -k '$(foreach name,$(SAME_STATEMENTS),not $(name) and) not (every_kind_of_share and not first)'

@@ -76,8 +76,8 @@ def test_a_muted_outage_is_published_as_info_so_that_its_storms_are_known_for_sy
     "rules",
     [
         {"mute_problems": ["stuck:*"]},
-        pytest.param({}, marks=pytest.mark.thorough),
-        pytest.param({"mute_signatures": ["*:read_file", "zombie", "token_waste*"]}, marks=pytest.mark.thorough),
+        pytest.param({}, marks=pytest.mark.slow),
+        pytest.param({"mute_signatures": ["*:read_file", "zombie", "token_waste*"]}, marks=pytest.mark.slow),
     ],
 )
 def test_a_loop_does_not_page_again_as_repeated_requests_and_a_job_beside_it_does(kafka, account, rules):
