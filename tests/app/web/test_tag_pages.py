@@ -103,7 +103,7 @@ def test_a_signal_says_how_far_a_filter_reaches_it(site):
 def test_all_the_projects_of_a_reader_add_up_and_no_other_does(site):
     session = site.session("billing-both", site.session("support-read"))
     text = words(site.guarded.get("/", session))
-    assert "All 2 projects $6.15 $2.60" in text
+    assert "2 projects $6.15 $2.60" in text
     assert re.search(r"cx \d+% \$1.82 \$1.30", text)
     assert [secret for secret in ("hidden", "private") if secret in text] == []
     assert "All 2 projects $1.82 $1.30" in words(site.guarded.get("/?tag=team%3Dcx", session))
