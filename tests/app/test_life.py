@@ -4,11 +4,13 @@ import json
 import re
 import time
 from contextlib import ExitStack, contextmanager
+from urllib.parse import urlencode
 
 import pytest
 
 import wastewatch
 from tests.app.web.serving import Server
+from tests.app.web.shared_site import FORM, form_in
 from tests.sources.emitter.calls import asker
 from tests.sources.emitter.provider import Provider
 from tests.streams.worker.workers import start_worker, wait_until_read
@@ -138,10 +140,9 @@ def test_a_budget_stops_one_customers_new_executions_until_it_is_raised(apache_o
                 in site.server.get("/metrics").text
             )
 
-            form = {"Content-Type": "application/x-www-form-urlencoded"}
-            assert (
-                site.server.post("/projects/default/budgets", "usd=50&tags=customer%3Da&block=on", form).status == 303
-            )
+            asked = site.server.post("/projects/default/budgets", "usd=50&tags=customer%3Da&block=on", FORM)
+            confirmed = site.server.post("/projects/default/budgets", urlencode(form_in(asked, "Replace it")), FORM)
+            assert (asked.status, confirmed.status) == (409, 303)
             wait_for(lambda: not any(refuses(watch, "raised", customer="a") for watch in (by_kafka, by_http)), 30)
     assert [(body["type"], body["title"]) for body in receiver.accepted] == [
         ("budget", "Warning: the budget of customer=a in default is nearly spent"),

@@ -55,7 +55,8 @@ def test_ctrl_c_or_a_closed_terminal_stores_every_call_first(up, number):
         post_calls(first, 500)
         assert first.stop(number) == 0, first.output
     assert one("count()", "calls") == "500"
-    assert not re.search("WARNING|ERROR", first.output)
+    (warning,) = re.findall(".*(?:WARNING|ERROR).*", first.output)
+    assert "This server is open" in warning
 
 
 @pytest.mark.parametrize("ending", ["kill -9", "Ctrl-C twice"])

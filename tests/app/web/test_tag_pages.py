@@ -106,8 +106,8 @@ def test_all_the_projects_of_a_reader_add_up_and_no_other_does(site):
     assert "2 projects $6.15 $2.60" in text
     assert re.search(r"cx \d+% \$1.82 \$1.30", text)
     assert [secret for secret in ("hidden", "private") if secret in text] == []
-    assert "All 2 projects $1.82 $1.30" in words(site.guarded.get("/?tag=team%3Dcx", session))
-    assert "All 2 projects $0.26 $0.00" in words(site.guarded.get("/?days=1", session))
+    assert "2 projects $1.82 $1.30" in words(site.guarded.get("/?tag=team%3Dcx", session))
+    assert "2 projects $0.26 $0.00" in words(site.guarded.get("/?days=1", session))
 
 
 def test_the_report_takes_a_tag_and_lists_problems(site, shared_storage, monkeypatch):
