@@ -61,7 +61,8 @@ class Case:
         """On the dashboard. None removes it."""
         form = f"usd={usd}&tags={tag}%3D{self.name}&block=on"
         removal = f"id={Budget(tags={tag: self.name}, usd=1).id}&remove=on"
-        self._users.post(f"/projects/{PROJECT}/budgets", form if usd else removal, _FORM)
+        body, button = (form, "Replace it") if usd else (removal, "Remove it anyway")
+        self._users.post(f"/projects/{PROJECT}/budgets", body, _FORM, confirm=button)
 
     def opens_with_a_loop(self):
         self.loop()

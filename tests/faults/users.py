@@ -5,11 +5,13 @@ import threading
 import traceback
 from contextlib import ExitStack, closing
 from http.client import HTTPException
+from urllib.parse import urlencode
 
 import msgspec
 
 import wastewatch
 from tests.app.web.serving import Server
+from tests.app.web.shared_site import form_in
 from tests.faults.case import PROJECT, Case
 from tests.faults.comparing import compare
 from tests.faults.expectation import Expectation
@@ -132,14 +134,14 @@ class Users:
         is_acknowledged = self._traffic.send_together(events, hours_ago)
         self.wait(is_acknowledged, "Kafka to acknowledge a story's events")
 
-    def post(self, path, body, headers, shows=None):
+    def post(self, path, body, headers, shows=None, confirm=""):
         """A person tries again while the server or ClickHouse is away. `shows` is a page, and the text that it has if a
-        request that got no answer took effect.
+        request that got no answer took effect. `confirm` is the button to press if the page asks first.
         """
         is_in_doubt = False
 
         def is_taken():
-            nonlocal is_in_doubt
+            nonlocal is_in_doubt, body
             if not (url := live_address(self._settings.server_address_file)):
                 return False
             try:
@@ -148,6 +150,9 @@ class Users:
                 reply = Server(url, None).post(path, body, headers)
             except (OSError, HTTPException):
                 is_in_doubt = True
+                return False
+            if confirm and reply.status == 409:
+                body = urlencode(form_in(reply, confirm))
                 return False
             assert not 400 <= reply.status < 500, reply.text
             return reply.status < 400
