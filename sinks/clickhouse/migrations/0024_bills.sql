@@ -1,4 +1,5 @@
--- Savings are summed by model too, and exports keep their tags on days with live calls. So the sums are built again.
+-- Savings are summed by model too, exports keep their tags on days with live calls, and an outage has each service's
+-- failures. So the sums are built again.
 ALTER TABLE summed_savings ADD COLUMN IF NOT EXISTS model LowCardinality(String) COMMENT 'Only in the rows for each set of tags.' AFTER service;
 
 TRUNCATE TABLE stored_slices;
