@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from wastewatch.analysis.problems.store import not_waste_in
-from wastewatch.analysis.replay.scenarios import NETTED
 from wastewatch.analysis.savings import sql
 from wastewatch.analysis.savings.counting import Counting, Hours, Key, Replays
-from wastewatch.analysis.savings.input import newest_call, read_services
 from wastewatch.analysis.savings.pace import MONTH, Pace, Spell, find_pace
-from wastewatch.analysis.savings.resolves import Resolve, read_resolves, standing
+from wastewatch.analysis.savings.resolves import Resolve, read_resolves, resolved_hours, standing
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.sums import Sums
 from wastewatch.pricing.replay.change import to_usd
@@ -68,11 +66,7 @@ def find_fixes(sums: Sums, settings: SpendSettings, problem: str = "") -> list[F
         for name in resolves
         if problem in ("", name) and name not in muted and not settings.is_muted(sums.project, name, {})
     ]
-    if not problems or not (services := read_services(history)):
-        return []
-    shares = Replays.read(history).net_shares() if NETTED.keys() & set(problems) else {}
-    hours = Counting(list(resolves), shares).hours(history, problems)
-    newest, now = newest_call(services, sums).timestamp(), sums.freshness.checked_at.timestamp()
+    (hours, newest), now = resolved_hours(sums, resolves, problems), sums.freshness.checked_at.timestamp()
     found = [each for key in sorted(hours) for each in _respites(key, resolves[key[0]], hours, newest, now)]
     if not found:
         return []

@@ -1,16 +1,20 @@
 """Who said that a problem is fixed, and for which service that holds. Times are seconds since 1970."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Literal
 
 import msgspec
 
+from wastewatch.analysis.replay.scenarios import NETTED
 from wastewatch.analysis.savings import sql
-from wastewatch.analysis.savings.counting import Hours, Key
+from wastewatch.analysis.savings.counting import Counting, Hours, Key, Replays
+from wastewatch.analysis.savings.input import newest_call, read_services
 from wastewatch.analysis.savings.pace import MOST_WEEKS, WEEK
+from wastewatch.analysis.sums import Sums
 from wastewatch.sinks.clickhouse.database import Database
+from wastewatch.sinks.clickhouse.period import Period
 
 _COLUMNS = (
     "project",
@@ -69,6 +73,15 @@ def read_resolves(database: Database, project: str, *, automatic: bool) -> dict[
     for row in database.query(sql("resolves"), {"project": project, "automatic": automatic}):
         found[row["problem"]].append(Resolve(**row))
     return dict(found)
+
+
+def resolved_hours(sums: Sums, resolved: Iterable[str], problems: Sequence[str]) -> tuple[Hours, float]:
+    """All that some of the resolved problems have ever cost, and the time of the newest call. Blocks."""
+    history = sums.during(Period()).for_tag(None)
+    if not problems or not (services := read_services(history)):
+        return {}, 0
+    shares = Replays.read(history).net_shares() if NETTED.keys() & set(problems) else {}
+    return Counting(list(resolved), shares).hours(history, problems), newest_call(services, sums).timestamp()
 
 
 def standing(resolves: Sequence[Resolve], key: Key, hours: Hours) -> list[Resolve]:

@@ -7,16 +7,12 @@ and what an outage shares with its storms.
 from collections.abc import Collection, Mapping, Sequence
 
 from wastewatch.analysis.problems.store import read_shared_statuses
-from wastewatch.analysis.replay.scenarios import NETTED
-from wastewatch.analysis.savings.counting import Counting, Replays
-from wastewatch.analysis.savings.input import newest_call, read_services
 from wastewatch.analysis.savings.pace import Pace, find_pace
-from wastewatch.analysis.savings.resolves import Resolve, read_resolves, standing
+from wastewatch.analysis.savings.resolves import Resolve, read_resolves, resolved_hours, standing
 from wastewatch.analysis.signals.settings import SpendSettings
 from wastewatch.analysis.sums import Sums
 from wastewatch.schemas.outages import OUTAGE, STORM
 from wastewatch.schemas.problem import ProblemChange, ShownState, State, Statuses
-from wastewatch.sinks.clickhouse.period import Period
 
 
 def state_in_service(status: ProblemChange | None, fixes: Sequence[Resolve], pace: Pace) -> State:
@@ -56,11 +52,7 @@ def shown_states(
 def _relapsed(sums: Sums, statuses: Statuses, among: Collection[str]) -> set[str]:
     """Those that a service's row of the savings list calls regressed."""
     resolves = read_resolves(sums.database, sums.project, automatic=False)
-    history, problems = sums.during(Period()).for_tag(None), [name for name in resolves if name in among]
-    if not problems or not (services := read_services(history)):
-        return set()
-    shares = Replays.read(history).net_shares() if NETTED.keys() & set(problems) else {}
-    hours, newest = Counting(list(resolves), shares).hours(history, problems), newest_call(services, sums).timestamp()
+    hours, newest = resolved_hours(sums, resolves, [name for name in resolves if name in among])
     return {
         key[0]
         for key, own in hours.items()
