@@ -15,7 +15,8 @@ from wastewatch.sinks.clickhouse.database import Database
 MAX_NOTE_CHARS = 1000
 LONGEST_SNOOZE = timedelta(days=366)
 CHOICES: dict[str, State] = {state: state for state in ("open", "acknowledged", "snoozed", "not_waste", "resolved")}
-_REPEAT = timedelta(seconds=10)
+REPEAT = timedelta(seconds=10)
+"""The same request within this time is one change."""
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _LENGTH = re.compile(
     r"(\d{1,7}(?:\.\d+)?) ?(s|m|h|d|w|secs?|seconds?|mins?|minutes?|hours?|days?|weeks?)", re.IGNORECASE
@@ -66,8 +67,8 @@ def decide(
     last_at = activity[key].last_at if key in activity else None
     is_unseen = bool(status and as_of and status.changed_at > as_of and (status.by_hand or status.number > 1))
     if status and status.by_hand and (status.state, status.note, status.actor) == (state, note, actor):
-        has_same_end = not (end and status.until) or abs((end - now) - (status.until - status.changed_at)) < _REPEAT
-        is_repeat = is_unseen or (not as_of and now - status.changed_at < _REPEAT)
+        has_same_end = not (end and status.until) or abs((end - now) - (status.until - status.changed_at)) < REPEAT
+        is_repeat = is_unseen or (not as_of and now - status.changed_at < REPEAT)
         if is_repeat and has_same_end and not (last_at and status.regresses(last_at)):
             return status
     if status and is_unseen:

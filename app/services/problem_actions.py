@@ -11,6 +11,7 @@ import msgspec
 
 from wastewatch.analysis.problems.store import ListedProblem, list_problems, read_history, read_statuses
 from wastewatch.analysis.problems.transitions import (
+    REPEAT,
     StaleDecisionError,
     UnknownProblemError,
     checked_note,
@@ -35,9 +36,8 @@ from wastewatch.settings import Settings
 from wastewatch.sinks.clickhouse.database import Database
 
 _URGENT_FIRST = ("regressed", "open", "acknowledged", "snoozed", "resolved", "muted", "not_waste")
-_REPEAT_SECONDS = 10
-_changing = threading.Lock()
-"""A second click arrives while the first is being stored."""
+_changing = threading.RLock()
+"""A second click arrives while the first is being stored. It is taken after the sums are renewed, which can be slow."""
 
 
 class Decision(msgspec.Struct, forbid_unknown_fields=True):
@@ -106,8 +106,7 @@ def change_problem(
     as_of: datetime | None = None,
 ) -> ProblemChange | ServiceChange:
     """Blocks. Raises SettingsError, with words for the user. `as_of` is when the person saw its state."""
-    with _changing:
-        return _Change(database, settings, project, asked, actor, as_of, datetime.now(UTC)).make()
+    return _Change(database, settings, project, asked, actor, as_of, datetime.now(UTC)).make()
 
 
 @dataclass
@@ -148,12 +147,13 @@ class _Change:
             first = f"{to_datetime(began):%Y-%m-%d %H:%M} UTC"
             raise SettingsError(f"the time of a fix has to be in the past, and after the first waste, at {first}")
         change: ProblemChange | ServiceChange = ServiceChange(project, asked.problem, service, asked.state)
-        is_repeat = self._is_repeat(service, fixed_at, services[service])
-        if len(services) == 1:
-            with suppress(UnknownProblemError):
-                change = self._decide()
-        if not is_repeat:
-            self._record(service, services[service], fixed_at.timestamp() if fixed_at else 0)
+        with _changing:
+            is_repeat = self._is_repeat(service, fixed_at, services[service])
+            if len(services) == 1:
+                with suppress(UnknownProblemError):
+                    change = self._decide()
+            if not is_repeat:
+                self._record(service, services[service], fixed_at.timestamp() if fixed_at else 0)
         return change
 
     def _is_repeat(self, service: str, fixed_at: datetime | None, hours: list[Spell]) -> bool:
@@ -164,7 +164,7 @@ class _Change:
         is_same = (last.state, last.fixed_at, last.actor) == (self.asked.state, fixed_at, self.actor)
         is_same &= hours[-1].last_at <= last.changed_at.timestamp()
         if not self.as_of:
-            return is_same and (self.now - last.changed_at).total_seconds() < _REPEAT_SECONDS
+            return is_same and self.now - last.changed_at < REPEAT
         if last.changed_at > self.as_of and not is_same:
             raise StaleDecisionError(f"it was changed for {service or 'untagged calls'} after this page was loaded")
         return last.changed_at > self.as_of
@@ -190,12 +190,14 @@ class _Change:
             now=self.now,
         )
         try:
-            return attempt(is_signal=problem in SIGNAL_MESSAGES)
+            with _changing:
+                return attempt(is_signal=problem in SIGNAL_MESSAGES)
         except UnknownProblemError:
             kind = KINDS.get(problem.partition(":")[0])
             if not kind or all(finding.signature != problem for finding in self._findings(kind)):
                 raise
-        return attempt(is_signal=True)
+        with _changing:
+            return attempt(is_signal=True)
 
     def _findings(self, kind: SignalKind) -> list[SignalFinding]:
         return find(kind, fresh_sums(self.database, self.settings, [self.project]), self.settings)
