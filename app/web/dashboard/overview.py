@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+from wastewatch.analysis.report.bills import shared_account_remarks
 from wastewatch.analysis.report.report import Report, build_report
 from wastewatch.analysis.report.shares import added_up, by_project, by_tag, shown_value, tag_keys
 from wastewatch.analysis.sums import together
@@ -116,4 +117,4 @@ def projects(everything: AllProjects) -> View:
     shares = by_project(everything.sums)
     idle = sorted(set(everything.names) - {share.name for share in shares})
     values = {"selection": everything, "shares": shares, "idle": idle, "total": added_up(shares)}
-    return "projects", values | spend_by_tag(everything)
+    return "projects", values | {"remarks": shared_account_remarks(everything.sums)} | spend_by_tag(everything)

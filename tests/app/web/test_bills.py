@@ -33,4 +33,5 @@ def test_an_export_stands_against_its_own_projects_calls_and_says_if_anothers_ma
     remark = "Up to $3.00 may count twice. The anthropic export in billed is added to calls"
     for remarks in report["remarks"], site.open.get("/v1/statement?month=2026-11").json["remarks"]:
         assert [each for each in remarks if each.startswith(remark) and " in other, " in each]
+    assert remark in words(site.open.get("/?since=2026-11-22"))
     assert site.open.get("/v1/statement?month=2026-11&project=billed&by=model").json["remarks"] == []
